@@ -127,7 +127,7 @@ impl PipelineBuilder {
         Ok(Pipeline {
             settings: self.settings,
             rings,
-            pool: Pool::new(),
+            pool: Pool::default(),
             report: Report::default(),
             timeline: None,
         })

@@ -2,6 +2,7 @@
 
 use crate::backend::cpu::cores;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -26,6 +27,9 @@ pub(super) const STREAMED_BYTES: usize = 32 * MIB;
 /// Up to this size of an array, a kernel that reads and writes pinned memory across the link beats
 /// the copy engines, which take two more driver calls and a start of their own for each chunk.
 pub(super) const MAPPED_BYTES: usize = 16 * MIB;
+
+/// A thread without work watches for more this long before it sleeps. Waking takes about as long.
+pub(crate) const WATCH: Duration = Duration::from_micros(100);
 
 /// What limits a device in a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,5 +1,7 @@
 //! Runs a plan. The loop is [`work`]; one chunk's journey is in [`slot`].
 
+mod bell;
+mod fork;
 mod pool;
 mod queue;
 mod ring;

@@ -3,92 +3,96 @@
 //! They are not rayon's: a rayon thread that waits takes on other tasks meanwhile, and one of those
 //! might want the pipeline that it is already inside.
 
-use crate::runtime::callback::Payload;
-use crate::sync::{lock, wait_until};
+use super::bell::Bell;
+use super::fork::{Fork, Task};
 use crate::{Error, Result};
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::mpsc::{self, Sender};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
 
-type Task<'a> = &'a (dyn Fn(usize) + Sync);
-
+#[derive(Default)]
 pub(crate) struct Pool {
-    workers: Vec<(Sender<Task<'static>>, JoinHandle<()>)>,
-    latch: Arc<Latch>,
+    threads: Vec<JoinHandle<()>>,
+    shared: Arc<Shared>,
 }
 
 #[derive(Default)]
-struct Latch {
-    /// The workers that are still busy, and the first panic.
-    state: Mutex<(usize, Option<Payload>)>,
-    released: Condvar,
+struct Shared {
+    fork: Fork,
+    offered: Bell,
+    closed: AtomicBool,
 }
 
-impl Latch {
-    fn count_down(&self, outcome: thread::Result<()>) {
-        let mut state = lock(&self.state);
-        state.0 -= 1;
-        let later_panic = match state.1 {
-            None => std::mem::replace(&mut state.1, outcome.err()),
-            Some(_) => outcome.err(),
-        };
-        if state.0 == 0 {
-            self.released.notify_one();
+impl Shared {
+    fn serve(&self) {
+        while !self.closed.load(SeqCst) {
+            self.fork.take_part();
+            self.offered.wait_until(|| self.fork.untaken() > 0 || self.closed.load(SeqCst));
         }
-        drop(state);
-        // Its destructor could panic in turn, before the caller has waited.
-        std::mem::forget(later_panic);
     }
 }
 
 impl Pool {
-    pub fn new() -> Self {
-        Self { workers: Vec::new(), latch: Arc::default() }
-    }
-
-    /// Calls `task` with each number below `threads`, all at once. Number 0 is the caller's thread.
-    pub fn run(&mut self, threads: usize, task: Task<'_>) -> Result<()> {
-        while self.workers.len() + 1 < threads {
-            self.spawn()?;
+    /// Calls `task` with each number below `workers`, with a thread ready for each. Number 0 is the
+    /// caller's, which takes more if it ends before the others have woken.
+    pub(super) fn run(&mut self, workers: usize, task: Task<'_>) -> Result<()> {
+        while self.threads.len() + 1 < workers {
+            let shared = Arc::clone(&self.shared);
+            let builder =
+                thread::Builder::new().name(format!("ndstream-{}", self.threads.len() + 1));
+            self.threads.push(builder.spawn(move || shared.serve()).map_err(Error::no_thread)?);
         }
-        lock(&self.latch.state).0 = threads;
-        // SAFETY: only the lifetime changes, and nothing below returns before every call has ended.
-        let shared = unsafe { std::mem::transmute::<Task<'_>, Task<'static>>(task) };
-        for (sender, _) in &self.workers[..threads - 1] {
-            if sender.send(shared).is_err() {
-                self.latch.count_down(Ok(()));
-            }
-        }
-        self.latch.count_down(catch_unwind(AssertUnwindSafe(|| task(0))));
-        let panic = wait_until(&self.latch.released, lock(&self.latch.state), |state| state.0 == 0)
-            .1
-            .take();
-        panic.map_or(Ok(()), |payload| resume_unwind(payload))
-    }
-
-    fn spawn(&mut self) -> Result<()> {
-        let (sender, tasks) = mpsc::channel::<Task<'static>>();
-        let (number, latch) = (self.workers.len() + 1, Arc::clone(&self.latch));
-        let serve = move || {
-            for task in tasks {
-                latch.count_down(catch_unwind(AssertUnwindSafe(|| task(number))));
-            }
-        };
-        let thread = thread::Builder::new()
-            .name(format!("ndstream-{number}"))
-            .spawn(serve)
-            .map_err(Error::no_thread)?;
-        self.workers.push((sender, thread));
+        // SAFETY: only this method offers on the fork, and it has `&mut self`.
+        unsafe { self.shared.fork.run(workers, task, &self.shared.offered) };
         Ok(())
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        for (sender, thread) in self.workers.drain(..) {
-            drop(sender);
-            drop(thread.join());
+        self.shared.closed.store(true, SeqCst);
+        self.shared.offered.ring(usize::MAX);
+        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pipeline::plan::tuning::WATCH;
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+    use std::sync::Barrier;
+    use std::sync::atomic::AtomicUsize;
+
+    #[test]
+    fn every_worker_runs_once_and_all_at_once_whether_they_were_awake_or_asleep() {
+        let mut pool = Pool::default();
+        for round in 0..600 {
+            let workers = 1 + round * 5 % 7;
+            let (together, calls) = (Barrier::new(workers), [0; 7].map(AtomicUsize::new));
+            let task = |worker: usize| {
+                calls[worker].fetch_add(1, SeqCst);
+                together.wait();
+            };
+            pool.run(workers, &task).unwrap();
+            assert_eq!(
+                calls.map(AtomicUsize::into_inner),
+                std::array::from_fn(|k| usize::from(k < workers))
+            );
+            thread::sleep(WATCH * (round % 4) as u32 / 2);
         }
+    }
+
+    #[test]
+    fn a_panic_arrives_after_the_other_workers_have_ended() {
+        let (mut pool, ended) = (Pool::default(), AtomicUsize::new(0));
+        let task = |worker: usize| {
+            assert!(worker >= 2, "one of the first two");
+            thread::sleep(WATCH * 10);
+            ended.fetch_add(1, SeqCst);
+        };
+        let panic = catch_unwind(AssertUnwindSafe(|| pool.run(5, &task))).unwrap_err();
+        assert_eq!((panic.downcast_ref(), ended.load(SeqCst)), (Some(&"one of the first two"), 3));
+        pool.run(5, &|_| ()).unwrap();
     }
 }
