@@ -110,6 +110,14 @@ pub(crate) trait Backend: Send + Sync {
     /// # Safety
     /// What `op` refers to must be valid, and free of conflicting use, until it has run.
     unsafe fn enqueue(&self, stream: StreamId, op: &Op) -> Result<()>;
+    /// `enqueue`, for a caller that would only wait next. The CPU device may run `op` on its thread.
+    ///
+    /// # Safety
+    /// As for `enqueue`.
+    unsafe fn enqueue_or_run(&self, stream: StreamId, op: &Op) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.enqueue(stream, op) }
+    }
     fn add_callback(&self, stream: StreamId, callback: StatusCallback) -> Result<()>;
     fn load(&self, kernel: &Definition) -> Result<FunctionId>;
 

@@ -7,7 +7,7 @@ use crate::{Error, Result};
 use ndstream_kernels::__private::{CpuFunction, Parameters};
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Condvar, Mutex, OnceLock};
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 pub(super) struct Machine {
@@ -114,21 +114,28 @@ impl Engine {
     /// `work` must not unwind.
     fn hold(&self, priority: i32, work: impl FnOnce()) {
         let mut line = lock(&self.line);
-        line.arrivals += 1;
-        let ticket = (priority, line.arrivals);
-        line.waiting.insert(ticket);
-        line = wait_until(&self.changed, line, |line| {
-            line.free > 0 && line.waiting.first() == Some(&ticket)
-        });
-        line.waiting.remove(&ticket);
+        if line.free == 0 || !line.waiting.is_empty() {
+            line.arrivals += 1;
+            let ticket = (priority, line.arrivals);
+            line.waiting.insert(ticket);
+            line = wait_until(&self.changed, line, |line| {
+                line.free > 0 && line.waiting.first() == Some(&ticket)
+            });
+            line.waiting.remove(&ticket);
+        }
         line.free -= 1;
+        self.call_next(line);
+        work();
+        let mut line = lock(&self.line);
+        line.free += 1;
+        self.call_next(line);
+    }
+
+    fn call_next(&self, line: MutexGuard<'_, Line>) {
         let another_fits = line.free > 0 && !line.waiting.is_empty();
         drop(line);
         if another_fits {
             self.changed.notify_all();
         }
-        work();
-        lock(&self.line).free += 1;
-        self.changed.notify_all();
     }
 }

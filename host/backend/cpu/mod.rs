@@ -122,6 +122,10 @@ impl Cpu {
     }
 }
 
+fn priority_of(kind: StreamKind) -> i32 {
+    if let StreamKind::Created { priority, .. } = kind { priority } else { 0 }
+}
+
 fn layout(bytes: usize) -> Result<Layout> {
     Layout::from_size_align(bytes, ALIGNMENT).map_err(|_| out_of_memory())
 }
@@ -183,8 +187,7 @@ impl Backend for Cpu {
     fn create_stream(&self, kind: StreamKind) -> Result<StreamId> {
         let mut objects = self.enter("create a stream")?;
         let handle = objects.new_handle();
-        let priority = if let StreamKind::Created { priority, .. } = kind { priority } else { 0 };
-        let queue = Queue::start(Arc::clone(&self.machine), handle, priority)?;
+        let queue = Queue::start(Arc::clone(&self.machine), handle, priority_of(kind))?;
         objects.adopt(StreamId(handle), Stream { queue, kind });
         Ok(StreamId(handle))
     }
@@ -216,6 +219,22 @@ impl Backend for Cpu {
             done.wait();
         }
         Ok(())
+    }
+
+    unsafe fn enqueue_or_run(&self, stream: StreamId, op: &Op) -> Result<()> {
+        let objects = lock(&self.objects);
+        let may_run =
+            !self.machine.options.imitates_gpu() && objects.captures.frontier(stream).is_none();
+        let takeover = may_run.then(|| objects.take_over(stream)).flatten();
+        let priority = priority_of(objects.streams[&stream].kind);
+        drop(objects);
+        // SAFETY: the caller's promise. A takeover follows all earlier work, and holds later work back.
+        unsafe {
+            match takeover {
+                Some(_held) => self.admit("enqueue work").map(|()| self.machine.run(op, priority)),
+                None => self.enqueue(stream, op),
+            }
+        }
     }
 
     fn add_callback(&self, stream: StreamId, callback: StatusCallback) -> Result<()> {
@@ -250,9 +269,16 @@ impl Backend for Cpu {
         event.captured = objects.captures.frontier(stream).cloned();
         if event.captured.is_none() {
             event.records += 1;
-            // SAFETY: a stamp touches no memory but its own.
-            event.position = Some(unsafe {
-                objects.push(stream, Item::Stamp(Arc::clone(&event.stamp), event.records))
+            let end = objects.end_of(stream);
+            // Waking the stream's thread would add to the time that is being measured.
+            event.position = Some(if end.is_reached() {
+                *lock(&event.stamp) = Some((event.records, Instant::now()));
+                end
+            } else {
+                // SAFETY: a stamp touches no memory but its own.
+                unsafe {
+                    objects.push(stream, Item::Stamp(Arc::clone(&event.stamp), event.records))
+                }
             });
         }
         objects.events.insert(id, event);

@@ -1,7 +1,7 @@
 //! The streams, events and graphs of one CPU device, by handle.
 
 use super::capture::{Captures, Frontier, Node};
-use super::queue::{Item, Position, Queue, Stamp};
+use super::queue::{Item, Position, Queue, Stamp, Takeover};
 use crate::backend::{EventId, ExecId, GraphId, StreamId, StreamKind};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -86,6 +86,11 @@ impl Objects {
             }
         }
         stream.queue.end()
+    }
+
+    pub fn take_over(&self, stream: StreamId) -> Option<Takeover> {
+        self.end_of(stream);
+        self.streams[&stream].queue.take_over()
     }
 
     /// # Safety

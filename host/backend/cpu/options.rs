@@ -66,6 +66,11 @@ impl CpuOptions {
         self
     }
 
+    /// Whether work must run later, on its stream's thread, as it would on a GPU.
+    pub(super) fn imitates_gpu(&self) -> bool {
+        self.seed.is_some() || self.link.is_some()
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         if self.concurrent_kernels == Some(0) {
             return Err(Error::invalid("concurrent kernels", "at least 1 must run"));

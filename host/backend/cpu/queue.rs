@@ -49,7 +49,30 @@ struct State {
     items: VecDeque<Item>,
     pushed: u64,
     finished: u64,
+    /// Whether another thread is doing the current item.
+    taken_over: bool,
     closed: bool,
+}
+
+/// A place at the head of a queue, for work that its holder does. Later items wait for its drop.
+pub(super) struct Takeover(Arc<Queue>);
+
+impl Drop for Takeover {
+    fn drop(&mut self) {
+        let mut state = lock(&self.0.state);
+        (state.taken_over, state.finished) = (false, state.finished + 1);
+        if state.has_next_step() {
+            self.0.filled.notify_one();
+        }
+        drop(state);
+        self.0.advanced.notify_all();
+    }
+}
+
+impl State {
+    fn has_next_step(&mut self) -> bool {
+        !self.taken_over && (self.closed || !self.items.is_empty())
+    }
 }
 
 impl Queue {
@@ -79,6 +102,15 @@ impl Queue {
         position
     }
 
+    /// `None` unless the queue is idle.
+    pub fn take_over(self: &Arc<Self>) -> Option<Takeover> {
+        let mut state = lock(&self.state);
+        (state.finished == state.pushed).then(|| {
+            (state.taken_over, state.pushed) = (true, state.pushed + 1);
+            Takeover(Arc::clone(self))
+        })
+    }
+
     pub fn end(self: &Arc<Self>) -> Position {
         Position(Arc::clone(self), lock(&self.state).pushed)
     }
@@ -91,11 +123,8 @@ impl Queue {
 
     fn serve(&self, runner: &mut Runner) {
         loop {
-            let next = wait_until(&self.filled, lock(&self.state), |state| {
-                state.closed || !state.items.is_empty()
-            })
-            .items
-            .pop_front();
+            let next =
+                wait_until(&self.filled, lock(&self.state), State::has_next_step).items.pop_front();
             let Some(item) = next else { return };
             runner.run(item);
             lock(&self.state).finished += 1;
