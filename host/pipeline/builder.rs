@@ -1,6 +1,7 @@
 //! A pipeline's settings.
 
 use super::run::{Pool, Ring};
+use super::trials::Trials;
 use super::{Pipeline, Report};
 use crate::{Device, Error, Result};
 use std::fmt;
@@ -48,7 +49,8 @@ impl PipelineBuilder {
         self
     }
 
-    /// The host threads that feed each device, the caller's included. Each needs a stream.
+    /// The host threads that feed each device, the caller's included. If you set the streams too,
+    /// each thread needs one.
     pub fn threads(mut self, threads: usize) -> Self {
         self.settings.threads = Some(threads);
         self
@@ -128,6 +130,7 @@ impl PipelineBuilder {
             settings: self.settings,
             rings,
             pool: Pool::default(),
+            trials: Trials::default(),
             report: Report::default(),
             timeline: None,
         })

@@ -7,6 +7,7 @@ mod operand;
 mod outcome;
 mod plan;
 mod run;
+mod trials;
 
 pub use api::hook::{ChunkContext, Overwrite, Views};
 pub use api::kernel::Operands;
@@ -44,6 +45,7 @@ pub struct Pipeline {
     /// One for each device.
     rings: Vec<run::Ring>,
     pool: run::Pool,
+    trials: trials::Trials,
     report: Report,
     timeline: Option<Timeline>,
 }

@@ -47,6 +47,8 @@ mod sealed {
         pub(crate) writes: bool,
         /// Rows that a stencil reads on each side.
         pub(crate) halo: Option<usize>,
+        /// Whether it is a new host array, whose pages the system has yet to map.
+        pub(crate) untouched: bool,
         /// `None` for host memory.
         pub(crate) on_device: Option<Access>,
     }
@@ -85,6 +87,7 @@ impl Operand {
             reads: true,
             writes,
             halo: None,
+            untouched: false,
             on_device: None,
         })
     }
@@ -104,6 +107,7 @@ impl Operand {
             reads: true,
             writes,
             halo: None,
+            untouched: false,
             on_device: Some(access),
         })
     }
@@ -231,7 +235,7 @@ arrays! { DeviceArray:
 impl<T: Element, D: Dimension> Allocate<D> for Array<T, D> {
     fn allocate(shape: D, like: &Operand, _: &Device) -> Result<(Self, Operand)> {
         let mut array = zeroed_array_in_order(shape, like.is_column_major())?;
-        let operand = (&mut array).describe()?.write_only();
+        let operand = Operand { untouched: true, ..(&mut array).describe()?.write_only() };
         Ok((array, operand))
     }
 }

@@ -18,10 +18,12 @@ pub struct Report {
     pub threads: usize,
     /// Bytes that host threads copied into or out of pinned memory.
     pub staged_bytes: usize,
-    /// Bytes that copy engines moved to a device.
+    /// Bytes that crossed the link to a device.
     pub uploaded_bytes: usize,
-    /// Bytes that copy engines moved back.
+    /// Bytes that came back.
     pub downloaded_bytes: usize,
+    /// Whether kernels read and wrote pinned memory across the link, in place of copy engines.
+    pub zero_copy: bool,
     /// The elements that each of the pipeline's devices computed.
     pub elements_by_device: Vec<usize>,
 }

@@ -1,6 +1,7 @@
 //! The host's end of a copy.
 
 use super::element::{Element, bytes_for};
+use super::pages;
 use super::pinned::PinnedArray;
 use super::region::Access;
 use super::shared::SharedArray;
@@ -111,20 +112,8 @@ pub(crate) fn zeroed_array_in_order<T: Element, D: Dimension>(
     let mut elements = bytemuck::allocation::try_zeroed_vec::<T>(shape.size()).map_err(|()| {
         refused(format!("{bytes} bytes are too many; write into a memory-mapped file instead"))
     })?;
-    prefer_huge_pages(elements.as_mut_ptr() as Address, bytes);
+    let start = elements.as_mut_ptr() as Address;
+    pages::prefer_huge(&(start..start + bytes));
     Array::from_shape_vec(shape.set_f(column_major), elements)
         .map_err(|error| refused(error.to_string()))
-}
-
-/// One fault then maps 2 MiB, in place of 4 KiB.
-fn prefer_huge_pages(address: Address, bytes: usize) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let (start, end) =
-        (address.next_multiple_of(HUGE_PAGE), (address + bytes) / HUGE_PAGE * HUGE_PAGE);
-    if start < end {
-        #[cfg(target_os = "linux")]
-        // SAFETY: the range lies inside our allocation, and the advice leaves its contents alone.
-        let _ =
-            unsafe { libc::madvise(start as *mut libc::c_void, end - start, libc::MADV_HUGEPAGE) };
-    }
 }

@@ -22,6 +22,7 @@ pub(crate) mod ipc;
 pub(crate) mod lane;
 pub(crate) mod launch;
 pub(crate) mod owned;
+pub(crate) mod pages;
 pub(crate) mod pinned;
 pub(crate) mod ptx;
 #[cfg(test)]

@@ -33,6 +33,18 @@ pub fn for_cases(cases: u32, test: impl Fn(&mut Case)) {
     outcome.unwrap();
 }
 
+/// Runs `test` on `cases` seeded cases of about 200,000 elements, with six threads.
+pub fn for_large_cases(cases: u64, test: impl Fn(&mut Case)) {
+    for seed in 0..cases {
+        let shapes: [&[usize]; 4] = [&[200_003], &[3, 70_001], &[431, 467], &[37, 5, 29, 41]];
+        let (shape, route) = (shapes[seed as usize % 4].to_vec(), 1 + (seed / 4 % 2) as u8);
+        let mut case = Case::new(shape, None, None, route, seed);
+        let builder = Pipeline::builder(&case.device).always_stage(route == 1);
+        case.pipeline = builder.threads(6).build().unwrap();
+        test(&mut case);
+    }
+}
+
 pub struct Case {
     pub shape: Vec<usize>,
     pub device: Device,

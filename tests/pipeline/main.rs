@@ -1,5 +1,6 @@
 //! The pipeline against ndarray on the CPU. `NDSTREAM_DEVICE` picks the device.
 
+mod allocations;
 mod arithmetic;
 #[path = "../common/mod.rs"]
 mod common;
@@ -7,6 +8,7 @@ mod custom;
 mod extremes;
 mod failing;
 mod formulas;
+mod helpers;
 mod layouts;
 mod names;
 mod reductions;

@@ -150,3 +150,33 @@ fn a_broadcast_input_may_overlap_itself() {
     pipeline.add(&mut sums, windows, 1).unwrap();
     assert_eq!(sums, windows.broadcast((2, 3, 3, 4)).unwrap());
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_repeated_large_job_tries_both_routes_with_the_same_results() {
+    let (device, start) = (common::gpu(), random((3000, 3001)));
+    let (mut ordinary, mut pinned) =
+        (start.clone(), PinnedArray::from_array(&device, &start).unwrap());
+    for a in [&mut *ordinary, &mut *pinned] {
+        let (mut pipeline, mut expected) = (Pipeline::new(&device).unwrap(), start.clone());
+        for job in 0..6 {
+            // The last three are recorded, and so must show their copies.
+            pipeline.set_recording(job >= 3);
+            pipeline.process_in_place(&mut *a, 0.5, 1.0).unwrap();
+            expected.mapv_inplace(|x| x * 0.5 + 1.0);
+            let report = pipeline.last_run();
+            assert_eq!((report.zero_copy, &*a), (job == 2, &*expected));
+            assert_eq!([report.uploaded_bytes, report.downloaded_bytes], [4 * start.len(); 2]);
+        }
+    }
+
+    let (mut pipeline, mut out) = (Pipeline::new(&device).unwrap(), start.clone());
+    for job in 0..3 {
+        out.fill(f32::NAN);
+        pipeline.map_into((&pinned, start.row(0)), &mut out, |x, row| x - row).unwrap();
+        assert_eq!(
+            (pipeline.last_run().zero_copy, &out),
+            (job == 2, &(&pinned.view() - &start.row(0)))
+        );
+    }
+}

@@ -1,9 +1,9 @@
 //! Running an `#[elementwise]` kernel.
 
-use crate::backend::{Address, Launch, Op, Parameters};
+use crate::backend::{Address, Launch, Parameters};
 use crate::pipeline::operand::Operand;
 use crate::pipeline::plan::{Demands, Order};
-use crate::pipeline::run::{Compute, Step, enqueue};
+use crate::pipeline::run::{Compute, Step};
 use crate::pipeline::{Input, Output, Pipeline};
 use crate::runtime::launch::for_each_tuple;
 use crate::{Device, Element, Error, Kernel, LaunchOptions, Result};
@@ -138,12 +138,12 @@ impl Compute for Call {
         let function = step.lane.device().function(&self.kernel, &parameters)?;
         let launch = Launch::line(
             function,
-            len.div_ceil(self.lanes),
+            len.div_ceil(self.lanes).min(step.most_in_grid()),
             self.kernel.block.unwrap_or(Launch::BLOCK),
             parameters,
         );
         // SAFETY: the kernel touches `0..len` of each array and the halo, which the step provides.
-        unsafe { enqueue(step.lane, &Op::Launch(launch)).map(|()| 0) }
+        unsafe { step.launch(launch).map(|()| 0) }
     }
 }
 

@@ -1,10 +1,10 @@
 //! Running a closure on every element, as one fused pass.
 
-use crate::backend::{Address, Op};
+use crate::backend::Address;
 use crate::formula::{self, Program, Results};
 use crate::pipeline::operand::{Allocate, Operand, dimension, job_shape};
 use crate::pipeline::plan::{Demands, Order};
-use crate::pipeline::run::{Compute, Step, enqueue, task_launch};
+use crate::pipeline::run::{Compute, Step, task_launch};
 use crate::pipeline::{Input, Output, Pipeline};
 use crate::{Device, Error, Expr, Float, Result, backend::Launch};
 use ndarray::{DimMax, Dimension};
@@ -259,7 +259,7 @@ impl<'a> Evaluator<'a> {
             step.chunk.len(),
         )?;
         // SAFETY: the caller's promise, and the constants are this program.
-        unsafe { enqueue(step.lane, &Op::Launch(launch)) }
+        unsafe { step.launch(launch) }
     }
 
     fn launch(

@@ -1,12 +1,12 @@
 //! Reductions. The device folds each chunk to a few `f64`s, and the host takes those in chunk order.
 
 use super::map::{Closure, Evaluator, read_only};
-use crate::backend::{Address, Launch, Op};
+use crate::backend::{Address, Launch};
 use crate::formula::Program;
 use crate::formula::sealed::Kernels;
 use crate::pipeline::operand::{Operand, dimension, job_shape, row_major_strides};
 use crate::pipeline::plan::{ALIGNMENT, Chunk, Demands, Lens, Plan, Reducing, Tiling};
-use crate::pipeline::run::{Compute, Step, enqueue, task_launch};
+use crate::pipeline::run::{Compute, Step, task_launch};
 use crate::pipeline::{Input, Pipeline};
 use crate::runtime::host::zeroed_array;
 use crate::sync::lock;
@@ -268,7 +268,7 @@ impl Compute for Folding<'_> {
             let launch =
                 task_launch(step.lane.device(), kernel, task, block.count(), Launch::BLOCK)?;
             // SAFETY: the pass reads what the one before wrote, and writes the other buffer.
-            unsafe { enqueue(step.lane, &Op::Launch(launch))? };
+            unsafe { step.launch(launch)? };
             (values, kernel) = (totals, f64::REDUCE);
         }
         Ok(block.count() * size_of::<f64>())

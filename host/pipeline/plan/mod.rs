@@ -1,12 +1,17 @@
 //! Planning, which touches no device: shapes, strides and a budget go in; chunks and routes come out.
 
+mod pace;
+mod packing;
 mod route;
+mod schedule;
 mod share;
 mod space;
 mod tiling;
 pub(crate) mod tuning;
 
-pub(crate) use route::{Packing, Path, Route, Strides};
+pub(crate) use pace::{Pace, Progress};
+pub(crate) use packing::{Packing, Strides};
+pub(crate) use route::{Path, Route};
 pub(crate) use share::{ALIGNMENT, Share};
 pub(crate) use space::Order;
 pub(crate) use tiling::{Chunk, Lens, Tiling};
@@ -56,8 +61,6 @@ pub(crate) struct Plan {
     pub shares: Vec<Share>,
     /// The offset and strides of a reduction's totals.
     pub totals: Option<(isize, Vec<isize>)>,
-    /// Whether the first and last chunks are smaller.
-    pub tapered: bool,
     /// Bytes in the widest element.
     pub widest: usize,
 }
@@ -71,10 +74,12 @@ struct Problem<'a> {
     widest: usize,
     /// The bytes of the widest array, had it the job's shape.
     bytes: usize,
+    wants_zero_copy: bool,
 }
 
 impl Plan {
-    /// `layouts` holds each operand's strides over `shape`, which is not empty.
+    /// `layouts` holds each operand's strides over `shape`, which is not empty. Small jobs are
+    /// zero-copy where they can be, whatever is wanted.
     pub fn new(
         shape: &[usize],
         operands: &[Operand],
@@ -82,6 +87,7 @@ impl Plan {
         demands: &Demands<'_>,
         settings: &Settings,
         devices: &[&DeviceInfo],
+        wants_zero_copy: bool,
     ) -> Result<Self> {
         let steps = |layout: usize| layouts[layout].iter().filter(|&&stride| stride != 0).count();
         let lead =
@@ -96,7 +102,8 @@ impl Plan {
         }
         let space = Space::new(shape, &layouts, lead, demands.order);
         let bytes = space.lens.iter().product::<usize>().saturating_mul(widest);
-        let problem = Problem { space, operands, demands, settings, widest, bytes };
+        let problem =
+            Problem { space, operands, demands, settings, widest, bytes, wants_zero_copy };
         let plan = problem.solve(devices)?;
         problem.check_rearranged(&plan).map(|()| plan)
     }
@@ -111,7 +118,7 @@ impl Problem<'_> {
         // The routes set the chunk size, and depend a little on it. A first draft finds them.
         let mut plan = self.draft(devices, self.settings.chunk_size.unwrap_or(1 << 20))?;
         let regimes: Vec<Regime> = plan.shares.iter().map(|share| share.regime).collect();
-        let schedules = tuning::schedules(&regimes, self.bytes);
+        let schedules = tuning::schedules(&regimes, self.bytes, self.settings);
         let mut chunk_size = self
             .settings
             .chunk_size
@@ -124,7 +131,13 @@ impl Problem<'_> {
                 plan = self.draft(devices, chunk_size)?;
             }
             plan.shares.iter_mut().zip(&schedules).for_each(|(share, schedule)| {
-                share.schedule(schedule, self.settings, most_streams, &plan.tiling)
+                share.schedule(
+                    schedule,
+                    self.settings,
+                    most_streams,
+                    &plan.tiling,
+                    devices.len() == 1,
+                )
             });
             let Some((needed, allowed)) =
                 plan.shares.iter().find_map(|share| share.excess(self.settings))
@@ -185,9 +198,7 @@ impl Problem<'_> {
             .iter()
             .map(|device| Share::new(self, &tiling, device, devices.len() == 1))
             .collect();
-        let tapered = self.settings.chunk_size.is_none()
-            && shares.iter().any(|share| matches!(share.regime, Regime::Direct { .. }));
-        Ok(Plan { tiling, shares, totals, tapered, widest: self.widest })
+        Ok(Plan { tiling, shares, totals, widest: self.widest })
     }
 
     fn tiling(&self, elements: usize) -> Result<Tiling> {
@@ -285,8 +296,15 @@ mod tests {
         let layouts = operands.iter().map(|operand| operand.strides_over(&shape).unwrap());
         let (demands, settings) = (Demands::of(Order::Any), Settings::default());
 
-        let plan =
-            Plan::new(&shape, &operands, layouts.collect(), &demands, &settings, &[device.info()]);
+        let plan = Plan::new(
+            &shape,
+            &operands,
+            layouts.collect(),
+            &demands,
+            &settings,
+            &[device.info()],
+            false,
+        );
         assert!(plan.unwrap().shares[0].memory().0 <= tuning::DEVICE_BUDGET);
     }
 }

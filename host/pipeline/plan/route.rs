@@ -8,6 +8,7 @@
 //! *Packed* is the array's own memory order without its gaps, so the host only ever copies forwards.
 //! *Dense* is the order of the chunk, which all arrays share. Most arrays skip some steps.
 
+use super::packing::{Packing, Strides};
 use super::space::Space;
 use super::tiling::{Lens, Tiling};
 use crate::backend::{Address, DeviceInfo};
@@ -28,9 +29,6 @@ pub(crate) enum Route {
     Staged,
 }
 
-/// Bytes for a step along each of [`Tiling::axes`].
-pub(crate) type Strides = [isize; MAX_AXES];
-
 /// An array's path through every chunk of a job.
 #[derive(Clone, Debug)]
 pub(crate) struct Path {
@@ -47,41 +45,6 @@ pub(crate) struct Path {
     order: Vec<(usize, bool)>,
     /// Where in a slot the dense copy goes, if it needs one.
     pub dense: Option<usize>,
-}
-
-/// A chunk of an array, packed.
-pub(crate) struct Packing {
-    /// From the array to the packed copy.
-    axes: [Axis; MAX_AXES],
-    rank: usize,
-    pub bytes: usize,
-    /// Bytes from the lowest element to the chunk's first, in the array and in the packed copy.
-    pub lead_in_array: usize,
-    pub lead_in_packed: usize,
-    pub strides: Strides,
-}
-
-impl Packing {
-    pub fn gather_axes(&self) -> &[Axis] {
-        &self.axes[..self.rank]
-    }
-
-    pub fn scatter_axes(&self) -> ([Axis; MAX_AXES], usize) {
-        (self.axes.map(|axis| Axis { len: axis.len, from: axis.to, to: axis.from }), self.rank)
-    }
-
-    /// The bytes in a row, the rows, and the array's pitch, if a copy engine can walk it.
-    pub fn as_rows(&self, size: usize) -> Option<(usize, usize, usize)> {
-        match *self.gather_axes() {
-            [] => Some((size, 1, size)),
-            [row] if row.from == size as isize => Some((self.bytes, 1, self.bytes)),
-            [row] => Some((size, row.len, row.from as usize)),
-            [row, column] if row.from == size as isize => {
-                Some((row.len * size, column.len, column.from as usize))
-            }
-            _ => None,
-        }
-    }
 }
 
 impl Path {

@@ -1,12 +1,14 @@
-//! One device's part of a plan: the routes to it, and the memory, streams and threads that it needs.
+//! One device's part of a plan: the routes to it, and the memory that they need.
 
 use super::Problem;
+use super::pace::Pace;
 use super::route::{Path, Route};
 use super::space::Space;
 use super::tiling::{Lens, Tiling};
-use super::tuning::{self, Regime, Schedule};
+use super::tuning::{self, Regime};
 use crate::backend::{Address, DeviceInfo, pinned_ranges};
 use crate::pipeline::builder::Settings;
+use crate::pipeline::operand::Operand;
 use ndstream_kernels::builtin::movement::Axis;
 
 /// Every buffer starts on such a boundary, which suits any element and any access.
@@ -25,17 +27,25 @@ pub(crate) struct Share {
     pub constant_bytes: usize,
     /// Whether kernels use the pinned ring directly, with no copy.
     pub mapped: bool,
-    /// Whether scattering bypasses the cache.
-    pub streaming: bool,
+    /// The bytes of each element that kernels themselves read and write across the link.
+    pub kernel_moves: [usize; 2],
+    /// Whether copy engines move what kernels could, so that either may be faster.
+    pub has_other_route: bool,
+    /// Whether the arrays are too large for the host's cache.
+    pub uncached: bool,
     pub device_bytes: usize,
     pub pinned_bytes: usize,
     pub workspace: usize,
     pub results: usize,
     pub streams: usize,
-    pub threads: usize,
-    pub units_in_chunk: usize,
+    /// Threads that own slots and call the driver.
+    pub feeders: usize,
+    /// Threads that only share the feeders' copying.
+    pub helpers: usize,
+    pub pace: Pace,
     pub(super) regime: Regime,
-    widest: usize,
+    pub(super) widest: usize,
+    processors: usize,
 }
 
 /// How to pack a small broadcast array among the constants.
@@ -73,24 +83,22 @@ impl Share {
         let Problem { demands, settings, .. } = problem;
         let is_free =
             settings.chunk_size.is_none() && settings.streams.is_none() && !settings.always_stage;
-        let is_small = problem.bytes <= tuning::MAPPED_BYTES;
-        if alone
-            && is_free
-            && is_small
-            && device.is_gpu()
-            && !demands.in_slots
-            && demands.reduction.is_none()
-        {
-            // Over the link, only a kernel that reads each element once, in order, is fast.
-            let mapped = Self::routed(problem, tiling, device, true);
-            let in_order = |path: &Path| {
-                path.route == Route::Resident || (path.dense.is_none() && path.halo.is_none())
-            };
-            if mapped.paths.iter().all(in_order) {
-                return mapped;
-            }
+        let is_simple = !demands.in_slots && demands.reduction.is_none();
+        // Over the link, only a kernel that reads each element once, in order, is fast.
+        let in_order = |path: &Path| {
+            path.route == Route::Resident || (path.dense.is_none() && path.halo.is_none())
+        };
+        let zero_copy = (alone && is_free && is_simple && device.is_gpu())
+            .then(|| Self::routed(problem, tiling, device, true))
+            .filter(|share| share.paths.iter().all(in_order));
+        let is_wanted = problem.wants_zero_copy || problem.bytes <= tuning::ZERO_COPY_BYTES;
+        match zero_copy {
+            Some(share) if is_wanted || !share.is_zero_copy() => share,
+            other => Self {
+                has_other_route: other.is_some(),
+                ..Self::routed(problem, tiling, device, false)
+            },
         }
-        Self::routed(problem, tiling, device, false)
     }
 
     fn routed(problem: &Problem<'_>, tiling: &Tiling, device: &DeviceInfo, mapped: bool) -> Self {
@@ -150,43 +158,38 @@ impl Share {
         let (workspace, results) =
             (claim(&mut device_bytes, work), claim(&mut pinned_bytes, results));
 
-        let regime = regime(&paths, device, device_bytes > 0);
+        let kernel_moves = if mapped { kernel_moves(&paths, operands) } else { [0; 2] };
+        let regime = regime(&paths, device, device_bytes > 0, kernel_moves != [0; 2]);
         Self {
             paths,
             packed,
             residents,
             constant_bytes,
             mapped,
-            streaming: problem.bytes >= tuning::STREAMED_BYTES,
+            kernel_moves,
+            has_other_route: false,
+            uncached: problem.bytes >= tuning::UNCACHED_BYTES,
             device_bytes,
             pinned_bytes,
             workspace,
             results,
             streams: 1,
-            threads: 1,
-            units_in_chunk: 1,
+            feeders: 1,
+            helpers: 0,
+            pace: Pace::ONE_BY_ONE,
             regime,
             widest: problem.widest,
+            processors: device.processors,
         }
     }
 
-    pub(super) fn schedule(
-        &mut self,
-        usual: &Schedule,
-        settings: &Settings,
-        most_streams: usize,
-        tiling: &Tiling,
-    ) {
-        let unit_bytes =
-            (tiling.largest().len() / tiling.units_in_chunk()).saturating_mul(self.widest);
-        self.units_in_chunk = (usual.chunk_size / unit_bytes).clamp(1, tiling.units_in_chunk());
-        let threads = settings.threads.unwrap_or(usual.threads);
-        let chosen = (threads * usual.streams_in_thread)
-            .min(most_streams)
-            .max(settings.threads.unwrap_or(1));
-        let chunks = tiling.units().div_ceil(self.units_in_chunk);
-        self.streams = settings.streams.unwrap_or(chosen).min(chunks);
-        self.threads = threads.min(self.streams);
+    /// The most threads in the grid of a kernel that can loop.
+    pub fn most_in_grid(&self) -> usize {
+        if self.is_zero_copy() { self.processors * tuning::ZERO_COPY_THREADS } else { usize::MAX }
+    }
+
+    pub fn is_zero_copy(&self) -> bool {
+        self.kernel_moves != [0; 2]
     }
 
     /// The device bytes and the pinned bytes that its ring needs.
@@ -210,11 +213,22 @@ impl Share {
     }
 }
 
-fn regime(paths: &[Path], device: &DeviceInfo, buffered: bool) -> Regime {
+/// The bytes of each element that a kernel reads and writes in host memory, if that is mapped.
+fn kernel_moves(paths: &[Path], operands: &[Operand]) -> [usize; 2] {
+    let on_host = paths.iter().zip(operands).filter(|(_, operand)| operand.on_device.is_none());
+    let reached = on_host.filter(|(path, _)| matches!(path.route, Route::InPlace | Route::Staged));
+    reached.fold([0; 2], |[up, down], (path, _)| {
+        [up + usize::from(path.reads) * path.size, down + usize::from(path.writes) * path.size]
+    })
+}
+
+fn regime(paths: &[Path], device: &DeviceInfo, buffered: bool, zero_copy: bool) -> Regime {
     let taking = |route: Route| paths.iter().filter(move |path| path.route == route);
-    let (arrays, direct) = (taking(Route::Staged).count(), || taking(Route::Direct));
-    if arrays > 0 {
-        Regime::Staged { arrays }
+    let direct = || taking(Route::Direct);
+    let copies: usize =
+        taking(Route::Staged).map(|path| usize::from(path.reads) + usize::from(path.writes)).sum();
+    if copies > 0 {
+        Regime::Staged { copies, zero_copy }
     } else if direct().count() > 0 {
         Regime::Direct {
             even: direct().filter(|path| path.reads).count()
@@ -223,7 +237,7 @@ fn regime(paths: &[Path], device: &DeviceInfo, buffered: bool) -> Regime {
     } else if device.shares_host_memory() {
         Regime::OnCpu { buffered }
     } else {
-        Regime::OnGpu { buffered }
+        Regime::OnGpu { buffered, zero_copy }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The defaults. docs/performance.md has the measurements behind them.
 
 use crate::backend::cpu::cores;
-use std::sync::LazyLock;
+use crate::pipeline::builder::Settings;
 use std::time::Duration;
 
 const KIB: usize = 1 << 10;
@@ -19,14 +19,24 @@ pub(super) const BROADCAST_REUSE: usize = 32;
 pub(super) const SMALL_CHUNK: usize = 64 * KIB;
 
 /// The smallest chunk is this fraction of the largest.
-pub(super) const UNITS_IN_CHUNK: usize = 32;
+pub(super) const UNITS_IN_CHUNK: usize = 256;
 
-/// An output of this size would not stay in the cache anyway.
-pub(super) const STREAMED_BYTES: usize = 32 * MIB;
+/// An array of this size is not in the cache, and would not stay there.
+pub(super) const UNCACHED_BYTES: usize = 32 * MIB;
 
 /// Up to this size of an array, a kernel that reads and writes pinned memory across the link beats
 /// the copy engines, which take two more driver calls and a start of their own for each chunk.
-pub(super) const MAPPED_BYTES: usize = 16 * MIB;
+/// Beyond it, `trials` decides.
+pub(super) const ZERO_COPY_BYTES: usize = 16 * MIB;
+
+/// Such a kernel's threads on each multiprocessor. With a thread for every
+/// element, all would read and then all would write, and the link would carry one way at a time.
+pub(super) const ZERO_COPY_THREADS: usize = 512;
+
+/// Threads share a copy in parts of these sizes. Smaller ones are not worth fetching from another
+/// core, and with larger ones the rest wait for the last.
+pub(super) const LEAST_PART: usize = 32 * KIB;
+pub(super) const MOST_PART: usize = 128 * KIB;
 
 /// A thread without work watches for more this long before it sleeps. Waking takes about as long.
 pub(crate) const WATCH: Duration = Duration::from_micros(100);
@@ -34,12 +44,13 @@ pub(crate) const WATCH: Duration = Duration::from_micros(100);
 /// What limits a device in a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Regime {
-    /// Threads copy this many arrays through the ring.
-    Staged { arrays: usize },
+    /// Threads make this many `copies` of each chunk, into the ring and out of it. `zero_copy` if
+    /// kernels use the ring directly.
+    Staged { copies: usize, zero_copy: bool },
     /// Copy engines do all the moving. `even` if as many arrays go up as come down.
     Direct { even: bool },
     /// The GPU reaches everything where it lies. `buffered` if chunks pass through its slots.
-    OnGpu { buffered: bool },
+    OnGpu { buffered: bool, zero_copy: bool },
     /// The same for the CPU device.
     OnCpu { buffered: bool },
 }
@@ -47,62 +58,76 @@ pub(super) enum Regime {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Schedule {
     pub chunk_size: usize,
+    /// The size that chunks taper to.
+    pub smallest: usize,
     pub threads: usize,
-    pub streams_in_thread: usize,
+    /// Those of the threads that have streams.
+    pub feeders: usize,
+    pub streams_in_feeder: usize,
 }
 
 /// One schedule for each device. `bytes` is the size of one array.
-pub(super) fn schedules(regimes: &[Regime], bytes: usize) -> Vec<Schedule> {
+pub(super) fn schedules(regimes: &[Regime], bytes: usize, settings: &Settings) -> Vec<Schedule> {
     let count = |is: fn(&Regime) -> bool| regimes.iter().copied().filter(is).count();
     let sharing = count(|regime| matches!(regime, Regime::Staged { .. } | Regime::OnCpu { .. }));
-    let others = count(|regime| !matches!(regime, Regime::OnCpu { .. }));
+    let gpus = count(|regime| !matches!(regime, Regime::OnCpu { .. }));
     let cores = (cores() / sharing.max(1)).max(1);
     let part = |parts: usize, least: usize, most: usize| {
         (bytes / parts).clamp(least, most).next_power_of_two()
     };
-
-    let schedule = |regime: &Regime| {
-        let (chunk_size, threads, streams_in_thread) = match *regime {
-            // A chunk costs the driver about 15 µs, on one thread at a time, so chunks should be
-            // large. But a ring that leaves the cache costs a second trip through memory.
-            Regime::Staged { arrays } => {
-                let threads = cores.min(16);
-                let fits = |chunk: usize, streams: usize| {
-                    chunk * arrays * streams * threads <= cache_for_ring()
-                };
-                match part(2 * threads, 128 * KIB, MIB) {
-                    _ if bytes >= 512 * MIB && fits(2 * MIB, 2) => (2 * MIB, threads, 2),
-                    chunk => (chunk, threads, if fits(chunk, 3) { 3 } else { 2 }),
-                }
-            }
-            // Devices that share a job should finish together.
-            Regime::Direct { .. } if regimes.len() > 1 => (part(8, 512 * KIB, 4 * MIB), 1, 3),
-            // The last download trails by one chunk, and each chunk costs as much as 128 KiB more.
-            // The geometric mean balances the two. A direction with time to spare catches up.
-            Regime::Direct { even } => {
-                let balanced = 1 << ((bytes.ilog2() + (128 * KIB).ilog2()) / 2);
-                ((balanced * if even { 1 } else { 2 }).clamp(512 * KIB, 32 * MIB), 1, 3)
-            }
-            // A buffered chunk stays in the GPU's L2 cache between its kernels.
-            Regime::OnGpu { buffered } => (if buffered { 16 * MIB } else { usize::MAX }, 1, 2),
-            // Beside a GPU, a core takes small pieces one at a time, and one is left to feed the GPU.
-            Regime::OnCpu { .. } if others > 0 => {
-                (128 * KIB, cores.saturating_sub(others).max(1), 1)
-            }
-            Regime::OnCpu { buffered: true } => (256 * KIB, cores, 2),
-            Regime::OnCpu { buffered: false } => (part(4 * cores, 256 * KIB, 4 * MIB), cores, 2),
+    let unhelped =
+        |chunk_size: usize, smallest: usize, threads: usize, streams_in_feeder: usize| {
+            let threads = settings.threads.unwrap_or(threads);
+            Schedule { chunk_size, smallest, threads, feeders: threads, streams_in_feeder }
         };
-        Schedule { chunk_size, threads, streams_in_thread }
+
+    let schedule = |regime: &Regime| match *regime {
+        Regime::Staged { copies, zero_copy } => {
+            let threads = settings.threads.unwrap_or(cores.min(16));
+            // About 1 MiB of copying for each thread. A smaller ring stays in the cores' own caches,
+            // where a copy engine reaches it at half speed. A larger one leaves the shared cache.
+            let (smallest, largest) = if zero_copy { (256 * KIB, 4 * MIB) } else { (MIB, 8 * MIB) };
+            let chunk_size =
+                part(8, 512 * KIB, 1 << (threads * MIB / copies).clamp(MIB, largest).ilog2());
+            // Three, so that helpers have work while two call the driver. Smaller chunks of the
+            // user's own need more in flight.
+            let smaller =
+                settings.chunk_size.map_or(1, |own| (chunk_size.max(4 * MIB) / own).max(1));
+            Schedule {
+                chunk_size,
+                smallest,
+                threads,
+                feeders: threads.min(3 * smaller),
+                streams_in_feeder: 2,
+            }
+        }
+        // Devices that share a job should finish together.
+        Regime::Direct { .. } if regimes.len() > 1 => {
+            unhelped(part(8, 512 * KIB, 4 * MIB), 256 * KIB, 1, 3)
+        }
+        // The last download trails by one chunk, and each chunk costs as much as 128 KiB more.
+        // The geometric mean balances the two. A direction with time to spare catches up.
+        Regime::Direct { even } => {
+            let balanced = 1 << ((bytes.ilog2() + (128 * KIB).ilog2()) / 2);
+            let chunk_size = (balanced * if even { 1 } else { 2 }).clamp(512 * KIB, 32 * MIB);
+            unhelped(chunk_size, (chunk_size / 8).max(512 * KIB), 1, 3)
+        }
+        // A buffered chunk stays in the GPU's L2 cache between its kernels.
+        Regime::OnGpu { buffered: true, .. } => unhelped(16 * MIB, 16 * MIB, 1, 2),
+        // No launch should last for seconds, which a desktop's watchdog would end.
+        Regime::OnGpu { zero_copy: true, .. } => unhelped(128 * MIB, 128 * MIB, 1, 1),
+        Regime::OnGpu { .. } => unhelped(usize::MAX, usize::MAX, 1, 2),
+        // A core is left to feed each GPU. The others begin with a crumb, which shows their speed.
+        Regime::OnCpu { buffered } if gpus > 0 => unhelped(
+            if buffered { 256 * KIB } else { MIB },
+            16 * KIB,
+            cores.saturating_sub(gpus).max(1),
+            1,
+        ),
+        Regime::OnCpu { buffered: true } => unhelped(256 * KIB, 256 * KIB, cores, 1),
+        Regime::OnCpu { buffered: false } => {
+            unhelped(part(4 * cores, 256 * KIB, 4 * MIB), 128 * KIB, cores, 1)
+        }
     };
     regimes.iter().map(schedule).collect()
-}
-
-/// Half of the last-level cache, where the system tells its size.
-fn cache_for_ring() -> usize {
-    static BYTES: LazyLock<Option<usize>> = LazyLock::new(|| {
-        let size =
-            std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index3/size").ok()?;
-        Some(size.trim().strip_suffix('K')?.parse::<usize>().ok()? * KIB)
-    });
-    (BYTES.unwrap_or(0) / 2).min(PINNED_BUDGET)
 }

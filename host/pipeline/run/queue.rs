@@ -1,7 +1,7 @@
-//! The one queue that all workers, of all devices, pull their chunks from.
+//! The one queue that all slots, of all devices, pull their chunks from.
 
 use crate::pipeline::PartialOutput;
-use crate::pipeline::plan::{Chunk, Plan};
+use crate::pipeline::plan::{Chunk, Pace, Plan, Progress};
 use crate::sync::{lock, wait_until};
 use crate::{Error, Result};
 use std::ops::Range;
@@ -20,6 +20,8 @@ struct State {
     chunks: usize,
     in_flight: Vec<Range<usize>>,
     elements_done: usize,
+    /// The most units that one slot has finished.
+    most_by_slot: usize,
     stopped: bool,
     error: Option<Error>,
 }
@@ -31,18 +33,15 @@ impl<'a> Queue<'a> {
         Self { plan, units: plan.tiling.units(), state, advanced: Condvar::new() }
     }
 
-    /// The next chunk, of up to `units`, and its number.
-    pub fn take(&self, mut units: usize) -> Option<(usize, Chunk)> {
+    /// The next chunk and its number, for a slot that has finished `own` units.
+    pub fn take(&self, pace: &Pace, own: usize) -> Option<(usize, Chunk)> {
         let mut state = lock(&self.state);
-        let (done, left) = (state.next_unit, self.units - state.next_unit);
+        let (begun, left) = (state.next_unit, self.units - state.next_unit);
         if state.stopped || left == 0 {
             return None;
         }
-        // Nothing overlaps the first upload or the last download, so those chunks are kept small.
-        if self.plan.tapered {
-            units = units.min(done / 2 + 2).min(left / 3 + 2);
-        }
-        let chunk = self.plan.tiling.chunk(done, units);
+        let units = pace.next(Progress { begun, left, own, most_by_slot: state.most_by_slot })?;
+        let chunk = self.plan.tiling.chunk(begun, units);
         state.in_flight.push(chunk.units.clone());
         (state.next_unit, state.chunks) = (chunk.units.end, state.chunks + 1);
         Some((state.chunks - 1, chunk))
@@ -55,9 +54,10 @@ impl<'a> Queue<'a> {
         !wait_until(&self.advanced, lock(&self.state), is_next).stopped
     }
 
-    /// Returns the elements done so far.
-    pub fn finish(&self, chunk: &Chunk) -> usize {
+    /// `own` is all the units that the chunk's slot has finished. Returns the elements done so far.
+    pub fn finish(&self, chunk: &Chunk, own: usize) -> usize {
         let mut state = lock(&self.state);
+        state.most_by_slot = state.most_by_slot.max(own);
         state.in_flight.retain(|units| *units != chunk.units);
         state.elements_done += chunk.len();
         if self.plan.totals.is_some() {

@@ -3,12 +3,13 @@
 //! The stream orders the chunk's own steps, and the slot is refilled only after the host has waited
 //! for it. So the pipeline needs no events, and slots never wait for each other.
 
+use super::crew::Feeder;
 use super::stage::{Piece, Pieces};
 use super::stopwatch::Stopwatch;
 use super::{Job, Ring, Step, Tally, enqueue, task_launch};
 use crate::Result;
 use crate::backend::{Address, Direction, Launch, Op, Transfer};
-use crate::pipeline::plan::{Chunk, Lens, Path, Plan, Route, Share, Strides};
+use crate::pipeline::plan::{Chunk, Lens, Pace, Path, Plan, Route, Share, Strides};
 use crate::runtime::lane::Lane;
 use crate::runtime::recorder::Origin;
 use crate::timeline::Stage;
@@ -20,6 +21,7 @@ pub(super) struct Slot<'a> {
     ring: &'a Ring,
     plan: &'a Plan,
     share: &'a Share,
+    feeder: &'a Feeder<'a>,
     lane: &'a Arc<Lane>,
     pinned: Address,
     on_device: Address,
@@ -36,7 +38,7 @@ pub(super) struct Slot<'a> {
 struct InFlight {
     number: usize,
     chunk: Chunk,
-    /// Bytes up and bytes down.
+    /// Bytes that copy engines move up and down.
     moved: [usize; 2],
     results: usize,
 }
@@ -48,6 +50,7 @@ impl<'a> Slot<'a> {
     pub unsafe fn new(
         ring: &'a Ring,
         plan: &'a Plan,
+        feeder: &'a Feeder<'a>,
         origins: &'a [Origin],
         device: usize,
         index: usize,
@@ -57,6 +60,7 @@ impl<'a> Slot<'a> {
             ring,
             plan,
             share,
+            feeder,
             stopwatch: Stopwatch::new(ring, plan, origins, device, index),
             lane: &ring.lanes[index],
             pinned: ring.pinned.address + share.constant_bytes + index * share.pinned_bytes,
@@ -69,8 +73,8 @@ impl<'a> Slot<'a> {
         }
     }
 
-    pub fn units_in_chunk(&self) -> usize {
-        self.share.units_in_chunk
+    pub fn pace(&self) -> &Pace {
+        &self.share.pace
     }
 
     /// Gathers a chunk, and enqueues its upload, its kernels and its download.
@@ -87,8 +91,8 @@ impl<'a> Slot<'a> {
         let (ring, workspace) = (&self.ring.on_device, self.on_device + self.share.workspace);
         let slot =
             self.on_device - ring.address..self.on_device - ring.address + self.share.device_bytes;
-        let (plan, lane, arrays) = (self.plan, self.lane, &self.arrays);
-        let step = Step { plan, chunk: &chunk, number, lane, arrays, ring, slot, workspace };
+        let (plan, share, lane, arrays) = (self.plan, self.share, self.lane, &self.arrays);
+        let step = Step { plan, share, chunk: &chunk, number, lane, arrays, ring, slot, workspace };
         // SAFETY: the stream will have brought this chunk of every operand to `arrays`.
         let results = unsafe { job.compute.enqueue(&step)? };
         self.undo_dense()?;
@@ -120,10 +124,11 @@ impl<'a> Slot<'a> {
             job.compute.collect(self.plan, &done.chunk, results);
         }
 
+        self.tally.units += done.chunk.units.len();
         self.tally.elements += done.chunk.len();
-        self.tally.uploaded += done.moved[0];
-        self.tally.downloaded += done.moved[1];
-        let elements_done = job.queue.finish(&done.chunk);
+        self.tally.uploaded += done.moved[0] + self.share.kernel_moves[0] * done.chunk.len();
+        self.tally.downloaded += done.moved[1] + self.share.kernel_moves[1] * done.chunk.len();
+        let elements_done = job.queue.finish(&done.chunk, self.tally.units);
         job.progress.inspect(|report| report(elements_done, self.plan.tiling.elements()));
         Ok(())
     }
@@ -135,26 +140,10 @@ impl<'a> Slot<'a> {
         }
     }
 
-    fn with_route(&self, route: Route) -> impl Iterator<Item = (&Path, &Piece)> {
-        self.share.paths.iter().zip(&self.pieces.of).filter(move |(path, _)| path.route == route)
-    }
-
     fn stage(&mut self, number: usize, stage: Stage) {
         self.stopwatch.start();
-        let mut bytes = 0;
-        for (path, piece) in self.with_route(Route::Staged) {
-            // SAFETY: the stream is idle, and this chunk of the arrays is this slot's alone.
-            unsafe {
-                match stage {
-                    Stage::Gather if path.reads => piece.gather(path, self.pinned),
-                    Stage::Scatter if path.writes => {
-                        piece.scatter(path, self.pinned, self.share.streaming)
-                    }
-                    _ => continue,
-                }
-            }
-            bytes += piece.packing.bytes;
-        }
+        // SAFETY: the stream is idle, and this chunk of the arrays is this slot's alone.
+        let bytes = unsafe { self.pieces.stage(self.share, self.pinned, stage, self.feeder) };
         self.tally.staged += bytes;
         self.stopwatch.stop_on_host(stage, number, bytes);
     }
@@ -173,7 +162,7 @@ impl<'a> Slot<'a> {
         } else {
             between(self.pinned + staged.start, staged.len(), staged.start, staged.len(), 1)?
         };
-        for (path, piece) in self.with_route(Route::Direct) {
+        for (path, piece) in self.pieces.taking(self.share, Route::Direct) {
             let travels = if direction == Direction::Up { path.reads } else { path.writes };
             if let Some((width, rows, pitch)) = piece.packing.as_rows(path.size).filter(|_| travels)
             {
@@ -186,7 +175,7 @@ impl<'a> Slot<'a> {
     fn copy(&self, transfer: Transfer) -> Result<usize> {
         if transfer.bytes() > 0 {
             // SAFETY: both ends are this slot's or this chunk's, and the slot is drained before it goes.
-            unsafe { enqueue(self.lane, &Op::Copy(transfer))? };
+            unsafe { enqueue(self.lane, self.share, &Op::Copy(transfer))? };
         }
         Ok(transfer.bytes())
     }
@@ -209,13 +198,12 @@ impl<'a> Slot<'a> {
                 .dense
                 .map_or_else(|| self.held(path, piece).0, |offset| self.on_device + offset);
             self.arrays[operand] = dense + piece.halo_before * path.size;
-            let source = (!path.writes).then_some((piece.first, piece.lens));
-            if path.dense.is_some()
-                && path.reads
-                && (source.is_none() || source != self.dense_sources[operand])
-            {
+            let is_there = self.dense_sources[operand].is_some_and(|(first, lens)| {
+                piece.is_start_of(first, &lens, self.plan.tiling.axes.len())
+            });
+            if path.dense.is_some() && path.reads && !is_there {
                 self.rearrange(path, piece, dense, true)?;
-                self.dense_sources[operand] = source;
+                self.dense_sources[operand] = (!path.writes).then_some((piece.first, piece.lens));
             }
         }
         Ok(())
@@ -241,7 +229,7 @@ impl<'a> Slot<'a> {
         );
         let launch = task_launch(&self.ring.device, REARRANGE, task, task.len, Launch::BLOCK)?;
         // SAFETY: both layouts are this slot's or this chunk's, and the slot is drained before it goes.
-        unsafe { enqueue(self.lane, &Op::Launch(launch)) }
+        unsafe { enqueue(self.lane, self.share, &Op::Launch(launch)) }
     }
 }
 

@@ -1,9 +1,11 @@
 //! Where each array's part of a chunk lies, and the host's copies into and out of the ring.
 
-use super::streaming;
+use super::crew::Feeder;
+use super::uncached::{self, Stores};
 use crate::backend::Address;
 use crate::pipeline::plan::{ALIGNMENT, Chunk, Lens, Packing, Path, Route, Share, Strides, Tiling};
 use crate::runtime::work::widest_word;
+use crate::timeline::Stage;
 use ndstream_kernels::builtin::movement::{Axis, MAX_AXES, Rearrange};
 use ndstream_kernels::builtin::strided;
 use std::ops::Range;
@@ -49,6 +51,56 @@ impl Pieces {
             (piece.offset, offset) = (offset, end.next_multiple_of(ALIGNMENT));
         }
     }
+
+    pub fn taking<'a>(
+        &'a self,
+        share: &'a Share,
+        route: Route,
+    ) -> impl Iterator<Item = (&'a Path, &'a Piece)> {
+        share.paths.iter().zip(&self.of).filter(move |(path, _)| path.route == route)
+    }
+
+    /// Gathers or scatters the staged arrays, in parts that the helpers share. Returns the bytes.
+    ///
+    /// # Safety
+    /// The slot at `pinned` must be idle, and nothing else may use this chunk of the outputs.
+    pub unsafe fn stage(
+        &self,
+        share: &Share,
+        pinned: Address,
+        stage: Stage,
+        feeder: &Feeder<'_>,
+    ) -> usize {
+        let gathers = stage == Stage::Gather;
+        let moving = || {
+            self.taking(share, Route::Staged)
+                .filter(|(path, _)| if gathers { path.reads } else { path.writes })
+        };
+        let bytes: usize = moving().map(|(_, piece)| piece.packing.bytes).sum();
+        let part_bytes = share.part_bytes(bytes);
+        let stores =
+            share.uncached.then_some(if gathers { Stores::Cached } else { Stores::Streaming });
+        let copy_part = |mut number: usize| {
+            for (path, piece) in moving() {
+                let parts = piece.packing.parts(part_bytes);
+                if number < parts {
+                    let part = piece.packing.part(part_bytes, number);
+                    let (array, packed) =
+                        (piece.lowest() + part.in_array, pinned + piece.offset + part.in_packed);
+                    // SAFETY: the caller's promise. Parts lie inside their piece, and do not overlap.
+                    return unsafe {
+                        copy(&part.packing, array, packed, path.size, gathers, stores)
+                    };
+                }
+                number -= parts;
+            }
+        };
+        feeder.share_out(
+            moving().map(|(_, piece)| piece.packing.parts(part_bytes)).sum(),
+            &copy_part,
+        );
+        bytes
+    }
 }
 
 impl Piece {
@@ -72,34 +124,12 @@ impl Piece {
         self.first - self.packing.lead_in_array
     }
 
-    /// # Safety
-    /// The array must be readable, and the slot at `pinned` idle.
-    pub unsafe fn gather(&self, path: &Path, pinned: Address) {
-        let to = (pinned + self.offset) as *mut u8;
-        // SAFETY: the packing covers the piece's elements, and its room in the slot.
-        unsafe {
-            strided::copy(self.lowest() as *const u8, to, self.packing.gather_axes(), path.size)
-        }
-    }
-
-    /// # Safety
-    /// The array must be writable, and the slot at `pinned` idle.
-    pub unsafe fn scatter(&self, path: &Path, pinned: Address, streaming: bool) {
-        /// A shorter row is mostly partial cache lines.
-        const MIN_STREAMED_ROW: usize = 1024;
-        let (from, to) = ((pinned + self.offset) as *const u8, self.lowest() as *mut u8);
-        match self.packing.as_rows(path.size) {
-            // An array that was gathered is in the cache already.
-            Some((width, rows, pitch)) if streaming && !path.reads && width >= MIN_STREAMED_ROW => {
-                // SAFETY: as in `gather`.
-                unsafe { streaming::scatter(from, to, width, rows, pitch) }
-            }
-            _ => {
-                let (axes, rank) = self.packing.scatter_axes();
-                // SAFETY: as in `gather`.
-                unsafe { strided::copy(from, to, &axes[..rank], path.size) }
-            }
-        }
+    /// Whether its dense copy is the start of the dense copy of the box of `lens` at `first`.
+    pub fn is_start_of(&self, first: Address, lens: &Lens, rank: usize) -> bool {
+        let outer = rank.saturating_sub(1);
+        self.first == first
+            && self.lens[..outer] == lens[..outer]
+            && self.lens[outer] <= lens[outer]
     }
 
     /// The task that makes the dense copy from what the device holds at `held`, or the reverse.
@@ -133,6 +163,39 @@ impl Piece {
             len,
             size: path.size,
             word,
+        }
+    }
+}
+
+/// Copies between an array and its packed copy. `stores` is set for an array that is not cached.
+///
+/// # Safety
+/// The packing's elements must be valid at `array`, and its bytes at `packed`, and nothing else may
+/// use the end that is written.
+unsafe fn copy(
+    packing: &Packing,
+    array: Address,
+    packed: Address,
+    size: usize,
+    gathers: bool,
+    stores: Option<Stores>,
+) {
+    /// A shorter row is mostly partial cache lines.
+    const LONG_ROW: usize = 1024;
+    let (from, to) = if gathers { (array, packed) } else { (packed, array) };
+    let (from, to) = (from as *const u8, to as *mut u8);
+    // SAFETY: the caller's promise.
+    unsafe {
+        match (packing.as_rows(size), stores) {
+            (Some((width, rows, pitch)), Some(stores)) if width >= LONG_ROW => {
+                let (from_pitch, to_pitch) = if gathers { (pitch, width) } else { (width, pitch) };
+                uncached::copy((from, from_pitch), (to, to_pitch), width, rows, stores)
+            }
+            _ if gathers => strided::copy(from, to, packing.gather_axes(), size),
+            _ => {
+                let (axes, rank) = packing.scatter_axes();
+                strided::copy(from, to, &axes[..rank], size)
+            }
         }
     }
 }

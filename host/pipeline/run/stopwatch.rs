@@ -36,8 +36,8 @@ impl<'a> Stopwatch<'a> {
     ) -> Self {
         let earlier = || plan.shares[..device].iter();
         let stream = earlier().map(|share| share.streams).sum::<usize>() + slot;
-        let thread = earlier().map(|share| share.threads).sum::<usize>()
-            + slot % plan.shares[device].threads;
+        let thread = earlier().map(|share| share.feeders).sum::<usize>()
+            + slot % plan.shares[device].feeders;
         Self {
             ring,
             origins,

@@ -1,0 +1,128 @@
+//! An array's part of a chunk without its gaps, and how several threads share the copying of it.
+
+use ndstream_kernels::builtin::movement::{Axis, MAX_AXES};
+
+/// Bytes for a step along each of [`Tiling::axes`](super::Tiling::axes).
+pub(crate) type Strides = [isize; MAX_AXES];
+
+/// A chunk of an array, packed.
+#[derive(Clone, Copy)]
+pub(crate) struct Packing {
+    /// From the array to the packed copy.
+    pub(super) axes: [Axis; MAX_AXES],
+    pub(super) rank: usize,
+    pub bytes: usize,
+    /// Bytes from the lowest element to the chunk's first, in the array and in the packed copy.
+    pub lead_in_array: usize,
+    pub lead_in_packed: usize,
+    pub strides: Strides,
+}
+
+/// Consecutive bytes of a packed copy, for one thread to move.
+pub(crate) struct Part {
+    /// Bytes from the whole's lowest element to its own.
+    pub in_array: usize,
+    pub in_packed: usize,
+    /// Only its axes and bytes are the part's.
+    pub packing: Packing,
+}
+
+impl Packing {
+    pub fn gather_axes(&self) -> &[Axis] {
+        &self.axes[..self.rank]
+    }
+
+    pub fn scatter_axes(&self) -> ([Axis; MAX_AXES], usize) {
+        (self.axes.map(|axis| Axis { len: axis.len, from: axis.to, to: axis.from }), self.rank)
+    }
+
+    /// The bytes in a row, the rows, and the array's pitch, if a copy engine can walk it.
+    pub fn as_rows(&self, size: usize) -> Option<(usize, usize, usize)> {
+        match *self.gather_axes() {
+            [] => Some((size, 1, size)),
+            [row] if row.from == size as isize => Some((self.bytes, 1, self.bytes)),
+            [row] => Some((size, row.len, row.from as usize)),
+            [row, column] if row.from == size as isize => {
+                Some((row.len * size, column.len, column.from as usize))
+            }
+            _ => None,
+        }
+    }
+
+    /// The axis that parts of up to `bytes` cut, and the steps along it in each. They span the
+    /// axes inside it.
+    fn cut(&self, bytes: usize) -> (usize, usize) {
+        let axis =
+            self.gather_axes().iter().rposition(|axis| axis.to as usize <= bytes).unwrap_or(0);
+        (axis, (bytes / self.axes[axis].to as usize).max(1))
+    }
+
+    /// How many parts of up to `bytes` it has. A part holds at least one element.
+    pub fn parts(&self, bytes: usize) -> usize {
+        if self.rank == 0 {
+            return 1;
+        }
+        let (cut, steps) = self.cut(bytes);
+        let outer: usize = self.gather_axes()[cut + 1..].iter().map(|axis| axis.len).product();
+        self.axes[cut].len.div_ceil(steps) * outer
+    }
+
+    /// One of the [`parts`](Self::parts).
+    pub fn part(&self, bytes: usize, mut number: usize) -> Part {
+        let mut part = Part { in_array: 0, in_packed: 0, packing: *self };
+        if self.rank == 0 {
+            return part;
+        }
+        let (cut, steps) = self.cut(bytes);
+        for (place, axis) in self.gather_axes().iter().enumerate().skip(cut) {
+            let steps = if place == cut { steps } else { 1 };
+            let count = axis.len.div_ceil(steps);
+            let first = number % count * steps;
+            number /= count;
+            part.in_array += first * axis.from as usize;
+            part.in_packed += first * axis.to as usize;
+            part.packing.axes[place].len = steps.min(axis.len - first);
+        }
+        let Axis { len, to, .. } = part.packing.axes[cut];
+        (part.packing.rank, part.packing.bytes) = (cut + 1, len * to as usize);
+        part
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each element's offset in the array and in the packed copy.
+    fn offsets(axes: &[Axis], start: (usize, usize)) -> Vec<(usize, usize)> {
+        let Some((outer, inner)) = axes.split_last() else { return vec![start] };
+        let at = |k: usize| (start.0 + k * outer.from as usize, start.1 + k * outer.to as usize);
+        (0..outer.len).flat_map(|k| offsets(inner, at(k))).collect()
+    }
+
+    #[test]
+    fn the_parts_hold_every_element_once() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let (size, rank) = (rng.usize(1..13), rng.usize(..5));
+            let (mut axes, mut bytes) = ([Axis::default(); MAX_AXES], size);
+            for axis in &mut axes[..rank] {
+                *axis = Axis { len: rng.usize(1..7), from: rng.isize(1..5000), to: bytes as isize };
+                bytes *= axis.len;
+            }
+            let strides = [0; MAX_AXES];
+            let whole = Packing { axes, rank, bytes, lead_in_array: 0, lead_in_packed: 0, strides };
+            let most = [rng.usize(1..40), rng.usize(1..2 * bytes), usize::MAX][rng.usize(..3)];
+
+            let mut found = Vec::new();
+            for Part { in_array, in_packed, packing } in
+                (0..whole.parts(most)).map(|k| whole.part(most, k))
+            {
+                let elements = offsets(packing.gather_axes(), (in_array, in_packed));
+                assert!(packing.bytes == elements.len() * size && packing.bytes <= most.max(size));
+                found.extend(elements);
+            }
+            assert_eq!(found, offsets(whole.gather_axes(), (0, 0)));
+        }
+    }
+}

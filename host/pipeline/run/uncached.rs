@@ -1,0 +1,120 @@
+//! Copies of arrays that are too large for the cache.
+//!
+//! One core moves only about 5 GB/s of such memory, so these loops set the speed of staging. The
+//! processor's own prefetcher stops at the end of each 4 KiB page, and they fetch across it.
+
+/// How the target is written.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stores {
+    Cached,
+    /// Past the cache. An ordinary store first reads the line that it will overwrite, and then
+    /// keeps it, where it displaces the ring.
+    Streaming,
+}
+
+/// The start of the first row, and the bytes from each row's start to the next one's.
+pub(super) type Rows<Pointer> = (Pointer, usize);
+
+/// Copies `rows` of `width` bytes.
+///
+/// # Safety
+/// All of the rows must be readable in the source and writable in the target, and none overlap.
+pub(super) unsafe fn copy(
+    from: Rows<*const u8>,
+    to: Rows<*mut u8>,
+    width: usize,
+    rows: usize,
+    stores: Stores,
+) {
+    let starts =
+        (0..rows).map(|row| (from.0.wrapping_add(row * from.1), to.0.wrapping_add(row * to.1)));
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        // SAFETY: the caller's promise, and the processor has the feature.
+        return unsafe { with_avx2(starts, width, stores) };
+    }
+    let _ = stores;
+    // SAFETY: the caller's promise.
+    starts.for_each(|(from, to)| unsafe { to.copy_from_nonoverlapping(from, width) });
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+unsafe fn with_avx2(
+    starts: impl Iterator<Item = (*const u8, *mut u8)>,
+    width: usize,
+    stores: Stores,
+) {
+    use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch, _mm_sfence};
+    use std::arch::x86_64::{_mm256_loadu_si256, _mm256_store_si256, _mm256_stream_si256};
+    const LINE: usize = 64;
+    const AHEAD: usize = 4096;
+
+    let mut starts = starts.peekable();
+    while let Some((from, to)) = starts.next() {
+        let next_row = starts.peek().copied();
+        let head = to.align_offset(LINE).min(width);
+        let tail = width - (width - head) % LINE;
+        // SAFETY: the three parts cover the row, and the middle one is aligned in the target. A
+        // prefetch never faults.
+        unsafe {
+            to.copy_from_nonoverlapping(from, head);
+            for line in (head..tail).step_by(LINE) {
+                let ahead = line + AHEAD.min(width);
+                let (coming, at) = if ahead < width {
+                    (Some((from, to)), ahead)
+                } else {
+                    (next_row, ahead - width)
+                };
+                if let Some((from, to)) = coming {
+                    _mm_prefetch::<_MM_HINT_T1>(from.wrapping_add(at).cast());
+                    if stores == Stores::Cached {
+                        _mm_prefetch::<_MM_HINT_T1>(to.wrapping_add(at).cast());
+                    }
+                }
+                for half in [line, line + LINE / 2] {
+                    let bytes = _mm256_loadu_si256(from.add(half).cast());
+                    match stores {
+                        Stores::Cached => _mm256_store_si256(to.add(half).cast(), bytes),
+                        Stores::Streaming => _mm256_stream_si256(to.add(half).cast(), bytes),
+                    }
+                }
+            }
+            to.add(tail).copy_from_nonoverlapping(from.add(tail), width - tail);
+        }
+    }
+    // Streaming stores are not ordered with later ones until this.
+    _mm_sfence();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_land_whole_at_any_alignment_and_the_gaps_are_left() {
+        let source: Vec<u8> = (0..16_000).map(|k| (k % 251) as u8).collect();
+        let cases = (0..70).flat_map(|start| [5, 64, 200, 5000].map(|width| (start, width)));
+        for ((start, width), stores) in
+            cases.flat_map(|case| [(case, Stores::Cached), (case, Stores::Streaming)])
+        {
+            let (mut found, mut expected) = ([255_u8; 16_000], [255_u8; 16_000]);
+            let (from_pitch, to_pitch) = (width + 7, width + 30);
+            for row in 0..3 {
+                expected[start + row * to_pitch..][..width]
+                    .copy_from_slice(&source[row * from_pitch..][..width]);
+            }
+            // SAFETY: three rows fit in both buffers.
+            unsafe {
+                copy(
+                    (source.as_ptr(), from_pitch),
+                    (found[start..].as_mut_ptr(), to_pitch),
+                    width,
+                    3,
+                    stores,
+                )
+            };
+            assert_eq!(found, expected);
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Jobs that are large enough for several threads to share the copying of each chunk.
+
+use crate::common;
+use crate::layouts::{any_bits, assert_same_bits, for_large_cases, random};
+use ndarray::{Array2, Zip, s};
+use ndstream::Pipeline;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+fn helped() -> Pipeline {
+    Pipeline::builder(&common::device()).threads(6).always_stage(true).build().unwrap()
+}
+
+#[test]
+fn any_layout_survives_being_copied_in_parts() {
+    let helped_cases = std::cell::Cell::new(0);
+    for_large_cases(12, |case| {
+        let (mut a, b) = (case.array(any_bits::<i64>), case.input(any_bits::<i64>));
+        let mut expected = a.copy();
+        Zip::from(expected.view_mut())
+            .and_broadcast(b.view())
+            .for_each(|a, &b| *a = a.wrapping_add(b));
+        case.pipeline.add(a.view_mut(), b.view(), 1).unwrap();
+        a.assert_same(&expected);
+
+        let report = case.pipeline.last_run();
+        helped_cases.set(helped_cases.get() + usize::from(report.threads > report.streams));
+    });
+    assert!(helped_cases.get() >= 3, "{helped_cases:?}");
+}
+
+#[test]
+fn arrays_too_large_for_the_cache_come_out_whole() {
+    let (mut pipeline, mut rng) = (helped(), fastrand::Rng::with_seed(5));
+    let mut whole = Array2::<i64>::zeros((1100, 4001));
+    rng.fill(ndstream::bytemuck::cast_slice_mut(whole.as_slice_mut().unwrap()));
+    let tripled = whole.mapv(|x| x.wrapping_mul(3));
+    assert_eq!(pipeline.process(&whole, 3, 0).unwrap(), tripled);
+
+    let (mut expected, inside) = (whole.clone(), s![1.., 3..3990]);
+    expected.slice_mut(inside).assign(&tripled.slice(inside));
+    pipeline.process_in_place(whole.slice_mut(inside), 3, 0).unwrap();
+    assert_eq!(whole, expected);
+    assert_eq!(
+        (pipeline.last_run().threads, pipeline.last_run().staged_bytes),
+        (6, 2 * 8 * 1099 * 3987)
+    );
+}
+
+#[test]
+fn a_tapered_reduction_gives_the_same_bits_every_time() {
+    let (mut pipeline, x) = (helped(), random((1500, 1400)).mapv(|x| f64::from(x).powi(15)));
+    let first = pipeline.sum(&x).unwrap();
+    approx::assert_relative_eq!(first, x.sum(), max_relative = 1e-9);
+    assert!((0..5).all(|_| pipeline.sum(&x).unwrap() == first));
+}
+
+#[test]
+fn helpers_go_home_when_a_feeder_fails_or_panics() {
+    let (mut pipeline, start) = (helped(), random((1000, 1200)));
+    for panics in [false, true] {
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            pipeline.for_each_chunk(&start, |chunk, x| match chunk.number() {
+                3 if panics => panic!("in the hook"),
+                3 => chunk
+                    .stream()
+                    .copy(x, &mut ndstream::DeviceArray::zeros(chunk.stream().device(), 1)?)
+                    .map(drop),
+                _ => Ok(()),
+            })
+        }));
+        assert_eq!(outcome.map(|outcome| outcome.is_err()).ok(), (!panics).then_some(true));
+        assert_same_bits(&pipeline.process(&start, 1.0, 0.0).unwrap(), &start);
+        assert_eq!(pipeline.last_run().threads, 6);
+    }
+}
