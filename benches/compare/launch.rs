@@ -1,6 +1,7 @@
 //! The host's cost of small work: against raw driver calls, and against replaying a graph.
 
-use crate::measure::{Bench, Job, Outcome, median, random, random_pinned};
+use crate::job::Job;
+use crate::measure::{Bench, Outcome, median, random, random_pinned};
 use cust::module::Module;
 use cust::sys::{self, CUresult, CUstream};
 use ndstream::{CaptureMode, DeviceArray, Pipeline, SharedArray, kernels};

@@ -1,6 +1,7 @@
 //! Views that are not contiguous, in ordinary memory.
 
-use crate::measure::{Bench, Job, Outcome, random};
+use crate::job::Job;
+use crate::measure::{Bench, Outcome, random};
 use ndarray::s;
 use ndstream::Pipeline;
 

@@ -1,109 +1,129 @@
-//! Contiguous arrays: across the link, already on the GPU, and under a heavy kernel.
+//! Contiguous arrays across the link, beside the link's floor and the C++.
 
-use crate::measure::{Bench, ITER, Job, Outcome, median, random, random_pinned, sample};
-use ndarray::{Array1, arr0};
-use ndstream::{DeviceArray, Pipeline, kernels};
+use crate::cpp::{Cpp, Way};
+use crate::job::{Arrays, Job};
+use crate::measure::{Bench, Outcome, middle, random, random_pinned, sample};
+use crate::race::{Rival, fastest, race};
+use ndarray::{Array1, Ix1};
+use ndstream::Pipeline;
 use rayon::prelude::*;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub fn contiguous(bench: &mut Bench) -> Outcome {
+    let (device, cpp) = (bench.device.clone(), bench.cpp()?);
+    for len in bench.lens.clone() {
+        let (mut a, b) = (random(len), random(len));
+        let (mut pinned_a, pinned_b) = (random_pinned(&device, len)?, random_pinned(&device, len)?);
+        let (ordinary, pinned) = (Arrays::new(&mut a, &b), Arrays::new(&mut pinned_a, &pinned_b));
+        for job in Job::BOTH {
+            let mut rivals = Vec::new();
+            // Recording always uses the copy engines, and so do these two settings.
+            let with_engines = [
+                Pipeline::builder(&device).streams(3),
+                Pipeline::builder(&device).always_stage(true),
+            ];
+            for ((memory, arrays), engines) in
+                [("pinned", &pinned), ("ordinary", &ordinary)].into_iter().zip(with_engines)
+            {
+                let recorded = Pipeline::builder(&device).record(true);
+                for (suffix, builder) in [
+                    ("", Pipeline::builder(&device)),
+                    (" by copy engines", engines),
+                    (" recorded", recorded),
+                ] {
+                    rivals.push(arrays.through(
+                        &format!("{memory}{suffix}"),
+                        job,
+                        builder.build()?,
+                    )?);
+                }
+            }
+            if let Some(cpp) = cpp {
+                let (pinned, floor) = (&pinned, format!("{} floor", job.name()));
+                rivals.push(Rival::new(floor, move || {
+                    pinned.lend(|a, b| cpp.on_host(Way::CopiesOnly, job, a, b))
+                }));
+                let chunked = [(1, 1), (4, 2), (8, 8), (32, 4), (32, 8), (128, 4)]
+                    .map(|(chunks, streams)| Way::Chunked { chunk: len / chunks, streams });
+                rivals.push(best_cpp(cpp, "pinned C++", chunked, job, pinned)?);
+                rivals.push(best_cpp(cpp, "pinned C++", [Way::KernelReadsHost], job, pinned)?);
+                let ways = staged_ways(8).chain(staged_ways(16));
+                rivals.push(best_cpp(cpp, "staged C++", ways, job, &ordinary)?);
+            }
+            race(bench, len, rivals)?;
+        }
+    }
+    Ok(())
+}
+
+/// What a small machine gets.
+pub fn two_threads(bench: &mut Bench) -> Outcome {
+    let (len, cpp) = (bench.lens[0], bench.cpp()?);
+    let (mut a, b) = (random(len), random(len));
+    let arrays = Arrays::new(&mut a, &b);
+    for job in Job::BOTH {
+        let ours = arrays.through(
+            "on 2 threads",
+            job,
+            Pipeline::builder(&bench.device).threads(2).build()?,
+        )?;
+        let theirs = cpp.map(|cpp| best_cpp(cpp, "on 2 threads C++", staged_ways(2), job, &arrays));
+        race(bench, len, [ours].into_iter().chain(theirs.transpose()?))?;
+    }
+    Ok(())
+}
+
+fn staged_ways(threads: usize) -> impl Iterator<Item = Way> {
+    [1 << 16, 1 << 17, 1 << 18, 1 << 19, 1 << 20]
+        .into_iter()
+        .map(move |chunk| Way::Staged { chunk, threads })
+}
+
+pub fn best_cpp<'a>(
+    cpp: Cpp,
+    name: &str,
+    ways: impl IntoIterator<Item = Way>,
+    job: Job,
+    arrays: &'a Arrays<'_, Ix1>,
+) -> Outcome<Rival<'a>> {
+    let variant = |way: Way| {
+        let rival =
+            arrays.rival(&format!("{name}: {way:?}"), job, move |a, b| cpp.on_host(way, job, a, b));
+        rival.map(|rival| rival.resting(way.spins_after()))
+    };
+    fastest(ways.into_iter().map(variant))
+}
+
+pub fn new_array(bench: &mut Bench) -> Outcome {
     let mut pipeline = Pipeline::new(&bench.device)?;
     for len in bench.lens.clone() {
         let (mut a, b) = (random(len), random(len));
-        let (mut pinned_a, pinned_b) =
-            (random_pinned(&bench.device, len)?, random_pinned(&bench.device, len)?);
-        for job in Job::BOTH {
-            for record in [false, true] {
-                pipeline.set_recording(record);
-                let name = |memory: &str| {
-                    format!("{} {memory}{}", job.name(), if record { " recorded" } else { "" })
-                };
-                bench.note(
-                    &name("pinned"),
-                    len,
-                    job.time(&mut pipeline, &mut pinned_a, &pinned_b)?,
-                );
-                bench.note(&name("ordinary"), len, job.time(&mut pipeline, &mut a, &b)?);
-            }
-        }
-        pipeline.set_recording(false);
-
         if sample(&pipeline.process(&b, 2.0, 1.0)?) != sample(&b) * 2.0 + 1.0 {
             return Err("`process` gave a wrong new array".into());
         }
-        let fresh = median_kept(|| Ok(pipeline.process(&b, 2.0, 1.0)?))?;
-        let touch = median_kept(|| {
-            let mut array = vec![0.0_f32; len];
-            array.par_chunks_mut(1 << 10).for_each(|page| page[0] = 1.0);
-            Ok(Array1::from(array))
-        })?;
-        bench.note("process new", len, fresh);
-        bench.note("first touch", len, touch);
-        let into = bench.best("process ordinary", len).unwrap_or(f64::NAN);
-        bench.note("process ordinary plus first touch", len, into + touch);
-    }
-    Ok(())
-}
-
-/// Times making an array, but not freeing it.
-fn median_kept(mut make: impl FnMut() -> Outcome<Array1<f32>>) -> Outcome<f64> {
-    let mut times = Vec::new();
-    for _ in 0..5 {
-        let start = Instant::now();
-        let _array = std::hint::black_box(make()?);
-        times.push(start.elapsed().as_secs_f64() * 1e3);
-    }
-    times.sort_by(f64::total_cmp);
-    Ok(times[2])
-}
-
-pub fn resident(bench: &mut Bench) -> Outcome {
-    let (device, stream) = (bench.device.clone(), bench.device.stream()?);
-    for len in bench.lens.clone() {
-        let (mut a, b) = (random(len), random(len));
-        let (mut on_a, on_b) =
-            (DeviceArray::zeros(&device, len)?, DeviceArray::from_array(&device, &b)?);
-        for job in [Job::Add(1), Job::Add(ITER), Job::Process] {
-            let run = |on_a: &mut DeviceArray<f32>| match job {
-                Job::Add(iter) => stream.launch(kernels::add(), (on_a, &on_b, iter))?.synchronize(),
-                Job::Process => {
-                    stream.launch(kernels::process(), (&on_b, 2.0, 1.0, on_a))?.synchronize()
-                }
-            };
-            job.check(&mut a, &b, |a| {
-                stream.scope(|stream| stream.upload(&*a, &mut on_a).map(drop))?;
-                run(&mut on_a)?;
-                stream.scope(|stream| stream.download(&on_a, a).map(drop))
-            })?;
-            bench.note(&format!("{} resident", job.name()), len, median(|| run(&mut on_a))?);
+        let mut times: [Vec<Duration>; 3] = Default::default();
+        for _ in 0..9 {
+            times[0].push(time_making(|| Ok(pipeline.process(&b, 2.0, 1.0)?))?);
+            times[1].push(time_making(|| Ok(pipeline.process_into(&b, &mut a, 2.0, 1.0)?))?);
+            times[2].push(time_making(|| Ok(touched(len)))?);
         }
+        let [new, into, touch] = times.map(middle);
+        bench.note("process new", len, new);
+        bench.note("first touch", len, touch);
+        bench.note("process existing plus first touch", len, into + touch);
     }
     Ok(())
 }
 
-/// One array up and down, with a kernel that takes 2.5 times as long as either copy.
-pub fn kernel_bound(bench: &mut Bench) -> Outcome {
-    let (device, stream) = (bench.device.clone(), bench.device.stream()?);
-    let mut pipeline = Pipeline::new(&device)?;
-    for len in bench.lens.clone() {
-        let (mut a, step) = (random_pinned(&device, len)?, arr0(0.001_f32));
-        let (mut on_a, on_b) =
-            (DeviceArray::from_array(&device, &a)?, DeviceArray::from_array(&device, &a)?);
-        let upload = median(|| stream.scope(|stream| stream.upload(&a, &mut on_a).map(drop)))?;
-        let mut kernel = |iter: u32| {
-            median(|| stream.launch(kernels::add(), (&mut on_a, &on_b, iter))?.synchronize())
-        };
-        let iter = (4000.0 * 2.5 * upload / kernel(4000)?) as u32;
-        let alone = kernel(iter)?;
-        bench.note("heavy upload alone", len, upload);
-        bench.note("heavy kernel alone", len, alone);
-        let steps = step.broadcast(len).ok_or("a scalar broadcasts to anything")?;
-        bench.note("heavy pinned", len, Job::Add(iter).time(&mut pipeline, &mut a, &steps)?);
-        bench.note(
-            "heavy ordinary",
-            len,
-            Job::Add(iter).time(&mut pipeline, &mut random(len), &steps)?,
-        );
-    }
-    Ok(())
+fn touched(len: usize) -> Array1<f32> {
+    let mut array = vec![0.0_f32; len];
+    array.par_chunks_mut(1 << 10).for_each(|page| page[0] = 1.0);
+    Array1::from(array)
+}
+
+/// Leaves out the freeing of what was made.
+fn time_making<T>(make: impl FnOnce() -> Outcome<T>) -> Outcome<Duration> {
+    let start = Instant::now();
+    let _made = std::hint::black_box(make()?);
+    Ok(start.elapsed())
 }

@@ -4,28 +4,35 @@
 //! `cargo bench --bench compare -- peers link`. With `NDSTREAM_BENCH_OUT=DIR` the figures and the
 //! plot are saved there. docs/performance.md explains each row.
 
+mod cpp;
 mod cpu;
+mod job;
+mod kernel;
 mod launch;
 mod layouts;
 mod link;
 mod measure;
 mod options;
-mod peers;
 mod plot;
+mod python;
+mod race;
 mod sizes;
 mod targets;
 
 use measure::{Bench, Outcome};
 use ndstream::Device;
+use std::time::Duration;
 
 type Section = fn(&mut Bench) -> Outcome;
 
 /// Each with whether it needs a GPU.
 const SECTIONS: &[(&str, bool, Section)] = &[
-    ("peers", true, peers::run),
+    ("peers", true, python::run),
     ("link", true, link::contiguous),
-    ("resident", true, link::resident),
-    ("busy", true, link::kernel_bound),
+    ("two", true, link::two_threads),
+    ("new", false, link::new_array),
+    ("resident", true, kernel::resident),
+    ("busy", true, kernel::heavy),
     ("layouts", false, layouts::run),
     ("options", false, options::run),
     ("cpu", false, cpu::alone),
@@ -60,6 +67,12 @@ fn main() -> Outcome {
             (false, false) => println!("\n# {name}: skipped, as it needs a GPU"),
             (_, true) => {
                 println!("\n# {name}");
+                // The sweep has too many races to be patient with, and the link drifts the most.
+                bench.patience = Duration::from_millis(match name {
+                    "sizes" => 0,
+                    "link" => 1200,
+                    _ => 400,
+                });
                 section(&mut bench)?;
             }
         }

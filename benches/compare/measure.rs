@@ -1,5 +1,6 @@
-//! Timing, checking, and the list of figures.
+//! Timing, random arrays, and the list of figures.
 
+use crate::cpp::Cpp;
 use ndarray::{Array, ArrayRef, Dimension, IntoDimension, Slice, Zip};
 use ndstream::Device;
 use rayon::prelude::*;
@@ -7,20 +8,29 @@ use std::time::{Duration, Instant};
 
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
-/// The additions for each element in `add`.
-pub const ITER: u32 = 100;
-
 pub struct Bench {
     pub device: Device,
     /// The lengths at which most things are measured.
     pub lens: Vec<usize>,
+    /// The time that a race may spend on each rival, beyond its least number of rounds.
+    pub patience: Duration,
     figures: Vec<(String, usize, f64)>,
+    /// Built when it is first wanted.
+    cpp: Option<Option<Cpp>>,
 }
 
 impl Bench {
     pub fn new(device: Device) -> Self {
         let lens = if device.info().is_gpu() { vec![1 << 25, 1 << 28] } else { vec![1 << 25] };
-        Self { device, lens, figures: Vec::new() }
+        Self { device, lens, patience: Duration::ZERO, figures: Vec::new(), cpp: None }
+    }
+
+    /// The C++ baselines, if there is a GPU and `nvcc`.
+    pub fn cpp(&mut self) -> Outcome<Option<Cpp>> {
+        if self.cpp.is_none() && self.device.info().is_gpu() {
+            self.cpp = Some(Cpp::build()?);
+        }
+        Ok(self.cpp.flatten())
     }
 
     /// Keeps a figure, which is in milliseconds unless its name says otherwise.
@@ -66,8 +76,16 @@ pub fn median<E: Into<Box<dyn std::error::Error>>>(
 pub fn median_of<E: Into<Box<dyn std::error::Error>>>(
     runs: usize,
     at_least: Duration,
-    mut job: impl FnMut() -> Result<(), E>,
+    job: impl FnMut() -> Result<(), E>,
 ) -> Outcome<f64> {
+    times_of(runs, at_least, job).map(middle)
+}
+
+pub fn times_of<E: Into<Box<dyn std::error::Error>>>(
+    runs: usize,
+    at_least: Duration,
+    mut job: impl FnMut() -> Result<(), E>,
+) -> Outcome<Vec<Duration>> {
     job().map_err(Into::into)?;
     let (mut times, began) = (Vec::new(), Instant::now());
     while times.len() < runs || began.elapsed() < at_least {
@@ -75,8 +93,13 @@ pub fn median_of<E: Into<Box<dyn std::error::Error>>>(
         job().map_err(Into::into)?;
         times.push(start.elapsed());
     }
+    Ok(times)
+}
+
+/// The median, in milliseconds.
+pub fn middle(mut times: Vec<Duration>) -> f64 {
     times.sort();
-    Ok(times[times.len() / 2].as_secs_f64() * 1e3)
+    times[times.len() / 2].as_secs_f64() * 1e3
 }
 
 pub fn randomise<D: Dimension>(array: &mut ArrayRef<f32, D>) {
@@ -98,78 +121,6 @@ pub fn sample<D: Dimension>(array: &ArrayRef<f32, D>) -> Array<f32, D> {
         array.slice_each_axis(|axis| Slice::new(0, None, if axis.axis.0 == last { 61 } else { 1 })),
     )
     .par_map_collect(|&x| x)
-}
-
-/// The two jobs that everything is measured on, as `a = f(a, b)`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Job {
-    Add(u32),
-    Process,
-}
-
-impl Job {
-    pub const BOTH: [Self; 2] = [Self::Add(ITER), Self::Process];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Add(1) => "add once",
-            Self::Add(_) => "add",
-            Self::Process => "process",
-        }
-    }
-
-    #[inline(always)]
-    pub fn element(self, a: f32, b: f32) -> f32 {
-        match self {
-            Self::Add(iter) => (0..iter).fold(a, |sum, _| sum + b),
-            Self::Process => b * 2.0 + 1.0,
-        }
-    }
-
-    pub fn run<D: Dimension>(
-        self,
-        pipeline: &mut ndstream::Pipeline,
-        a: &mut ArrayRef<f32, D>,
-        b: &ArrayRef<f32, D>,
-    ) -> ndstream::Result<()> {
-        match self {
-            Self::Add(iter) => pipeline.add(a, b, iter),
-            Self::Process => pipeline.process_into(b, a, 2.0, 1.0),
-        }
-    }
-
-    /// Checks that one call of `run` does this job.
-    pub fn check<D: Dimension>(
-        self,
-        a: &mut ArrayRef<f32, D>,
-        b: &ArrayRef<f32, D>,
-        run: impl FnOnce(&mut ArrayRef<f32, D>) -> ndstream::Result<()>,
-    ) -> Outcome {
-        let last = a.ndim() - 1;
-        if self == Self::Process {
-            a.slice_axis_mut(ndarray::Axis(last), Slice::new(0, None, 61))
-                .par_map_inplace(|x| *x = f32::NAN);
-        }
-        let expected =
-            Zip::from(&sample(a)).and(&sample(b)).par_map_collect(|&a, &b| self.element(a, b));
-        run(a)?;
-        if sample(a) == expected {
-            Ok(())
-        } else {
-            Err(format!("{self:?} gave a wrong result").into())
-        }
-    }
-
-    /// The checked median time through `pipeline`.
-    pub fn time<D: Dimension>(
-        self,
-        pipeline: &mut ndstream::Pipeline,
-        a: &mut ArrayRef<f32, D>,
-        b: &ArrayRef<f32, D>,
-    ) -> Outcome<f64> {
-        self.check(a, b, |a| self.run(pipeline, a, b))?;
-        median(|| self.run(pipeline, a, b))
-    }
 }
 
 pub fn random_pinned(device: &Device, len: usize) -> Outcome<ndstream::PinnedArray<f32>> {

@@ -4,13 +4,17 @@
 mod formula;
 
 use crate::measure::{Bench, Outcome, median, random, sample};
+use crate::race::{Rival, race};
 use example_kernels::{BLACK_SCHOLES, black_scholes};
 use ndarray::{Array1, Zip};
 use ndstream::{DeviceArray, Expr, Pipeline};
 use rayon::prelude::*;
+use std::cell::RefCell;
 
 const RATE: f32 = 0.02;
 const VOLATILITY: f32 = 0.3;
+
+type Pricing<'a> = Box<dyn FnMut([&mut DeviceArray<f32>; 2]) -> Outcome + 'a>;
 
 fn closure(spot: Expr<f32>, strike: Expr<f32>, years: Expr<f32>) -> (Expr<f32>, Expr<f32>) {
     formula::black_scholes(spot, strike, years, RATE, VOLATILITY)
@@ -65,20 +69,36 @@ pub fn run(bench: &mut Bench) -> Outcome {
     let upload = |array: &Array1<f32>| DeviceArray::from_array(&device, array);
     let (spot, strike, years, stream) =
         (upload(&spot)?, upload(&strike)?, upload(&years)?, device.stream()?);
-    for as_closure in [true, false] {
-        let (mut call, mut put) =
-            (DeviceArray::zeros(&device, len)?, DeviceArray::zeros(&device, len)?);
-        let mut price = |call: &mut DeviceArray<f32>, put: &mut DeviceArray<f32>| match as_closure {
-            true => pipeline.map_into((&spot, &strike, &years), (call, put), closure),
-            false => stream
-                .launch(BLACK_SCHOLES, (&spot, &strike, &years, RATE, VOLATILITY, call, put))?
-                .synchronize(),
-        };
-        price(&mut call, &mut put)?;
-        check([&call.to_array()?, &put.to_array()?])?;
-        let name = if as_closure { "options resident closure" } else { "options resident kernel" };
-        bench.note(name, len, median(|| price(&mut call, &mut put))?);
+    let prices =
+        RefCell::new([DeviceArray::zeros(&device, len)?, DeviceArray::zeros(&device, len)?]);
+    let inputs = (&spot, &strike, &years);
+    let mut ways: Vec<(&str, Pricing<'_>)> = vec![
+        ("closure", Box::new(|[call, put]| Ok(pipeline.map_into(inputs, (call, put), closure)?))),
+        (
+            "kernel",
+            Box::new(|[call, put]| {
+                let arguments = (&spot, &strike, &years, RATE, VOLATILITY, call, put);
+                Ok(stream.launch(BLACK_SCHOLES, arguments)?.synchronize()?)
+            }),
+        ),
+    ];
+    if let Some(cpp) = bench.cpp()? {
+        ways.push((
+            "C++",
+            Box::new(move |prices| cpp.price_options(inputs.into(), prices, RATE, VOLATILITY)),
+        ));
     }
+    let mut rivals = Vec::new();
+    for (name, mut price) in ways {
+        let (prices, [mut call, mut put]) =
+            (&prices, [DeviceArray::zeros(&device, len)?, DeviceArray::zeros(&device, len)?]);
+        price([&mut call, &mut put])?;
+        check([&call.to_array()?, &put.to_array()?])?;
+        rivals.push(Rival::new(format!("options resident {name}"), move || {
+            price(prices.borrow_mut().each_mut())
+        }));
+    }
+    race(bench, len, rivals)?;
     long_sum(bench, &mut pipeline)
 }
 

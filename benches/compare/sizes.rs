@@ -1,21 +1,28 @@
 //! From a thousand elements to four billion.
 
-use crate::measure::{Bench, ITER, Job, Outcome, median, median_of, random, random_pinned};
+use crate::job::{Arrays, ITER, Job};
+use crate::measure::{Bench, Outcome, median_of, random, random_pinned};
+use crate::race::{fastest, race};
 use ndarray::{ArrayRef1, s};
-use ndstream::{Device, Pipeline};
+use ndstream::{Device, Pipeline, PipelineBuilder};
 use std::time::Duration;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
+/// A chunk size, threads, and streams unless the pipeline chooses them.
+type Setting = (usize, usize, Option<usize>);
+
 /// The defaults against the best of a grid of settings, at every power of two.
 pub fn sweep(bench: &mut Bench) -> Outcome {
     let (device, most) = (bench.device.clone(), 1 << 28);
-    let staged = [64 * KIB, 256 * KIB, 512 * KIB, MIB, 2 * MIB]
-        .map(|chunk| [1, 4, 8, 16].map(|threads| (chunk, threads, 2 * threads)));
+    let each_its_own = [64 * KIB, 256 * KIB, 512 * KIB, MIB, 2 * MIB]
+        .map(|chunk| [1, 4, 8, 16].map(|threads| (chunk, threads, Some(2 * threads))));
+    let shared = [MIB, 2 * MIB, 4 * MIB, 8 * MIB].map(|chunk| (chunk, 16, None));
+    let staged = [each_its_own.as_flattened(), &shared].concat();
     let direct = [256 * KIB, MIB, 4 * MIB, 16 * MIB]
-        .map(|chunk| [2, 4, 8].map(|streams| (chunk, 1, streams)));
-    sweep_over(bench, "ordinary", staged.as_flattened(), &mut random(most), &random(most))?;
+        .map(|chunk| [2, 4, 8].map(|streams| (chunk, 1, Some(streams))));
+    sweep_over(bench, "ordinary", &staged, &mut random(most), &random(most))?;
     let (mut a, b) = (random_pinned(&device, most)?, random_pinned(&device, most)?);
     sweep_over(bench, "pinned", direct.as_flattened(), &mut a, &b)
 }
@@ -23,43 +30,43 @@ pub fn sweep(bench: &mut Bench) -> Outcome {
 fn sweep_over(
     bench: &mut Bench,
     memory: &str,
-    grid: &[(usize, usize, usize)],
+    grid: &[Setting],
     a: &mut ArrayRef1<f32>,
     b: &ArrayRef1<f32>,
 ) -> Outcome {
-    let build = |&(chunk, threads, streams): &(usize, usize, usize)| {
-        Pipeline::builder(&bench.device).chunk_size(chunk).threads(threads).streams(streams).build()
+    let device = bench.device.clone();
+    let build = |&(chunk, threads, streams): &Setting| {
+        let builder = Pipeline::builder(&device).chunk_size(chunk).threads(threads);
+        streams.into_iter().fold(builder, PipelineBuilder::streams).build()
     };
     let mut tuned: Vec<Pipeline> = grid.iter().map(build).collect::<Result<_, _>>()?;
-    let (mut default, mut cpu) = (Pipeline::new(&bench.device)?, Pipeline::new(&Device::cpu())?);
     for len in (10..=28).map(|power| 1_usize << power) {
         let (mut a, b) = (a.slice_mut(s![..len]), b.slice(s![..len]));
+        let arrays = &Arrays::new(&mut a, &b);
+        // Thousands of chunks, or few threads on a large array, cannot win and take long.
+        let may_win = |&(&(chunk, threads, _), _): &(&Setting, &mut Pipeline)| {
+            len * 4 / chunk <= 2048
+                && (memory == "pinned" || threads >= 8 || len * 4 <= threads * 16 * MIB)
+        };
         for job in Job::BOTH {
-            let mut best = (f64::INFINITY, 0);
-            for (k, &(chunk, threads, _)) in grid.iter().enumerate() {
-                // Thousands of chunks, or few threads on a large array, cannot win and take long.
-                if len * 4 / chunk > 2048
-                    || (memory == "ordinary" && len * 4 > threads * 16 * MIB && threads < 8)
-                {
-                    continue;
-                }
-                let time =
-                    median_of(2, Duration::from_millis(4), || job.run(&mut tuned[k], &mut a, &b))?;
-                best = if time < best.0 { (time, k) } else { best };
-            }
-            // The winner runs again, so that it gains nothing from having been lucky.
-            let (chunk, threads, streams) = grid[best.1];
-            let setting = format!("{} KiB, {threads} threads, {streams} streams", chunk / KIB);
-            let name = format!("{} {memory}", job.name());
-            bench.note(
-                &format!("{name} swept: {setting}"),
-                len,
-                median(|| job.run(&mut tuned[best.1], &mut a, &b))?,
-            );
-            bench.note(&format!("{name} default"), len, job.time(&mut default, &mut a, &b)?);
+            let variants =
+                grid.iter().zip(&mut tuned).filter(may_win).map(|(setting, pipeline)| {
+                    let name = format!(
+                        "{memory} swept: {} KiB, {} threads, {:?} streams",
+                        setting.0 / KIB,
+                        setting.1,
+                        setting.2
+                    );
+                    arrays.rival(&name, job, move |a, b| job.run(pipeline, a, b))
+                });
+            let mut rivals = vec![
+                fastest(variants)?,
+                arrays.through(&format!("{memory} default"), job, Pipeline::new(&device)?)?,
+            ];
             if memory == "ordinary" && job != Job::Process {
-                bench.note("add cpu default", len, job.time(&mut cpu, &mut a, &b)?);
+                rivals.push(arrays.through("cpu default", job, Pipeline::new(&Device::cpu())?)?);
             }
+            race(bench, len, rivals)?;
         }
     }
     Ok(())

@@ -21,12 +21,13 @@ const ROWS: &[(&str, &str, Goal)] = &[
     ("* ordinary", "* CuPy", AtLeastFaster(6.0)),
     ("* ordinary", "* PyTorch", AtLeastFaster(6.0)),
     ("* ordinary", "* rayon", Shown),
+    ("* on 2 threads", "* on 2 threads C++", AtMost(1.0)),
     ("* stepped", "* stepped PyTorch", AtLeastFaster(10.0)),
     ("* transposed", "* contiguous", AtMost(2.0)),
     ("* columns", "* contiguous", AtMost(2.0)),
     ("* reversed", "* contiguous", AtMost(2.0)),
     ("row uploaded (bytes)", "row (bytes)", AtMost(1.0)),
-    ("process new", "process ordinary plus first touch", AtMost(1.0)),
+    ("process new", "process existing plus first touch", AtMost(1.0)),
     ("add once resident", "add once resident CUB", AtMost(1.02)),
     ("process resident", "process resident CUB", AtMost(1.02)),
     ("add resident", "add resident C++", AtLeastFaster(1.3)),
@@ -51,8 +52,8 @@ const ROWS: &[(&str, &str, Goal)] = &[
     ("options resident closure", "options resident C++", AtMost(3.0)),
     ("enqueue", "enqueue raw", AtMost(1.15)),
     ("chain replayed", "chain enqueued", Shown),
-    ("* pinned recorded", "* pinned", AtMost(1.05)),
-    ("* ordinary recorded", "* ordinary", AtMost(1.05)),
+    ("* pinned recorded", "* pinned by copy engines", AtMost(1.05)),
+    ("* ordinary recorded", "* ordinary by copy engines", AtMost(1.05)),
 ];
 
 /// Measured at many sizes, of which the table shows the worst.

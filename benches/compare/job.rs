@@ -1,0 +1,117 @@
+//! The work that is measured, and the check of its results.
+
+use crate::measure::{Outcome, median, sample};
+use crate::race::Rival;
+use ndarray::{ArrayRef, Dimension, Slice, Zip};
+use ndstream::Pipeline;
+use std::cell::RefCell;
+
+/// The additions for each element in `add`.
+pub const ITER: u32 = 100;
+
+/// The two jobs that everything is measured on, as `a = f(a, b)`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Job {
+    Add(u32),
+    Process,
+}
+
+impl Job {
+    pub const BOTH: [Self; 2] = [Self::Add(ITER), Self::Process];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Add(1) => "add once",
+            Self::Add(1000) => "add 1000",
+            Self::Add(_) => "add",
+            Self::Process => "process",
+        }
+    }
+
+    #[inline(always)]
+    pub fn element(self, a: f32, b: f32) -> f32 {
+        match self {
+            Self::Add(iter) => (0..iter).fold(a, |sum, _| sum + b),
+            Self::Process => b * 2.0 + 1.0,
+        }
+    }
+
+    pub fn run<D: Dimension>(
+        self,
+        pipeline: &mut Pipeline,
+        a: &mut ArrayRef<f32, D>,
+        b: &ArrayRef<f32, D>,
+    ) -> Outcome {
+        match self {
+            Self::Add(iter) => Ok(pipeline.add(a, b, iter)?),
+            Self::Process => Ok(pipeline.process_into(b, a, 2.0, 1.0)?),
+        }
+    }
+
+    /// Checks that one call of `run` does this job.
+    pub fn check<D: Dimension>(
+        self,
+        a: &mut ArrayRef<f32, D>,
+        b: &ArrayRef<f32, D>,
+        run: impl FnOnce(&mut ArrayRef<f32, D>) -> Outcome,
+    ) -> Outcome {
+        let last = a.ndim() - 1;
+        if self == Self::Process {
+            a.slice_axis_mut(ndarray::Axis(last), Slice::new(0, None, 61))
+                .par_map_inplace(|x| *x = f32::NAN);
+        }
+        let expected =
+            Zip::from(&sample(a)).and(&sample(b)).par_map_collect(|&a, &b| self.element(a, b));
+        run(a)?;
+        if sample(a) == expected {
+            Ok(())
+        } else {
+            Err(format!("{self:?} gave a wrong result").into())
+        }
+    }
+
+    /// The checked median time through `pipeline`.
+    pub fn time<D: Dimension>(
+        self,
+        pipeline: &mut Pipeline,
+        a: &mut ArrayRef<f32, D>,
+        b: &ArrayRef<f32, D>,
+    ) -> Outcome<f64> {
+        self.check(a, b, |a| self.run(pipeline, a, b))?;
+        median(|| self.run(pipeline, a, b))
+    }
+}
+
+/// A job's two arrays, which rivals take turns on.
+pub struct Arrays<'a, D> {
+    a: RefCell<&'a mut ArrayRef<f32, D>>,
+    b: &'a ArrayRef<f32, D>,
+}
+
+impl<'a, D: Dimension> Arrays<'a, D> {
+    pub fn new(a: &'a mut ArrayRef<f32, D>, b: &'a ArrayRef<f32, D>) -> Self {
+        Self { a: RefCell::new(a), b }
+    }
+
+    pub fn lend(
+        &self,
+        run: impl FnOnce(&mut ArrayRef<f32, D>, &ArrayRef<f32, D>) -> Outcome,
+    ) -> Outcome {
+        run(&mut self.a.borrow_mut(), self.b)
+    }
+
+    /// Checks that `run` does `job`, whose name goes before `name`.
+    pub fn rival<'s>(
+        &'s self,
+        name: &str,
+        job: Job,
+        mut run: impl FnMut(&mut ArrayRef<f32, D>, &ArrayRef<f32, D>) -> Outcome + 's,
+    ) -> Outcome<Rival<'s>> {
+        self.lend(|a, b| job.check(a, b, |a| run(a, b)))?;
+        Ok(Rival::new(format!("{} {name}", job.name()), move || self.lend(&mut run)))
+    }
+
+    pub fn through(&self, name: &str, job: Job, mut pipeline: Pipeline) -> Outcome<Rival<'_>> {
+        self.rival(name, job, move |a, b| job.run(&mut pipeline, a, b))
+    }
+}
