@@ -45,23 +45,28 @@ pub fn run(bench: &mut Bench) -> Outcome {
         if close { Ok(()) } else { Err("wrong option prices".into()) }
     };
 
-    // The trivial kernel runs before each of the others, and so poisons their outputs.
-    for as_closure in [true, false] {
-        let trivial = median(|| {
-            pipeline.map_into((&spot, &strike, &years), (&mut call, &mut put), |x, y, z| (x + y, z))
-        })?;
-        let mut price = |call: &mut Array1<f32>, put: &mut Array1<f32>| match as_closure {
-            true => pipeline.map_into((&spot, &strike, &years), (call, put), closure),
-            false => {
-                pipeline.run(BLACK_SCHOLES, (&spot, &strike, &years, RATE, VOLATILITY, call, put))
-            }
-        };
-        price(&mut call, &mut put)?;
-        check([&call, &put])?;
-        let name = if as_closure { "closure" } else { "kernel" };
-        bench.note(&format!("options trivial: before the {name}"), len, trivial);
-        bench.note(&format!("options {name}"), len, median(|| price(&mut call, &mut put))?);
+    let (prices, inputs) = (&RefCell::new([call, put]), (&spot, &strike, &years));
+    let mut rivals = Vec::new();
+    let price = move |name: &str, pipeline: &mut Pipeline| -> Outcome {
+        let [call, put] = &mut *prices.borrow_mut();
+        Ok(match name {
+            "trivial" => pipeline.map_into(inputs, (call, put), |x, y, z| (x + y, z)),
+            "closure" => pipeline.map_into(inputs, (call, put), closure),
+            _ => pipeline
+                .run(BLACK_SCHOLES, (inputs.0, inputs.1, inputs.2, RATE, VOLATILITY, call, put)),
+        }?)
+    };
+    for name in ["trivial", "closure", "kernel"] {
+        let mut own = Pipeline::new(&device)?;
+        // This poisons the outputs.
+        price("trivial", &mut pipeline)?;
+        price(name, &mut own)?;
+        if name != "trivial" {
+            check(prices.borrow().each_ref())?;
+        }
+        rivals.push(Rival::new(format!("options {name}"), move || price(name, &mut own)));
     }
+    race(bench, len, rivals)?;
     if !device.info().is_gpu() {
         return Ok(());
     }

@@ -39,7 +39,7 @@ pub fn race<'a>(
     let mut order: Vec<usize> = (0..rivals.len()).collect();
     let end = Instant::now() + bench.patience * rivals.len() as u32;
     for _ in (0..ROUNDS.1).take_while(|&round| round < ROUNDS.0 || Instant::now() < end) {
-        // What ran before matters too: busy cores speed the link up for a while.
+        // What ran just before may matter too.
         fastrand::shuffle(&mut order);
         for &turn in &order {
             let (rival, times) = &mut rivals[turn];

@@ -1,11 +1,11 @@
 //! From a thousand elements to four billion.
 
 use crate::job::{Arrays, ITER, Job};
-use crate::measure::{Bench, Outcome, median_of, random, random_pinned};
+use crate::measure::{Bench, Outcome, middle, random, random_pinned};
 use crate::race::{fastest, race};
 use ndarray::{ArrayRef1, s};
 use ndstream::{Device, Pipeline, PipelineBuilder};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -79,22 +79,24 @@ pub fn huge(bench: &mut Bench) -> Outcome {
     let mut pipeline = Pipeline::builder(&bench.device).budget(256 * MIB).build()?;
     let (mut a, b) = (random(len), random(len));
     for job in [Job::Add(ITER), Job::Process] {
-        let time = job.time(&mut pipeline, &mut a.slice_mut(s![..small]), &b.slice(s![..small]))?;
-        bench.note(
-            &format!("{} huge, from 1 GiB arrays", job.name()),
-            len,
-            time * (len / small) as f64,
-        );
         job.check(&mut a, &b, |a| job.run(&mut pipeline, a, &b))?;
-
         // Writing 5 resets the peak to what is resident now.
         std::fs::write("/proc/self/clear_refs", "5")?;
         let peak = peak_mib()?;
-        bench.note(
-            &format!("{} huge", job.name()),
-            len,
-            median_of(3, Duration::ZERO, || job.run(&mut pipeline, &mut a, &b))?,
-        );
+
+        let mut times: [Vec<Duration>; 2] = Default::default();
+        for _ in 0..7 {
+            for (times, len) in times.iter_mut().zip([small, len]) {
+                let (mut a, b) = (a.slice_mut(s![..len]), b.slice(s![..len]));
+                let start = Instant::now();
+                job.run(&mut pipeline, &mut a, &b)?;
+                times.push(start.elapsed());
+            }
+        }
+        let [of_small, of_huge] = times.map(middle);
+        let scaled = of_small * (len / small) as f64;
+        bench.note(&format!("{} huge, from 1 GiB arrays", job.name()), len, scaled);
+        bench.note(&format!("{} huge", job.name()), len, of_huge);
         bench.note(
             &format!("{} huge, growth of the peak (MiB)", job.name()),
             len,

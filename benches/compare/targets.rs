@@ -18,6 +18,8 @@ const ROWS: &[(&str, &str, Goal)] = &[
     ("* pinned", "* floor", AtMost(1.03)),
     ("* ordinary", "* staged C++", AtMost(1.0)),
     ("* ordinary", "* floor", AtMost(1.15)),
+    ("* pinned by copy engines", "* pinned C++", Shown),
+    ("* ordinary by copy engines", "* staged C++", Shown),
     ("* ordinary", "* CuPy", AtLeastFaster(6.0)),
     ("* ordinary", "* PyTorch", AtLeastFaster(6.0)),
     ("* ordinary", "* rayon", Shown),
