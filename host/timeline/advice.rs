@@ -54,7 +54,7 @@ impl fmt::Display for Advice {
                 "Fuse more work into each pass: the kernels wait for data, so more arithmetic costs little."
             }
             Self::UseCpu => {
-                "Try the CPU: the copies take over five times as long as the kernels."
+                "Try the CPU, if the arithmetic is light: the copies take over five times as long as the kernels."
             }
         })
     }

@@ -7,7 +7,7 @@ use ndstream::{CpuOptions, Device, Error, PinnedArray, Pipeline, Result, Usage};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Runs `job` with each of its backend calls failing in turn.
-fn with_each_call_failing(job: impl Fn(&Device) -> Result<()>) {
+pub fn with_each_call_failing(job: impl Fn(&Device) -> Result<()>) {
     let options = CpuOptions::new().simulate_link(1e12, 2);
     let healthy = Device::cpu_with(options.clone()).unwrap();
     job(&healthy).unwrap();

@@ -5,6 +5,8 @@ use crate::layouts::{any_bits, assert_same_bits, for_large_cases, random};
 use ndarray::{Array2, Zip, s};
 use ndstream::Pipeline;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Barrier, Mutex};
 
 fn helped() -> Pipeline {
     Pipeline::builder(&common::device()).threads(6).always_stage(true).build().unwrap()
@@ -55,21 +57,41 @@ fn a_tapered_reduction_gives_the_same_bits_every_time() {
 }
 
 #[test]
-fn helpers_go_home_when_a_feeder_fails_or_panics() {
-    let (mut pipeline, start) = (helped(), random((1000, 1200)));
-    for panics in [false, true] {
-        let outcome = catch_unwind(AssertUnwindSafe(|| {
-            pipeline.for_each_chunk(&start, |chunk, x| match chunk.number() {
-                3 if panics => panic!("in the hook"),
-                3 => chunk
-                    .stream()
-                    .copy(x, &mut ndstream::DeviceArray::zeros(chunk.stream().device(), 1)?)
-                    .map(drop),
-                _ => Ok(()),
-            })
-        }));
-        assert_eq!(outcome.map(|outcome| outcome.is_err()).ok(), (!panics).then_some(true));
-        assert_same_bits(&pipeline.process(&start, 1.0, 0.0).unwrap(), &start);
+fn helpers_go_home_when_a_feeder_panics() {
+    let armed = AtomicBool::new(true);
+    let progress = move |done: usize, total: usize| {
+        assert!(done < total / 3 || !armed.swap(false, Relaxed), "in the report");
+    };
+    let builder = Pipeline::builder(&common::device()).threads(6).always_stage(true);
+    let (mut pipeline, x) = (builder.on_progress(progress).build().unwrap(), random((1000, 1200)));
+    assert!(catch_unwind(AssertUnwindSafe(|| pipeline.process(&x, 1.0, 0.0))).is_err());
+    assert_same_bits(&pipeline.process(&x, 1.0, 0.0).unwrap(), &x);
+    assert_eq!(pipeline.last_run().threads, 6);
+}
+
+#[test]
+fn and_when_any_call_to_the_device_fails() {
+    let x = random((500, 600));
+    crate::failing::with_each_call_failing(|device| {
+        let mut pipeline = Pipeline::builder(device).threads(6).build()?;
+        assert_same_bits(&pipeline.process(&x, 1.0, 0.0)?, &x);
         assert_eq!(pipeline.last_run().threads, 6);
-    }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_hook_is_called_by_every_thread_on_equal_chunks() {
+    let (x, together) = (ndarray::Array1::<f32>::zeros(1 << 22), Barrier::new(6));
+    let lens = Mutex::new(Vec::new());
+    let hook = |chunk: &ndstream::ChunkContext, x: ndstream::DeviceSlice<f32>| {
+        lens.lock().unwrap().push(x.len());
+        if chunk.number() < 6 {
+            together.wait();
+        }
+        Ok(())
+    };
+    helped().for_each_chunk(&x, hook).unwrap();
+    let lens = lens.into_inner().unwrap();
+    assert_eq!(lens, vec![x.len() / lens.len(); lens.len()]);
 }

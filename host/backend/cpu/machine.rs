@@ -5,9 +5,9 @@ use crate::backend::{Direction, Op, Transfer};
 use crate::sync::{lock, wait_until};
 use crate::{Error, Result};
 use ndstream_kernels::__private::{CpuFunction, Parameters};
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Condvar, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 pub(super) struct Machine {
@@ -92,50 +92,46 @@ unsafe fn copy_rows(copy: &Transfer) {
 }
 
 /// Admits a limited number of streams at a time: by priority, then in order of arrival.
-struct Engine {
-    line: Mutex<Line>,
-    changed: Condvar,
-}
+struct Engine(Mutex<Line>);
 
 struct Line {
     free: usize,
     arrivals: u64,
-    waiting: BTreeSet<(i32, u64)>,
+    /// Each waits on a variable of its own, so that a free place wakes only the first.
+    waiting: BTreeMap<(i32, u64), Arc<Condvar>>,
 }
 
 impl Engine {
     fn new(places: usize) -> Self {
-        Self {
-            line: Mutex::new(Line { free: places, arrivals: 0, waiting: BTreeSet::new() }),
-            changed: Condvar::new(),
-        }
+        Self(Mutex::new(Line { free: places, arrivals: 0, waiting: BTreeMap::new() }))
     }
 
     /// `work` must not unwind.
     fn hold(&self, priority: i32, work: impl FnOnce()) {
-        let mut line = lock(&self.line);
+        let mut line = lock(&self.0);
         if line.free == 0 || !line.waiting.is_empty() {
             line.arrivals += 1;
-            let ticket = (priority, line.arrivals);
-            line.waiting.insert(ticket);
-            line = wait_until(&self.changed, line, |line| {
-                line.free > 0 && line.waiting.first() == Some(&ticket)
+            let (ticket, called) = ((priority, line.arrivals), Arc::new(Condvar::new()));
+            line.waiting.insert(ticket, Arc::clone(&called));
+            line = wait_until(&called, line, |line| {
+                line.free > 0 && line.waiting.keys().next() == Some(&ticket)
             });
             line.waiting.remove(&ticket);
         }
         line.free -= 1;
-        self.call_next(line);
-        work();
-        let mut line = lock(&self.line);
-        line.free += 1;
-        self.call_next(line);
-    }
-
-    fn call_next(&self, line: MutexGuard<'_, Line>) {
-        let another_fits = line.free > 0 && !line.waiting.is_empty();
+        line.call_next();
         drop(line);
-        if another_fits {
-            self.changed.notify_all();
+        work();
+        let mut line = lock(&self.0);
+        line.free += 1;
+        line.call_next();
+    }
+}
+
+impl Line {
+    fn call_next(&self) {
+        if let Some(first) = self.waiting.values().next().filter(|_| self.free > 0) {
+            first.notify_one();
         }
     }
 }

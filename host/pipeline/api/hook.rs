@@ -150,6 +150,7 @@ impl Pipeline {
     ///
     /// The hook gets the chunk's stream and position, and its elements of each array in row-major
     /// order. Mutable arrays are copied back. It is called from several threads, in no fixed order.
+    /// Chunks may differ in length.
     ///
     /// ```
     /// use ndstream::{Device, Overwrite, Pipeline, kernels, ndarray::Array1};

@@ -118,7 +118,7 @@ impl Problem<'_> {
         // The routes set the chunk size, and depend a little on it. A first draft finds them.
         let mut plan = self.draft(devices, self.settings.chunk_size.unwrap_or(1 << 20))?;
         let regimes: Vec<Regime> = plan.shares.iter().map(|share| share.regime).collect();
-        let schedules = tuning::schedules(&regimes, self.bytes, self.settings);
+        let schedules = tuning::schedules(&regimes, self);
         let mut chunk_size = self
             .settings
             .chunk_size

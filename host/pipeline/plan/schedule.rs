@@ -32,7 +32,9 @@ impl Share {
             usual.feeders
         });
         self.helpers = match self.regime {
-            Regime::Staged { copies, .. } if settings.streams.is_none() => {
+            Regime::Staged { copies, .. }
+                if settings.streams.is_none() && usual.threads > usual.feeders =>
+            {
                 let copied = (most * unit_bytes).saturating_mul(copies);
                 usual.threads.min(threads_worth(copied, self.streams)).saturating_sub(self.feeders)
             }

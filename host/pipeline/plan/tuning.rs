@@ -1,7 +1,7 @@
 //! The defaults. docs/performance.md has the measurements behind them.
 
+use super::Problem;
 use crate::backend::cpu::cores;
-use crate::pipeline::builder::Settings;
 use std::time::Duration;
 
 const KIB: usize = 1 << 10;
@@ -66,8 +66,9 @@ pub(super) struct Schedule {
     pub streams_in_feeder: usize,
 }
 
-/// One schedule for each device. `bytes` is the size of one array.
-pub(super) fn schedules(regimes: &[Regime], bytes: usize, settings: &Settings) -> Vec<Schedule> {
+/// One schedule for each device.
+pub(super) fn schedules(regimes: &[Regime], problem: &Problem<'_>) -> Vec<Schedule> {
+    let &Problem { bytes, settings, demands, .. } = problem;
     let count = |is: fn(&Regime) -> bool| regimes.iter().copied().filter(is).count();
     let sharing = count(|regime| matches!(regime, Regime::Staged { .. } | Regime::OnCpu { .. }));
     let gpus = count(|regime| !matches!(regime, Regime::OnCpu { .. }));
@@ -82,6 +83,11 @@ pub(super) fn schedules(regimes: &[Regime], bytes: usize, settings: &Settings) -
         };
 
     let schedule = |regime: &Regime| match *regime {
+        // A hook may do work of its own on the host, so every thread calls it, on equal chunks.
+        Regime::Staged { .. } if demands.in_slots => {
+            let chunk_size = part(2 * cores.min(16), 128 * KIB, MIB);
+            unhelped(chunk_size, chunk_size, cores.min(16), 2)
+        }
         Regime::Staged { copies, zero_copy } => {
             let threads = settings.threads.unwrap_or(cores.min(16));
             // About 1 MiB of copying for each thread. A smaller ring stays in the cores' own caches,

@@ -83,7 +83,7 @@ impl Pipeline {
         self.report.chunks = queue.outcome()?;
         if let Some(kind) = trial {
             let time = began.elapsed().as_secs_f64() / plan.tiling.elements() as f64;
-            self.trials.note(kind, zero_copy, time);
+            self.trials.note(kind, self.report.zero_copy, time);
         }
         Ok(())
     }
