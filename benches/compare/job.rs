@@ -9,6 +9,9 @@ use std::cell::RefCell;
 /// The additions for each element in `add`.
 pub const ITER: u32 = 100;
 
+/// By this job, a pipeline has taken each route that it may be timed on.
+pub const JOBS_FOR_BOTH_ROUTES: usize = 3;
+
 /// The two jobs that everything is measured on, as `a = f(a, b)`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Job {
@@ -70,6 +73,15 @@ impl Job {
         }
     }
 
+    pub fn check_routes<D: Dimension>(
+        self,
+        pipeline: &mut Pipeline,
+        a: &mut ArrayRef<f32, D>,
+        b: &ArrayRef<f32, D>,
+    ) -> Outcome {
+        (0..JOBS_FOR_BOTH_ROUTES).try_for_each(|_| self.check(a, b, |a| self.run(pipeline, a, b)))
+    }
+
     /// The checked median time through `pipeline`.
     pub fn time<D: Dimension>(
         self,
@@ -77,7 +89,7 @@ impl Job {
         a: &mut ArrayRef<f32, D>,
         b: &ArrayRef<f32, D>,
     ) -> Outcome<f64> {
-        self.check(a, b, |a| self.run(pipeline, a, b))?;
+        self.check_routes(pipeline, a, b)?;
         median(|| self.run(pipeline, a, b))
     }
 }
@@ -112,6 +124,9 @@ impl<'a, D: Dimension> Arrays<'a, D> {
     }
 
     pub fn through(&self, name: &str, job: Job, mut pipeline: Pipeline) -> Outcome<Rival<'_>> {
-        self.rival(name, job, move |a, b| job.run(&mut pipeline, a, b))
+        self.lend(|a, b| job.check_routes(&mut pipeline, a, b))?;
+        Ok(Rival::new(format!("{} {name}", job.name()), move || {
+            self.lend(|a, b| job.run(&mut pipeline, a, b))
+        }))
     }
 }

@@ -6,7 +6,9 @@ use ndarray::s;
 use ndstream::Pipeline;
 
 pub fn run(bench: &mut Bench) -> Outcome {
-    let mut pipeline = Pipeline::new(&bench.device)?;
+    let device = bench.device.clone();
+    // Each layout has a pipeline of its own, which learns its route afresh.
+    let fresh = || Pipeline::new(&device);
     for len in bench.lens.clone() {
         let rows = 1 << (len.ilog2() / 2);
         let columns = len / rows;
@@ -17,21 +19,22 @@ pub fn run(bench: &mut Bench) -> Outcome {
         let stretch = "a row and a scalar broadcast to the array that they are from";
 
         for job in Job::BOTH {
+            let mut pipeline = fresh()?;
             let (mut flat_a, flat_b) =
                 (a.view_mut().into_shape_with_order(len)?, b.view().into_shape_with_order(len)?);
             let stepped =
-                job.time(&mut pipeline, &mut flat_a.slice_mut(s![..;2]), &flat_b.slice(s![..;2]))?;
+                job.time(&mut fresh()?, &mut flat_a.slice_mut(s![..;2]), &flat_b.slice(s![..;2]))?;
             let (mut left, right) = wide.multi_slice_mut((s![.., ..columns], s![.., columns..]));
             let figures = [
                 ("stepped", stepped),
-                ("contiguous", job.time(&mut pipeline, &mut a, &b)?),
-                ("transposed", job.time(&mut pipeline, &mut a, &transposed)?),
-                ("columns", job.time(&mut pipeline, &mut left, &right)?),
-                ("reversed", job.time(&mut pipeline, &mut a, &b.slice(s![.., ..;-1]))?),
+                ("contiguous", job.time(&mut fresh()?, &mut a, &b)?),
+                ("transposed", job.time(&mut fresh()?, &mut a, &transposed)?),
+                ("columns", job.time(&mut fresh()?, &mut left, &right)?),
+                ("reversed", job.time(&mut fresh()?, &mut a, &b.slice(s![.., ..;-1]))?),
                 (
                     "scalar",
                     job.time(
-                        &mut pipeline,
+                        &mut fresh()?,
                         &mut a,
                         &scalar.broadcast((rows, columns)).ok_or(stretch)?,
                     )?,

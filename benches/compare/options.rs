@@ -3,6 +3,7 @@
 #[path = "../../examples/custom-kernels/src/formula.rs"]
 mod formula;
 
+use crate::job::JOBS_FOR_BOTH_ROUTES;
 use crate::measure::{Bench, Outcome, median, random, sample};
 use crate::race::{Rival, race};
 use example_kernels::{BLACK_SCHOLES, black_scholes};
@@ -58,10 +59,10 @@ pub fn run(bench: &mut Bench) -> Outcome {
     };
     for name in ["trivial", "closure", "kernel"] {
         let mut own = Pipeline::new(&device)?;
-        // This poisons the outputs.
-        price("trivial", &mut pipeline)?;
-        price(name, &mut own)?;
-        if name != "trivial" {
+        for _ in (0..JOBS_FOR_BOTH_ROUTES).filter(|_| name != "trivial") {
+            // This poisons the outputs.
+            price("trivial", &mut pipeline)?;
+            price(name, &mut own)?;
             check(prices.borrow().each_ref())?;
         }
         rivals.push(Rival::new(format!("options {name}"), move || price(name, &mut own)));

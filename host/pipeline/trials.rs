@@ -11,7 +11,7 @@ const KINDS: usize = 16;
 /// A time that changes by this factor is from other work, such as another `iter`.
 const OTHER_WORK: f64 = 2.0;
 /// The slower route is tried again now and then, which may cost this share of the time.
-const RETRYING: f64 = 0.01;
+const RETRYING: f64 = 0.005;
 const MOST_BETWEEN_RETRIES: f64 = 100.0;
 /// About this many comparisons decide.
 const REMEMBERED: u32 = 8;
@@ -54,6 +54,8 @@ struct Record {
     /// The logarithm of the engines' time over zero-copy's, as a moving mean.
     lead: f64,
     comparisons: u32,
+    /// Whether the last comparison went against the mean. It is then repeated soon.
+    upset: bool,
     /// Jobs in a row that took the last one's route.
     streak: u32,
 }
@@ -68,7 +70,8 @@ impl Record {
         // A close race is rerun often at first, when the lead may be luck.
         let least = f64::from(self.comparisons.min(16));
         let between = (self.lead.abs().exp_m1() / RETRYING).clamp(least, MOST_BETWEEN_RETRIES);
-        let retries = last == is_faster && f64::from(self.streak) >= between;
+        let retries =
+            last == is_faster && f64::from(self.streak) >= if self.upset { 2.0 } else { between };
         is_faster != retries
     }
 
@@ -78,6 +81,7 @@ impl Record {
                 let lead = if zero_copy { earlier / time } else { time / earlier }.ln();
                 (self.comparisons, self.streak) = (self.comparisons.saturating_add(1), 0);
                 self.lead += (lead - self.lead) / f64::from(self.comparisons.min(REMEMBERED));
+                self.upset = lead * self.lead < 0.0;
             }
             Some((_, earlier)) if earlier.max(time) > OTHER_WORK * earlier.min(time) => {
                 self.comparisons = 0

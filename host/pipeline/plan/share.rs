@@ -185,7 +185,13 @@ impl Share {
 
     /// The most threads in the grid of a kernel that can loop.
     pub fn most_in_grid(&self) -> usize {
-        if self.is_zero_copy() { self.processors * tuning::ZERO_COPY_THREADS } else { usize::MAX }
+        // A long launch runs in many waves, whose reads and writes overlap by themselves.
+        let is_long = self.uncached && matches!(self.regime, Regime::OnGpu { .. });
+        if self.is_zero_copy() && !is_long {
+            self.processors * tuning::ZERO_COPY_THREADS
+        } else {
+            usize::MAX
+        }
     }
 
     pub fn is_zero_copy(&self) -> bool {
