@@ -29,8 +29,8 @@ pub(super) const UNCACHED_BYTES: usize = 32 * MIB;
 /// Beyond it, `trials` decides.
 pub(super) const ZERO_COPY_BYTES: usize = 16 * MIB;
 
-/// Such a kernel's threads on each multiprocessor. With a thread for every
-/// element, all would read and then all would write, and the link would carry one way at a time.
+/// Such a kernel's threads on each multiprocessor. With a thread for every element, all would
+/// read and then all would write, and the link would carry one way at a time.
 pub(super) const ZERO_COPY_THREADS: usize = 512;
 
 /// Threads share a copy in parts of these sizes. Smaller ones are not worth fetching from another
