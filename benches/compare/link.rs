@@ -1,7 +1,7 @@
 //! Contiguous arrays across the link, beside the link's floor and the C++.
 
 use crate::cpp::{Cpp, Way};
-use crate::job::{Arrays, Job};
+use crate::job::{Arrays, JOBS_FOR_BOTH_ROUTES, Job};
 use crate::measure::{Bench, Outcome, middle, random, random_pinned, sample};
 use crate::race::{Rival, fastest, race};
 use ndarray::{Array1, Ix1};
@@ -98,8 +98,10 @@ pub fn new_array(bench: &mut Bench) -> Outcome {
     let mut pipeline = Pipeline::new(&bench.device)?;
     for len in bench.lens.clone() {
         let (mut a, b) = (random(len), random(len));
-        if sample(&pipeline.process(&b, 2.0, 1.0)?) != sample(&b) * 2.0 + 1.0 {
-            return Err("`process` gave a wrong new array".into());
+        for _ in 0..JOBS_FOR_BOTH_ROUTES {
+            if sample(&pipeline.process(&b, 2.0, 1.0)?) != sample(&b) * 2.0 + 1.0 {
+                return Err("`process` gave a wrong new array".into());
+            }
         }
         let mut times: [Vec<Duration>; 3] = Default::default();
         for _ in 0..9 {

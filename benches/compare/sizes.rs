@@ -79,7 +79,9 @@ pub fn huge(bench: &mut Bench) -> Outcome {
     let mut pipeline = Pipeline::builder(&bench.device).budget(256 * MIB).build()?;
     let (mut a, b) = (random(len), random(len));
     for job in [Job::Add(ITER), Job::Process] {
-        job.check_routes(&mut pipeline, &mut a, &b)?;
+        for len in [small, len] {
+            job.check_routes(&mut pipeline, &mut a.slice_mut(s![..len]), &b.slice(s![..len]))?;
+        }
         // Writing 5 resets the peak to what is resident now.
         std::fs::write("/proc/self/clear_refs", "5")?;
         let peak = peak_mib()?;
