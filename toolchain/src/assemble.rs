@@ -5,8 +5,8 @@ use std::process::Command;
 
 use crate::cache::Cache;
 use crate::error::{AtPath, Error, Result};
-use crate::process;
 use crate::setup::{Step, Toolchain};
+use crate::{files, process};
 
 const ARCHITECTURES: [&str; 3] = ["sm_70", "sm_80", "sm_90"];
 
@@ -28,26 +28,52 @@ pub struct ResourceUse {
     pub shared_bytes: u32,
 }
 
-/// Assembles a PTX file for sm_70, sm_80 and sm_90, and reports each kernel on each.
+/// Assembles a PTX file for sm_70, sm_80 and sm_90, and reports each kernel on each. A generation
+/// that is older than the file's own target is left out.
 ///
 /// Of the toolchain, this installs only NVIDIA's wheel.
 pub fn assemble(ptx_file: impl AsRef<Path>) -> Result<Vec<ResourceUse>> {
     let file = ptx_file.as_ref();
-    file.metadata().at(file)?;
+    let ptx = files::read_text(file)?;
+    let is_target = |name: &&str| ptx.contains(&format!(".target {name}"));
+    let oldest = ARCHITECTURES.iter().position(is_target).unwrap_or(0);
     let toolchain = Toolchain::install(&Cache::open()?, &[Step::Cuda])?;
     let mut kernels = Vec::new();
-    for architecture in ARCHITECTURES {
-        let mut ptxas = Command::new(toolchain.cuda.join("bin/ptxas"));
-        ptxas.args(["--verbose", "--gpu-name", architecture, "--output-file", "/dev/null"]);
-        let outcome = process::stream(ptxas.arg(path::absolute(file).at(file)?), |_| {})?;
-        if !outcome.success {
-            let output = outcome.output.trim_end().to_owned();
-            return Err(Error::Assemble { file: file.to_owned(), architecture, output });
-        }
-        kernels.extend(parse_report(&outcome.output, architecture));
+    for &architecture in &ARCHITECTURES[oldest..] {
+        kernels.extend(parse_report(&run_ptxas(&toolchain, file, architecture)?, architecture));
     }
     kernels.sort_by(|a, b| a.kernel.cmp(&b.kernel));
     Ok(kernels)
+}
+
+/// Returns the assembler's report.
+pub(crate) fn run_ptxas(
+    toolchain: &Toolchain,
+    file: &Path,
+    architecture: &'static str,
+) -> Result<String> {
+    let mut ptxas = Command::new(toolchain.cuda.join("bin/ptxas"));
+    ptxas.args(["--verbose", "--gpu-name", architecture, "--output-file", "/dev/null"]);
+    let outcome = process::stream(ptxas.arg(path::absolute(file).at(file)?), |_| {})?;
+    if outcome.success {
+        return Ok(outcome.output);
+    }
+    // The figures of the kernels that did assemble would bury the cause.
+    let is_figure = |line: &str| line.starts_with("ptxas info") || line.contains("stack frame");
+    let causes: Vec<&str> = outcome.output.lines().filter(|line| !is_figure(line)).collect();
+    Err(Error::Assemble { file: file.to_owned(), architecture, output: causes.join("\n") })
+}
+
+/// The warnings in the assembler's report, with a cure for the usual one.
+pub(crate) fn warnings(report: &str) -> impl Iterator<Item = String> {
+    let warnings = report.lines().filter_map(|line| line.strip_prefix("ptxas warning : "));
+    warnings.map(|warning| match warning.split('\'').collect::<Vec<_>>()[..] {
+        [_, kernel, " cannot be statically determined"] => format!(
+            "`{kernel}` recurses or calls through a pointer, so its stack cannot be sized in \
+             advance: if it needs over 1 KiB for those calls, use `Device::reserve_stack`"
+        ),
+        _ => warning.to_owned(),
+    })
 }
 
 fn parse_report(report: &str, architecture: &'static str) -> impl Iterator<Item = ResourceUse> {

@@ -14,7 +14,7 @@ pub enum Error {
     #[error("kernels compile only on x86-64 Linux: build them there and commit the PTX")]
     UnsupportedHost,
 
-    /// An environment variable holds something unusable.
+    /// An environment variable or an option holds something unusable.
     #[error("{variable}: {problem}")]
     Setting { variable: &'static str, problem: String },
 
@@ -50,7 +50,12 @@ pub enum Error {
     Stale { file: PathBuf },
 
     /// NVIDIA's assembler rejected the PTX.
-    #[error("ptxas rejected {} for {architecture}:\n{output}", file.display())]
+    #[error(
+        "ptxas rejected {} for {architecture}:\n{output}\n\
+         Look in the kernels for inline assembly, an `extern` function that nothing defines, \
+         or more than 48 KiB of shared memory.",
+        file.display()
+    )]
     Assemble { file: PathBuf, architecture: &'static str, output: String },
 
     /// A new crate would overwrite files.

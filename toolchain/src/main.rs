@@ -24,6 +24,9 @@ enum Command {
         /// Write the PTX here, and the fingerprint beside it
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
+        /// The oldest GPU generation to run on: sm_70, the default, or sm_80
+        #[arg(long, value_name = "SM")]
+        architecture: Option<String>,
         /// Write nothing, and fail if the files differ from what the sources give
         #[arg(long)]
         check: bool,
@@ -62,10 +65,13 @@ fn run(command: Command) -> Result<String, Error> {
         Command::Setup => {
             format!("The kernel toolchain is ready in {}", ndstream_toolchain::setup()?.display())
         }
-        Command::Build { crate_dir, features, out, check } => {
+        Command::Build { crate_dir, features, out, architecture, check } => {
             let mut build = Build::new(crate_dir).features(features);
             if let Some(file) = out {
                 build = build.out(file);
+            }
+            if let Some(name) = architecture {
+                build = build.architecture(name);
             }
             if check {
                 format!("{} is up to date", build.check()?.display())

@@ -1,4 +1,4 @@
-//! The changes that two published crates need to work with Rust 1.63.
+//! The changes that published crates need, to work with Rust 1.63 and to give Rust's answers.
 
 use std::path::Path;
 use std::process::Command;
@@ -8,35 +8,68 @@ use crate::{files, process};
 
 pub(crate) struct Patch {
     /// The folder of the crate, as cargo vendors it.
-    pub package: &'static str,
-    pub diff: &'static str,
+    package: &'static str,
+    /// Applied in this order.
+    diffs: &'static [&'static str],
+    /// New files for the crate's `src` folder, by name.
+    modules: &'static [(&'static str, &'static str)],
 }
 
 pub(crate) const BACKEND: Patch = Patch {
     package: "rustc_codegen_nvvm-0.3.0",
-    diff: include_str!("../assets/patches/rustc_codegen_nvvm-0.3.0.patch"),
+    diffs: &[
+        include_str!("../assets/patches/rustc_codegen_nvvm-0.3.0-port.patch"),
+        include_str!("../assets/patches/rustc_codegen_nvvm-0.3.0-fixes.patch"),
+    ],
+    modules: &[
+        ("arithmetic.rs", include_str!("../assets/modules/arithmetic.rs")),
+        ("atomics.rs", include_str!("../assets/modules/atomics.rs")),
+        ("peephole.rs", include_str!("../assets/modules/peephole.rs")),
+        ("progress.rs", include_str!("../assets/modules/progress.rs")),
+        ("stack.rs", include_str!("../assets/modules/stack.rs")),
+    ],
 };
 
-pub(crate) const CUDA_STD: Patch = Patch {
-    package: "cuda_std-0.2.2",
-    diff: include_str!("../assets/patches/cuda_std-0.2.2.patch"),
-};
+/// The crates that kernels depend on.
+pub(crate) const LIBRARIES: [Patch; 2] = [
+    Patch {
+        package: "cuda_std-0.2.2",
+        diffs: &[include_str!("../assets/patches/cuda_std-0.2.2.patch")],
+        modules: &[],
+    },
+    Patch {
+        package: "half-2.2.1",
+        diffs: &[include_str!("../assets/patches/half-2.2.1.patch")],
+        modules: &[("cuda.rs", include_str!("../assets/modules/half.rs"))],
+    },
+];
 
 impl Patch {
+    /// All of its text, by which a cache notices a change.
+    pub fn texts(&self) -> impl Iterator<Item = &'static str> {
+        self.diffs.iter().copied().chain(self.modules.iter().map(|&(_, source)| source))
+    }
+
     /// Patches the crate in the folder `vendor`, if it is there.
     pub fn apply(&self, vendor: &Path) -> Result<()> {
         let dir = vendor.join(self.package);
         if !dir.exists() {
             return Ok(());
         }
-        // The crates were published with CRLF line ends.
-        for name in self.diff.lines().filter_map(|line| line.strip_prefix("+++ b/")) {
-            let path = dir.join(name);
-            files::write(&path, files::read_text(&path)?.replace("\r\n", "\n"))?;
+        for (name, source) in self.modules {
+            files::write(&dir.join("src").join(name), source)?;
         }
-        let diff = dir.join("ndstream.patch");
-        files::write(&diff, self.diff)?;
-        apply_file(&diff, &dir)
+        for text in self.diffs {
+            // Some crates were published with CRLF line ends.
+            for name in text.lines().filter_map(|line| line.strip_prefix("+++ b/")) {
+                let path = dir.join(name);
+                files::write(&path, files::read_text(&path)?.replace("\r\n", "\n"))?;
+            }
+            let diff = dir.join("ndstream.patch");
+            files::write(&diff, text)?;
+            apply_file(&diff, &dir)?;
+        }
+        Ok(())
     }
 }
 

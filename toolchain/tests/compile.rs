@@ -122,6 +122,56 @@ fn edits_are_rebuilt_and_errors_point_to_the_users_line() {
 
 #[test]
 #[ignore = "needs the kernel toolchain"]
+fn what_cannot_work_fails_the_build_and_what_may_not_is_warned_of() {
+    let project = Project::with_files(WORKSPACE);
+    project
+        .write("kernels/src/lib.rs", &format!("{KERNELS}{}", include_str!("fixtures/special.rs")));
+    let output = build(&project, &[]).output().unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{said}");
+    for warning in ["`recursive` recurses", "reserve_stack", "shared memory starts undefined"] {
+        assert!(said.contains(warning), "no `{warning}` in:\n{said}");
+    }
+    let ptx = project.read("kernels/kernels.ptx");
+    for name in ["loop", "while", "recursion"] {
+        let kernel = ptx.split(&format!(".entry endless_{name}")).nth(1).unwrap();
+        let kernel = kernel.split("\n}").next().unwrap();
+        assert!(kernel.contains("setp") || kernel.contains("call"), "the guard is gone: {kernel}");
+    }
+
+    let refused = [
+        (
+            "#[cuda_std::address_space(shared)] static ONE: u32 = 1; *out = ONE;",
+            "error: shared memory starts undefined",
+        ),
+        (
+            "use core::sync::atomic::*;
+             #[cuda_std::address_space(constant)] static COUNT: AtomicU32 = AtomicU32::new(0);
+             COUNT.store(1, Ordering::Relaxed);",
+            "cannot write constant memory",
+        ),
+        ("extern \"C\" { fn absent(); } absent();", "Unresolved extern function 'absent'"),
+        ("core::arch::asm!(\"leap.u32;\");", "'leap'"),
+        ("*shared_array![u32; 20_000].add(*out as usize) = 1;", "too much shared data"),
+        ("*out = core::hint::black_box(*out);", "the intrinsic `black_box` is not supported"),
+        (
+            "struct Ring(&'static Ring); static A: Ring = Ring(&B); static B: Ring = Ring(&A);
+             *out = A.0 as *const Ring as u32;",
+            "Circular dependency found in global variable",
+        ),
+    ];
+    for (body, cause) in refused {
+        let features = "#![feature(asm_experimental_arch, bench_black_box)]";
+        let kernel = format!("#[kernel] pub unsafe fn refused(out: *mut u32) {{ {body} }}");
+        project.write("kernels/src/lib.rs", &format!("{features}\n{KERNELS}{kernel}"));
+        fails_saying(&mut build(&project, &[]), &[cause]);
+        assert!(project.read("kernels/kernels.ptx") == ptx, "a failed build changed the PTX");
+    }
+    fails_saying(&mut build(&project, &["--architecture", "sm_61"]), &["`sm_70` or `sm_80`"]);
+}
+
+#[test]
+#[ignore = "needs the kernel toolchain"]
 fn the_template_builds_by_command_and_by_build_script() {
     let project = Project::with_files(&[]);
     succeeds(&mut project.command(&["new", "kernels", "--ndstream", CHECKOUT]));

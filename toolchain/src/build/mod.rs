@@ -18,6 +18,9 @@ use workspace::Workspace;
 
 pub(crate) const PTX_FILE: &str = "kernels.ptx";
 
+/// The GPU generations that the compiler writes PTX for. The first is the default.
+const ARCHITECTURES: [&str; 2] = ["sm_70", "sm_80"];
+
 /// Compiles the kernel crate in `crate_dir` from a build script, to `kernels.ptx` in `OUT_DIR`.
 ///
 /// ```no_run
@@ -35,7 +38,8 @@ pub fn build_script(crate_dir: impl Into<PathBuf>) -> Result<PathBuf> {
 
 /// A compilation of one kernel crate to PTX.
 ///
-/// It sets up the toolchain if needed. The compiler's messages go to standard error.
+/// It sets up the toolchain if needed, and checks that the PTX assembles. The compiler's messages
+/// go to standard error.
 ///
 /// ```no_run
 /// let ptx_file = ndstream_toolchain::Build::new("kernels").features(["f64"]).run()?;
@@ -47,12 +51,14 @@ pub struct Build {
     crate_dir: PathBuf,
     features: Vec<String>,
     out: Option<PathBuf>,
+    architecture: String,
 }
 
 impl Build {
     /// Prepares to compile the crate whose `Cargo.toml` is in `crate_dir`.
     pub fn new(crate_dir: impl Into<PathBuf>) -> Self {
-        Self { crate_dir: crate_dir.into(), features: Vec::new(), out: None }
+        let architecture = ARCHITECTURES[0].into();
+        Self { crate_dir: crate_dir.into(), features: Vec::new(), out: None, architecture }
     }
 
     /// Enables features, beside the default ones. An item may list several, as for cargo.
@@ -67,6 +73,13 @@ impl Build {
     /// Names the PTX file, which is otherwise `kernels.ptx` in the crate's folder.
     pub fn out(mut self, file: impl Into<PathBuf>) -> Self {
         self.out = Some(file.into());
+        self
+    }
+
+    /// Names the oldest GPU generation that the PTX must run on: `sm_70`, the default, or `sm_80`,
+    /// which has an instruction that rounds to `bf16`.
+    pub fn architecture(mut self, name: impl Into<String>) -> Self {
+        self.architecture = name.into();
         self
     }
 
@@ -126,12 +139,20 @@ impl Build {
 
     /// The two output files and their contents.
     fn compile(&self, crates: &LocalCrates) -> Result<[(PathBuf, String); 2]> {
+        let known = ARCHITECTURES.into_iter().find(|&name| name == self.architecture);
+        let architecture = known.ok_or_else(|| Error::Setting {
+            variable: "architecture",
+            problem: format!(
+                "expected `sm_70` or `sm_80`, not `{}`; PTX for either also runs on newer GPUs",
+                self.architecture
+            ),
+        })?;
         let cache = Cache::open()?;
         let toolchain = Toolchain::install(&cache, Step::ALL)?;
         let workspace = Workspace::open(&cache, &toolchain, crates)?;
         // Taken first, so that an edit during the build leaves the PTX marked as stale.
         let fingerprint = fingerprint_of(&self.crate_dir)?;
-        let ptx = workspace.compile(&self.features)?;
+        let ptx = workspace.compile(&self.features, architecture)?;
         let ptx_file = self.ptx_file();
         let fingerprint_file = ptx_file.with_extension("fingerprint");
         Ok([(ptx_file, ptx), (fingerprint_file, fingerprint + "\n")])

@@ -10,9 +10,10 @@ use super::{PTX_FILE, fingerprint_of, manifest};
 use crate::cache::{Cache, Lock};
 use crate::error::{Error, Result};
 use crate::hash::stable_hash;
+use crate::patch::Patch;
 use crate::setup::requirements::{self, Requirement};
 use crate::setup::{COMPILER_BUILTINS, Toolchain};
-use crate::{cargo, files, patch, process};
+use crate::{assemble, cargo, files, patch, process};
 
 /// Versions that are known to build. Cargo keeps each one that the manifests allow.
 const PINS: &str = include_str!("../../assets/kernel-pins.lock");
@@ -48,14 +49,15 @@ impl<'a> Workspace<'a> {
         Ok(workspace)
     }
 
-    /// Runs `cuda_builder`, and returns the PTX as the compiler wrote it.
-    pub fn compile(&self, features: &[String]) -> Result<String> {
+    /// Runs `cuda_builder`, and returns the PTX as the compiler wrote it, if it assembles.
+    pub fn compile(&self, features: &[String], architecture: &'static str) -> Result<String> {
         let Toolchain { rust, cuda, backend, .. } = self.toolchain;
         let libraries = [backend.clone(), rust.join("lib"), cuda.join("nvvm/lib64")];
         let ptx_file = self.dir.join(PTX_FILE);
         let mut builder = cargo::with_old_rust(backend.join("builder"), rust, &self.dir);
         builder
             .arg(&ptx_file)
+            .arg(architecture)
             .arg("--manifest-path")
             .arg(self.dir.join(self.crates.kernel_crate().mirror()).join("Cargo.toml"))
             .args(["--features", &features.join(",")])
@@ -75,13 +77,17 @@ impl<'a> Workspace<'a> {
             let dir = self.crates.kernel_crate().package.dir().to_owned();
             return Err(Error::Compile { dir, diagnostics: outcome.output });
         }
+        let report = assemble::run_ptxas(self.toolchain, &ptx_file, architecture)?;
+        assemble::warnings(&report).for_each(|warning| eprintln!("warning: {warning}"));
         files::read_text(&ptx_file)
     }
 
     /// Cargo would not notice a change in the wrapper or in a vendored crate.
     fn discard_if_tools_changed(&self) -> Result<()> {
         let backend = self.toolchain.backend.to_string_lossy();
-        let tools = stable_hash([&backend, RUSTC_WRAPPER, patch::CUDA_STD.diff]);
+        let mut tools = vec![&*backend, RUSTC_WRAPPER];
+        patch::LIBRARIES.iter().flat_map(Patch::texts).for_each(|text| tools.push(text));
+        let tools = stable_hash(tools);
         let stamp = self.dir.join("tools.stamp");
         if !files::holds(&stamp, &tools) {
             files::remove(&self.dir)?;
@@ -131,7 +137,7 @@ impl<'a> Workspace<'a> {
         files::write(&self.dir.join("Cargo.lock"), PINS)?;
         cargo::vendor(&self.dir, self.crates.kernel_crate().package.dir(), &[])?;
         let vendor = self.dir.join("vendor");
-        patch::CUDA_STD.apply(&vendor)?;
+        patch::LIBRARIES.iter().try_for_each(|patch| patch.apply(&vendor))?;
         files::copy(
             &self.toolchain.backend.join(COMPILER_BUILTINS),
             &vendor.join(COMPILER_BUILTINS),

@@ -12,12 +12,15 @@ const MANIFEST: &str = include_str!("../../assets/builder/manifest.toml");
 const LOCK: &str = include_str!("../../assets/builder/pins.lock");
 const MAIN: &str = include_str!("../../assets/builder/main.rs");
 
-pub(super) const INPUTS: &[&str] = &[MANIFEST, LOCK, MAIN, patch::BACKEND.diff];
-
 /// The folder of the one registry crate that `core` and `alloc` need.
 pub(crate) const COMPILER_BUILTINS: &str = "compiler_builtins-0.1.73";
 
 const LLVM_COMPONENTS: [&str; 5] = ["ipo", "bitreader", "bitwriter", "lto", "nvptx"];
+
+/// All that the built backend depends on, beside the other steps.
+pub(super) fn inputs() -> Vec<&'static str> {
+    [MANIFEST, LOCK, MAIN].into_iter().chain(patch::BACKEND.texts()).collect()
+}
 
 /// Lays out NVIDIA's wheel like the CUDA toolkit that the backend looks for.
 pub(super) fn install_cuda(scratch: &Path, out: &Path) -> Result<()> {

@@ -105,7 +105,7 @@ impl Toolchain {
             rust: entry("rust", rust::INPUTS),
             cuda: entry("cuda", cuda),
             llvm: entry("llvm", llvm),
-            backend: entry("backend", &[rust::INPUTS, cuda, llvm, backend::INPUTS].concat()),
+            backend: entry("backend", &[rust::INPUTS, cuda, llvm, &backend::inputs()].concat()),
         }
     }
 
