@@ -41,7 +41,7 @@ pub use backend::cpu::CpuOptions;
 pub use backend::{CaptureMode, DeviceInfo};
 pub use error::{DriverError, Error, Result, UpdateRefusal};
 pub use formula::{Expr, Float, Mask};
-pub use ndstream_kernels::{Kernel, param};
+pub use ndstream_kernels::{Kernel, half, param};
 pub use pipeline::{
     ChunkContext, Overwrite, PartialOutput, Pipeline, PipelineBuilder, Reduction, Report,
 };

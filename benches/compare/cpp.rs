@@ -4,7 +4,7 @@ use crate::job::{ITER, Job};
 use crate::measure::Outcome;
 use libloading::Library;
 use ndarray::ArrayRef1;
-use ndstream::DeviceArray;
+use ndstream::{DeviceArray, Element};
 use std::process::Command;
 use std::time::Duration;
 
@@ -118,6 +118,26 @@ impl Cpp {
         let (adding, len) = (job != Job::Process, a.len().min(b.len()));
         // SAFETY: as in `on_host`.
         unsafe { self.0.get::<Whole>(name)?(adding, a.as_raw()? as _, b.as_raw()? as _, len) };
+        Ok(())
+    }
+
+    /// One of the cooperative examples' kernels, in a grid of `[x, y]` blocks.
+    ///
+    /// # Safety
+    /// The arrays must be what that kernel reads and writes in such a grid.
+    pub unsafe fn cooperative<T: Element, U: Element>(
+        self,
+        name: &str,
+        [x, y]: [u32; 2],
+        input: &DeviceArray<T>,
+        output: &mut DeviceArray<U>,
+    ) -> Outcome {
+        type Run = unsafe extern "C" fn(u32, u32, u64, usize, u64);
+        let (from, to) = (input.as_raw()?, output.as_raw()?);
+        // SAFETY: all three have this signature, and wait. The caller vouches for the arrays.
+        unsafe {
+            self.0.get::<Run>(name.replace(' ', "_").as_bytes())?(x, y, from, input.len(), to)
+        };
         Ok(())
     }
 

@@ -4,6 +4,7 @@
 //! `cargo bench --bench compare -- peers link`. With `NDSTREAM_BENCH_OUT=DIR` the figures and the
 //! plot are saved there. docs/performance.md explains each row.
 
+mod cooperative;
 mod cpp;
 mod cpu;
 mod job;
@@ -35,6 +36,7 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("busy", true, kernel::heavy),
     ("layouts", false, layouts::run),
     ("options", false, options::run),
+    ("cooperative", true, cooperative::run),
     ("cpu", false, cpu::alone),
     ("together", true, cpu::beside_gpu),
     ("launch", true, launch::run),

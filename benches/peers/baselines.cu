@@ -3,6 +3,7 @@
 // The benchmark builds this as a shared library, and checks and times its functions on the same
 // arrays as ndstream's. Each returns when its work is done. `adding` chooses between `a += b`,
 // 100 times, and `a = 2 b + 1`.
+#include <cub/block/block_reduce.cuh>
 #include <cub/device/device_transform.cuh>
 #include <cuda_runtime.h>
 #include <omp.h>
@@ -58,6 +59,44 @@ __global__ void black_scholes(const float4* spot, const float4* strike, const fl
   call[k] = c, put[k] = p;
 }
 
+// The cooperative examples, as one writes them in C++: with no bounds checks.
+__global__ void __launch_bounds__(256) sum_blocks(const float* __restrict__ values, size_t n, float* totals) {
+  using Reduce = cub::BlockReduce<float, 256>;
+  __shared__ Reduce::TempStorage scratch;
+  float own = 0;
+  for (size_t k = threadIdx.x + size_t(256) * blockIdx.x; k < n; k += size_t(256) * gridDim.x) own += values[k];
+  float total = Reduce(scratch).Sum(own);
+  if (threadIdx.x == 0) totals[blockIdx.x] = total;
+}
+
+__global__ void __launch_bounds__(256) count_bytes(const unsigned char* __restrict__ bytes, size_t n, unsigned* counts) {
+  __shared__ unsigned own[256];
+  own[threadIdx.x] = 0;
+  __syncthreads();
+  for (size_t k = threadIdx.x + size_t(256) * blockIdx.x; k < n; k += size_t(256) * gridDim.x) atomicAdd(&own[bytes[k]], 1);
+  __syncthreads();
+  atomicAdd(&counts[threadIdx.x], own[threadIdx.x]);
+}
+
+__global__ void __launch_bounds__(256) transpose_tiles(const float* __restrict__ in, size_t rows, size_t columns, float* out) {
+  __shared__ float tile[32][33];
+  const size_t top = size_t(32) * blockIdx.y, left = size_t(32) * blockIdx.x, x = threadIdx.x;
+  float values[4];
+#pragma unroll
+  for (int step = 0; step < 4; ++step) {
+    const size_t at = (top + threadIdx.y + 8 * step) * columns + left + x;
+    values[step] = at < rows * columns ? in[at] : 0;
+  }
+#pragma unroll
+  for (int step = 0; step < 4; ++step) tile[threadIdx.y + 8 * step][x] = values[step];
+  __syncthreads();
+#pragma unroll
+  for (int step = 0; step < 4; ++step) {
+    const size_t y = threadIdx.y + 8 * step;
+    if (left + y < columns && top + x < rows) out[(left + y) * rows + top + x] = tile[x][y];
+  }
+}
+
 struct Plus {
   __device__ float operator()(float a, float b) const { return a + b; }
 };
@@ -76,6 +115,11 @@ void launch(bool adding, float* a, const float* b, size_t n, cudaStream_t stream
 void finish() {
   CHECK(cudaGetLastError());
   CHECK(cudaDeviceSynchronize());
+}
+
+void finish_stream() {
+  CHECK(cudaGetLastError());
+  CHECK(cudaStreamSynchronize(streams[0]));
 }
 
 extern "C" {
@@ -161,8 +205,23 @@ void add_on_cpu(float* a, const float* b, size_t n) {
 // `arrays` is the spot, the strike, the years, the call and the put, on the device.
 void price_options(float4* const* arrays, float rate, float volatility, size_t n) {
   black_scholes<<<blocks(n / 4), 256, 0, streams[0]>>>(arrays[0], arrays[1], arrays[2], rate, volatility, arrays[3], arrays[4], n / 4);
-  CHECK(cudaGetLastError());
-  CHECK(cudaStreamSynchronize(streams[0]));
+  finish_stream();
+}
+
+// Each of these runs a grid of `x` by `y` blocks over `n` elements on the device.
+void block_sum(unsigned x, unsigned y, const float* values, size_t n, float* totals) {
+  sum_blocks<<<dim3(x, y), 256, 0, streams[0]>>>(values, n, totals);
+  finish_stream();
+}
+
+void histogram(unsigned x, unsigned y, const unsigned char* bytes, size_t n, unsigned* counts) {
+  count_bytes<<<dim3(x, y), 256, 0, streams[0]>>>(bytes, n, counts);
+  finish_stream();
+}
+
+void transpose(unsigned x, unsigned y, const float* in, size_t n, float* out) {
+  transpose_tiles<<<dim3(x, y), dim3(32, 8), 0, streams[0]>>>(in, n / (32 * x), 32 * x, out);
+  finish_stream();
 }
 
 }  // extern "C"

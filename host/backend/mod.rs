@@ -164,6 +164,8 @@ pub(crate) trait Backend: Send + Sync {
 /// Sharing with other processes and libraries.
 pub(crate) trait Gpu {
     fn raw_context(&self) -> usize;
+    /// Raises each thread's stack to at least `bytes`.
+    fn reserve_stack(&self, bytes: usize) -> Result<()>;
     fn export_memory(&self, base: Address) -> Result<IpcBytes>;
     /// # Safety
     /// The handle came from `export_memory`, in a process that keeps the memory until it is closed.

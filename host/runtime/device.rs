@@ -8,7 +8,7 @@ use crate::backend::cpu::{Cpu, CpuOptions};
 use crate::backend::{self, Backend, DeviceInfo, FunctionId, Gpu, Parameters, StreamKind};
 use crate::sync::{lock, wait_until};
 use crate::{Error, Result};
-use ndstream_kernels::__private::{Definition, Origin};
+use ndstream_kernels::__private::Definition;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -168,6 +168,27 @@ impl Device {
         outcome
     }
 
+    /// Gives every GPU thread a stack of at least `bytes`, up to 256 KiB.
+    ///
+    /// The driver sizes a kernel's stack itself, unless the kernel recurses or calls through a
+    /// pointer, as `dyn` does. Such a kernel has 1 KiB by default, and traps if it needs more.
+    /// The memory is taken for every thread that the GPU can hold, until the process ends: about
+    /// 260 MiB for each KiB on an H200. It may wait for running work. On the CPU device, whose
+    /// kernels have stacks of their own, it only checks the size.
+    ///
+    /// ```
+    /// ndstream::Device::best()?.reserve_stack(2 << 10)?;
+    /// # Ok::<(), ndstream::Error>(())
+    /// ```
+    pub fn reserve_stack(&self, bytes: usize) -> Result<()> {
+        const MOST: usize = 256 << 10;
+        if bytes > MOST {
+            let problem = format!("{bytes} bytes exceed 256 KiB: keep large data in an array");
+            return Err(Error::invalid("stack size", problem));
+        }
+        self.backend()?.as_gpu().map_or(Ok(()), |gpu| gpu.reserve_stack(bytes))
+    }
+
     /// The way to the driver, which is closed inside callbacks.
     #[inline]
     pub(crate) fn backend(&self) -> Result<&dyn Backend> {
@@ -223,7 +244,7 @@ impl Device {
     ) -> Result<FunctionId> {
         let backend = self.backend()?;
         let Definition { entry, ptx, on_cpu, origin, .. } = *kernel;
-        let stamp = if let Origin::Elementwise { stamp, .. } = origin { stamp as usize } else { 0 };
+        let stamp = origin.stamp().unwrap_or(0) as usize;
         let on_cpu = on_cpu.map_or(0, |function| function as usize);
         let key =
             [entry.as_ptr() as usize, entry.len(), ptx.as_ptr() as usize, ptx.len(), stamp, on_cpu];

@@ -11,7 +11,7 @@ use super::work::{Label, Work};
 use crate::backend::{Launch, Op, Parameters};
 use crate::timeline::Stage;
 use crate::{Error, Result};
-use ndstream_kernels::__private::{Definition, Field, Origin};
+use ndstream_kernels::__private::{Definition, Field, MAX_COOPERATIVE_SHARED_BYTES, Origin};
 use ndstream_kernels::Kernel;
 use ndstream_kernels::param::{Halo, In, InOut, Len, Out, Slice, SliceMut, Value};
 use sealed::{Bind, Binder};
@@ -20,12 +20,13 @@ use std::ops::Range;
 const MAX_BLOCK_THREADS: u64 = 1024;
 const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
-const MAX_SHARED_BYTES: u32 = 48 << 10;
+const MAX_SHARED_BYTES: usize = 48 << 10;
 
 /// Settings for [`Stream::launch_with`](crate::Stream::launch_with).
 ///
 /// An `#[elementwise]` kernel gives the same result for any grid and block, which must be
-/// one-dimensional. A foreign kernel gets, by default, a thread for each element of its first array.
+/// one-dimensional. Any other kernel gets, by default, a thread for each element of its first array.
+/// A `#[cooperative]` kernel has the block that it declares.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct LaunchOptions {
@@ -70,7 +71,8 @@ impl LaunchOptions {
         self
     }
 
-    /// Dynamic shared memory for each block, up to 48 KiB.
+    /// Dynamic shared memory for each block, up to 48 KiB. A `#[cooperative]` kernel has 47 KiB for
+    /// this and its static shared memory together.
     pub fn shared_bytes(mut self, bytes: u32) -> Self {
         self.shared_bytes = bytes;
         self
@@ -82,8 +84,7 @@ impl LaunchOptions {
         kernel: &Definition,
         threads: usize,
     ) -> Result<([u32; 3], [u32; 3])> {
-        let fixed = kernel.block.map(|threads| [threads, 1, 1]);
-        let block = self.block.or(fixed).unwrap_or([Launch::BLOCK, 1, 1]);
+        let block = self.block.or(kernel.block).unwrap_or([Launch::BLOCK, 1, 1]);
         let fits = |sizes: [u32; 3], limits: [u32; 3]| {
             sizes.iter().zip(limits).all(|(size, limit)| (1..=limit).contains(size))
         };
@@ -94,7 +95,7 @@ impl LaunchOptions {
                 format!("{block:?} must have 1 to 1024 threads, at most 64 along z"),
             ));
         }
-        if let Some(fixed) = fixed.filter(|&fixed| fixed != block) {
+        if let Some(fixed) = kernel.block.filter(|&fixed| fixed != block) {
             return Err(Error::invalid(
                 "block",
                 format!("`{}` is declared for blocks of {fixed:?}", kernel.entry),
@@ -107,16 +108,28 @@ impl LaunchOptions {
                 format!("{grid:?} must lie between [1, 1, 1] and {MAX_GRID:?}"),
             ));
         }
-        if kernel.origin != Origin::Foreign && (grid[1..] != [1, 1] || block[1..] != [1, 1]) {
+        let threads = grid.iter().map(|&size| u128::from(size)).product::<u128>();
+        if threads * u128::from(block_threads()) > isize::MAX as u128 {
+            return Err(Error::invalid("grid", format!("{grid:?} has too many threads to number")));
+        }
+        let is_flat = grid[1..] == [1, 1] && block[1..] == [1, 1];
+        if matches!(kernel.origin, Origin::Elementwise { .. }) && !is_flat {
             return Err(Error::invalid(
                 "grid",
                 "an elementwise kernel takes a one-dimensional grid and block",
             ));
         }
-        if self.shared_bytes > MAX_SHARED_BYTES {
+        let room = match kernel.origin {
+            Origin::Cooperative { static_shared_bytes, .. } => {
+                MAX_COOPERATIVE_SHARED_BYTES - static_shared_bytes
+            }
+            Origin::Elementwise { .. } | Origin::Foreign => MAX_SHARED_BYTES,
+        };
+        if self.shared_bytes as usize > room {
+            let (asked, entry) = (self.shared_bytes, kernel.entry);
             return Err(Error::invalid(
                 "shared memory",
-                format!("{} bytes exceed 48 KiB", self.shared_bytes),
+                format!("`{entry}` has room for {room} bytes, not {asked}: ask for less"),
             ));
         }
         Ok((grid, block))
@@ -180,7 +193,8 @@ impl Binder {
     ) -> Result<()> {
         self.first_len.get_or_insert(array.len());
         let access = array.access(writes);
-        self.parameters.push(access.address())?;
+        // An empty array may have no address, and a Rust slice is never null.
+        self.parameters.push(if array.is_empty() { align_of::<T>() } else { access.address() })?;
         self.parameters.push(array.len())?;
         self.accesses.push(access);
         Ok(())
@@ -272,7 +286,7 @@ pub(crate) fn prepare<'a, S>(
         parameters: Parameters::new(),
         accesses: Accesses::new(),
         range: options.range.clone(),
-        elementwise: kernel.origin != Origin::Foreign,
+        elementwise: matches!(kernel.origin, Origin::Elementwise { .. }),
         first_len: None,
         lens: (None, None),
     };
@@ -294,13 +308,13 @@ pub(crate) fn prepare<'a, S>(
             parameters.push(range.end)?;
             range.len().div_ceil(lanes)
         }
-        Origin::Foreign if range.is_some() => {
+        _ if range.is_some() => {
             return Err(Error::invalid(
                 "range",
-                "a foreign kernel takes none; pass slices of the arrays",
+                "only an elementwise kernel takes one; pass slices of the arrays",
             ));
         }
-        Origin::Foreign => len,
+        _ => len,
     };
     let (grid, block) = options.geometry(kernel, threads)?;
     let function = device.function(kernel, &parameters)?;

@@ -2,7 +2,7 @@
 
 use crate::backend::{DeviceInfo, Parameters};
 use crate::{Error, Result};
-use ndstream_kernels::__private::{Definition, Origin};
+use ndstream_kernels::__private::Definition;
 
 const REBUILD: &str = "rebuild it with `ndstream-toolchain build`";
 
@@ -12,7 +12,7 @@ pub(crate) fn check(kernel: &Definition, device: &DeviceInfo) -> Result<Vec<usiz
     check_versions(kernel.entry, kernel.ptx, device)?;
     let (parameters, _) = entry(kernel.ptx, kernel.entry)
         .ok_or_else(|| bad(format!("the PTX has no such entry: {REBUILD}")))?;
-    if let Origin::Elementwise { stamp, .. } = kernel.origin {
+    if let Some(stamp) = kernel.origin.stamp() {
         let body = entry(kernel.ptx, &format!("{}_stamp", kernel.entry)).map(|(_, body)| body);
         if !body.is_some_and(|body| body.contains(&format!(" {stamp};"))) {
             return Err(bad(format!(
@@ -108,6 +108,7 @@ mod tests {
     use super::*;
     use crate::backend::GpuInfo;
     use crate::kernels;
+    use ndstream_kernels::__private::Origin;
 
     fn gpu(capability: (u32, u32), driver: (u32, u32)) -> DeviceInfo {
         let gpu =
@@ -129,6 +130,35 @@ mod tests {
         );
         use ndstream_kernels::builtin::movement::{REARRANGE, Rearrange};
         assert_eq!(check(&kernels::builtin(REARRANGE), &device).unwrap(), [size_of::<Rearrange>()]);
+    }
+
+    #[test]
+    fn ptx_from_the_first_release_still_matches_its_handles() {
+        use released_kernels::{BLACK_SCHOLES, DIFFUSE, MANDELBROT};
+        let sizes = |kernel: &Definition| check(kernel, &gpu((7, 0), (11, 8))).unwrap();
+        assert_eq!(sizes(BLACK_SCHOLES.definition()), [8, 8, 8, 4, 4, 8, 8, 8, 8]);
+        assert_eq!(sizes(MANDELBROT.definition()), [8, 8, 4, 8, 8, 8]);
+        assert_eq!(sizes(DIFFUSE.definition()), [32, 4, 8, 8, 8]);
+    }
+
+    #[test]
+    fn a_cooperative_kernel_matches_its_ptx_and_bounds_its_block() {
+        let kernel = *example_kernels::cooperative::TRANSPOSE.definition();
+        assert_eq!(check(&kernel, &gpu((7, 0), (11, 8))).unwrap(), [8, 8, 4, 4, 8, 8]);
+        assert!(entry(kernel.ptx, kernel.entry).unwrap().1.contains(".maxntid 256, 1, 1"));
+        let origin = Origin::Cooperative { static_shared_bytes: 0, stamp: 1 << 30 };
+        let stale = problem(&Definition { origin, ..kernel }, &gpu((9, 0), (13, 0)));
+        assert!(stale.contains("have changed"), "{stale}");
+    }
+
+    #[test]
+    fn sixteen_bit_floats_stay_in_registers_and_use_the_hardwares_conversions() {
+        let kernel = test_kernels::PTX.split(".entry narrow_floats_kernel(").nth(1).unwrap();
+        let kernel = kernel.split("\n}").next().unwrap();
+        for instruction in ["cvt.f32.f16", "cvt.rn.f16.f32", "global.v4.u32"] {
+            assert!(kernel.contains(instruction), "{instruction}");
+        }
+        assert!(!kernel.contains(".local"));
     }
 
     #[test]

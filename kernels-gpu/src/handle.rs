@@ -4,7 +4,8 @@ use core::{fmt, marker::PhantomData};
 
 /// A kernel whose parameters are `S`, a tuple of the types in [`param`](crate::param).
 ///
-/// [`macro@crate::elementwise`] makes one in safe code, and [`Kernel::foreign`] declares any other.
+/// [`macro@crate::elementwise`] and [`macro@crate::cooperative`] make one in safe code, and
+/// [`Kernel::foreign`] declares any other.
 pub struct Kernel<S> {
     definition: Definition,
     signature: PhantomData<fn() -> S>,
@@ -19,8 +20,8 @@ pub struct Definition {
     pub entry: &'static str,
     /// Does the work of a whole grid on the CPU.
     pub on_cpu: Option<CpuFunction>,
-    /// The only block size that the kernel allows, if there is one.
-    pub block: Option<u32>,
+    /// The only shape of block that the kernel allows, if there is one.
+    pub block: Option<[u32; 3]>,
     /// How it was made.
     pub origin: Origin,
 }
@@ -28,10 +29,17 @@ pub struct Definition {
 /// How a kernel was made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Origin {
-    /// By the macro. It takes `start` and `stop` after its own parameters.
+    /// By `#[elementwise]`. It takes `start` and `stop` after its own parameters.
     Elementwise {
         /// Elements that a thread handles in one step.
         lanes: usize,
+        /// Also found in PTX that was built from the same function.
+        stamp: u32,
+    },
+    /// By `#[cooperative]`.
+    Cooperative {
+        /// The shared memory that each block has before the launch adds any.
+        static_shared_bytes: usize,
         /// Also found in PTX that was built from the same function.
         stamp: u32,
     },
@@ -39,11 +47,27 @@ pub enum Origin {
     Foreign,
 }
 
+impl Origin {
+    /// What ties the PTX to the source, if a macro made the kernel.
+    pub const fn stamp(self) -> Option<u32> {
+        match self {
+            Self::Elementwise { stamp, .. } | Self::Cooperative { stamp, .. } => Some(stamp),
+            Self::Foreign => None,
+        }
+    }
+}
+
 /// The CPU version of a kernel. It has the same contract and parameters as the entry point.
 pub type CpuFunction = unsafe fn(Parameters<'_>);
 
-/// A launch's parameters, as CUDA takes them: one pointer to each value.
-pub struct Parameters<'a>(pub &'a [*const u8]);
+/// What a launch gives a [`CpuFunction`].
+pub struct Parameters<'a> {
+    /// One pointer to each value, as CUDA takes them.
+    pub values: &'a [*const u8],
+    /// Runs the threads of a cooperative kernel.
+    #[cfg(not(target_os = "cuda"))]
+    pub scheduler: &'a dyn crate::cooperative::thread::Scheduler,
+}
 
 impl Parameters<'_> {
     /// Reads the next parameter.
@@ -51,8 +75,8 @@ impl Parameters<'_> {
     /// # Safety
     /// It must be a `T`.
     pub unsafe fn take<T>(&mut self) -> T {
-        let next = self.0[0];
-        self.0 = &self.0[1..];
+        let next = self.values[0];
+        self.values = &self.values[1..];
         // SAFETY: the caller vouches for the type.
         unsafe { next.cast::<T>().read_unaligned() }
     }
@@ -80,7 +104,7 @@ impl<S> Kernel<S> {
     /// that asks for another block is refused. Only the first call has an effect.
     pub const fn with_block(mut self, threads: u32) -> Self {
         if self.definition.block.is_none() {
-            self.definition.block = Some(threads);
+            self.definition.block = Some([threads, 1, 1]);
         }
         self
     }
@@ -118,7 +142,7 @@ impl<S> fmt::Debug for Kernel<S> {
     }
 }
 
-/// Makes the handle for the macro.
+/// Makes the handle for `#[elementwise]`.
 ///
 /// # Safety
 /// `on_cpu`, and an entry point that bears `stamp`, take `S`, `start` and `stop`, and touch only
@@ -132,6 +156,24 @@ pub const unsafe fn elementwise<S>(
 ) -> Kernel<S> {
     let origin = Origin::Elementwise { lanes, stamp };
     let definition = Definition { ptx, entry, on_cpu: Some(on_cpu), block: None, origin };
+    Kernel { definition, signature: PhantomData }
+}
+
+/// Makes the handle for `#[cooperative]`.
+///
+/// # Safety
+/// `on_cpu`, and an entry point that bears `stamp`, take `S`, and are sound in any grid of such
+/// blocks.
+pub const unsafe fn cooperative<S>(
+    ptx: &'static str,
+    entry: &'static str,
+    on_cpu: CpuFunction,
+    block: [u32; 3],
+    static_shared_bytes: usize,
+    stamp: u32,
+) -> Kernel<S> {
+    let origin = Origin::Cooperative { static_shared_bytes, stamp };
+    let definition = Definition { ptx, entry, on_cpu: Some(on_cpu), block: Some(block), origin };
     Kernel { definition, signature: PhantomData }
 }
 

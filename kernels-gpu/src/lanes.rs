@@ -67,6 +67,13 @@ const fn makes_whole_vectors<T, const N: usize>() -> bool {
     size_of::<[T; N]>() % VECTOR_BYTES == 0 && size_of::<[T; N]>() <= MAX_BYTES_IN_THREAD
 }
 
+/// Elements that are smaller than a vector's words enter and leave their array word by word. An
+/// array that is used both as a vector and as such elements would not stay in registers.
+#[inline(always)]
+const fn is_narrow<T>() -> bool {
+    cfg!(target_os = "cuda") && size_of::<T>() < size_of::<u32>()
+}
+
 /// Calls `visit` with the number of each vector in a `[T; N]`.
 #[inline(always)]
 fn for_each_vector<T, const N: usize>(mut visit: impl FnMut(usize)) {
@@ -101,13 +108,17 @@ pub unsafe fn load<T: Pod, const N: usize, const ALIGNED: bool>(first: *const T)
             for_each_vector::<T, N>(
                 #[inline(always)]
                 |k| {
-                    // LLVM would narrow the load to suit small elements, unless it is volatile.
-                    let narrow = cfg!(target_os = "cuda") && size_of::<T>() < 4;
-                    to.add(k).write_unaligned(if narrow {
-                        from.add(k).read_volatile()
+                    if is_narrow::<T>() {
+                        // LLVM would narrow the load to suit the elements, unless it is volatile.
+                        let Vector(a, b, c, d) = from.add(k).read_volatile();
+                        let words = to.add(k).cast::<u32>();
+                        for_each_lane::<4>(
+                            #[inline(always)]
+                            |word| words.add(word).write_unaligned([a, b, c, d][word]),
+                        );
                     } else {
-                        *from.add(k)
-                    });
+                        to.add(k).write_unaligned(*from.add(k));
+                    }
                 },
             );
             values
@@ -129,7 +140,15 @@ pub unsafe fn store<T: Pod, const N: usize, const ALIGNED: bool>(first: *mut T, 
             let (from, to) = (values.as_ptr().cast::<Vector>(), first.cast::<Vector>());
             for_each_vector::<T, N>(
                 #[inline(always)]
-                |k| *to.add(k) = from.add(k).read_unaligned(),
+                |k| {
+                    *to.add(k) = if is_narrow::<T>() {
+                        let word =
+                            |word: usize| from.add(k).cast::<u32>().add(word).read_unaligned();
+                        Vector(word(0), word(1), word(2), word(3))
+                    } else {
+                        from.add(k).read_unaligned()
+                    };
+                },
             );
         } else {
             *first.cast::<[T; N]>() = values;

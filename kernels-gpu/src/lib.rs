@@ -27,12 +27,50 @@
 //! `[T; N]` in place of each array's `T`. It then sees several elements at once, and so can share
 //! one loop between them. It must treat each on its own, since `N` depends on the processor.
 //!
+//! # Threads that work together
+//!
+//! [`macro@cooperative`] makes a kernel from the function that each thread of a block runs. Its
+//! first parameter is the [`Block`], which has barriers, reductions and scans.
+//!
+//! ```
+//! use core::sync::atomic::Ordering::Relaxed;
+//! use ndstream_kernels::prelude::*;
+//!
+//! # const PTX: &str = "";
+//! #[cooperative(block = 256)]
+//! pub fn histogram(block: Block, bytes: &[u8], counts: &[AtomicU32], #[shared] own: &[AtomicU32; 256]) {
+//!     for k in block.grid_stride(bytes.len()) {
+//!         own[usize::from(bytes[k])].fetch_add(1, Relaxed);
+//!     }
+//!     block.sync();
+//!     let bin = block.thread();
+//!     counts[bin].fetch_add(own[bin].load(Relaxed), Relaxed);
+//! }
+//! # fn main() { assert_eq!(HISTOGRAM.name(), "histogram_kernel"); }
+//! ```
+//!
+//! `block` is a number of threads, or `[x, y]` or `[x, y, z]`. Their product is a multiple of 32,
+//! up to 1024.
+//!
+//! | In the function | In the handle | The caller passes |
+//! |---|---|---|
+//! | `x: &[T]` | [`Slice<T>`](param::Slice) | an array to read |
+//! | `x: &[AtomicU32]`, `x: &[RacyCell<T>]` | [`SliceMut<u32>`](param::SliceMut), `SliceMut<T>` | an array to write |
+//! | `x: T` | [`Value<T>`](param::Value) | one value |
+//! | `#[shared] x: &M` | | nothing |
+//! | `#[shared] x: &[M]`, at most once | | its size, as the launch's `shared_bytes` |
+//!
+//! `M` is an atomic, a [`RacyCell`], or an array of `M`. Each block has its own shared memory, up
+//! to 47 KiB in all, in which atomics start at zero.
+//!
+//! # Two compilers
+//!
 //! This crate and yours are compiled twice: by stable Rust for the CPU, and by
 //! `rustc_codegen_nvvm`, which is Rust 1.63 without `std`, for the GPU.
 #![cfg_attr(
     target_os = "cuda",
     no_std,
-    feature(register_attr, repr_simd),
+    feature(link_llvm_intrinsics, register_attr, repr_simd),
     register_attr(nvvm_internal)
 )]
 #![warn(missing_docs, unsafe_op_in_unsafe_fn, clippy::undocumented_unsafe_blocks)]
@@ -40,9 +78,11 @@
 // The macro's output names this crate, here as in a user's crate.
 extern crate self as ndstream_kernels;
 
+mod atomic;
 #[cfg(feature = "builtin")]
 #[doc(hidden)]
 pub mod builtin;
+mod cooperative;
 mod handle;
 mod lanes;
 mod loops;
@@ -50,30 +90,41 @@ mod math;
 pub mod param;
 mod window;
 
+pub use atomic::{AtomicF32, AtomicF64};
 pub use bytemuck;
+pub use cooperative::{Block, RacyCell, SharedMemory, Warp, Writable};
 pub use cuda_std;
+pub use half;
 pub use handle::Kernel;
 pub use math::Erf;
-pub use ndstream_macros::elementwise;
+pub use ndstream_macros::{cooperative, elementwise};
 pub use window::Window;
 
 /// What a kernel crate needs in scope.
 pub mod prelude {
-    pub use crate::{elementwise, Erf, Window};
+    pub use crate::{AtomicF32, AtomicF64, Block, Erf, RacyCell, Warp, Window};
+    pub use core::sync::atomic::{AtomicI32, AtomicI64, AtomicU32, AtomicU64};
     // `sqrt`, `exp` and the rest of what `std` gives `f32` and `f64`.
     pub use cuda_std::GpuFloat;
+    pub use half::{bf16, f16};
+    pub use ndstream_macros::{cooperative, elementwise};
 }
 
-/// For the macro's output and for `ndstream`. It may change in any release.
+/// For the macros' output and for `ndstream`. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::handle::{elementwise, stamp, CpuFunction, Definition, Origin, Parameters};
+    pub use crate::cooperative::{
+        block, block_shape, thread, MAX_COOPERATIVE_SHARED_BYTES, WARP_LANES,
+    };
+    pub use crate::cooperative::{dynamic_shared, static_shared, static_shared_bytes};
+    pub use crate::handle::{cooperative, elementwise, stamp};
+    pub use crate::handle::{CpuFunction, Definition, Origin, Parameters};
     pub use crate::lanes::{blank, cpu_lanes, for_each_lane, gpu_lanes, is_aligned, load, store};
     #[cfg(not(target_os = "cuda"))]
     pub use crate::loops::cpu_loop;
     pub use crate::loops::{grid_stride_loop, LoopBody};
     pub use crate::window::Field;
-    pub use cuda_std::kernel;
+    pub use cuda_std::{address_space, kernel};
 }
 
 /// `ndstream` attaches the built-in kernels' PTX, once its build script has found it fresh.

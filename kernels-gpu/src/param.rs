@@ -20,10 +20,8 @@ pub struct Halo<T, const ROWS: usize>(PhantomData<T>);
 /// For foreign kernels: a `usize` that must equal the length of every [`In`], [`InOut`] and [`Out`].
 pub struct Len(());
 
-/// For foreign kernels: an array of any length to read. The kernel receives a `&[T]`, which is a
-/// pointer and a `usize`.
+/// An array of any length to read. The kernel receives a `&[T]`, which is a pointer and a `usize`.
 pub struct Slice<T>(PhantomData<T>);
 
-/// For foreign kernels: an array of any length to read and write. The kernel receives a `*mut T`
-/// and a `usize`.
+/// An array of any length to read and write. The kernel receives a `*mut T` and a `usize`.
 pub struct SliceMut<T>(PhantomData<T>);

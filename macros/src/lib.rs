@@ -1,7 +1,8 @@
-//! The `#[elementwise]` attribute. Use it through `ndstream-kernels`, which documents it.
+//! The attributes that make kernels. Use them through `ndstream-kernels`, which documents them.
 
-mod expand;
-mod signature;
+mod cooperative;
+mod elementwise;
+mod function;
 
 use proc_macro::TokenStream;
 use syn::{parse::Nothing, parse_macro_input, ItemFn};
@@ -11,8 +12,19 @@ use syn::{parse::Nothing, parse_macro_input, ItemFn};
 pub fn elementwise(options: TokenStream, item: TokenStream) -> TokenStream {
     parse_macro_input!(options as Nothing);
     let function = parse_macro_input!(item as ItemFn);
-    match signature::Signature::read(&function) {
-        Ok(signature) => expand::kernel(&function, &signature).into(),
+    match elementwise::signature::Signature::read(&function) {
+        Ok(signature) => elementwise::expand::kernel(&function, &signature).into(),
+        Err(error) => error.to_compile_error().into(),
+    }
+}
+
+/// Turns the function of one thread in a block into a kernel for both devices, and a typed handle.
+#[proc_macro_attribute]
+pub fn cooperative(options: TokenStream, item: TokenStream) -> TokenStream {
+    let shape = parse_macro_input!(options as cooperative::signature::BlockShape);
+    let function = parse_macro_input!(item as ItemFn);
+    match cooperative::signature::read(&function) {
+        Ok(parameters) => cooperative::expand::kernel(function, &shape, &parameters).into(),
         Err(error) => error.to_compile_error().into(),
     }
 }

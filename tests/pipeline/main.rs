@@ -12,6 +12,7 @@ mod helpers;
 mod layouts;
 mod names;
 mod reductions;
+mod released;
 mod routes;
 mod settings;
 

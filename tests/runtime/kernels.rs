@@ -1,10 +1,11 @@
 //! Typed launches.
 
 use crate::harness::*;
-use ndstream::ndarray::{Array1, Array2};
+use ndstream::half::{bf16, f16};
+use ndstream::ndarray::{Array1, Array2, Zip};
 use ndstream::param::{Slice, SliceMut};
 use ndstream::{Device, DeviceArray, Error, Kernel, LaunchOptions, kernels};
-use test_kernels::{Complex, EDGES, MIXED, PTX, Point, WIDE_STENCIL};
+use test_kernels::{Complex, EDGES, MIXED, NARROW_FLOATS, PTX, Point, WIDE_STENCIL, narrow_floats};
 
 // SAFETY: it checks both lengths, and is only launched with 1 KiB of shared memory.
 const BLOCK_SUMS: Kernel<(Slice<i32>, SliceMut<i32>)> =
@@ -67,6 +68,22 @@ fn structs_and_arrays_of_many_sizes_reach_the_kernel() {
             .unzip();
         assert_eq!((heights.to_array()?.to_vec(), triples.to_array()?.to_vec()), expected);
         assert_eq!(turned.to_array()?, z);
+        Ok(())
+    });
+}
+
+#[test]
+fn both_sixteen_bit_floats_are_elements() {
+    without_failures(|device| {
+        let number = || 100.0 * (fastrand::f32() - 0.5);
+        let x = Array1::from_shape_simple_fn(LEN, || f16::from_f32(number()));
+        let mut y = Array1::from_shape_simple_fn(LEN, || bf16::from_f32(number()));
+        let (on_x, mut on_y) =
+            (DeviceArray::from_array(device, &x)?, DeviceArray::from_array(device, &y)?);
+        let mut out = DeviceArray::from_array(device, &Array1::from_elem(LEN, f16::NAN))?;
+        device.stream()?.launch(NARROW_FLOATS, (&on_x, &mut on_y, 0.3, &mut out))?;
+        let expected = Zip::from(&x).and(&mut y).map_collect(|x, y| narrow_floats(x, y, 0.3));
+        assert_eq!((out.to_array()?, on_y.to_array()?), (expected, y));
         Ok(())
     });
 }
@@ -149,6 +166,21 @@ fn foreign_kernels_get_shared_memory_and_flat_grids() {
         stream.launch_with(COORDINATES, flat, (&mut places,))?;
         let expected = Array2::from_shape_fn((12, 16), |(y, x)| (1000 * y + x) as u32);
         assert_eq!(places.to_array()?, expected);
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn cuda_std_keeps_static_and_dynamic_shared_memory_apart() {
+    on_gpu(|device| {
+        // SAFETY: it checks the length, and this launch gives it one block and the memory it needs.
+        let kernel: Kernel<(SliceMut<u32>,)> = unsafe { Kernel::foreign(PTX, "both_memories") };
+        let (mut out, one_block) =
+            (DeviceArray::zeros(device, 64)?, LaunchOptions::new().block(64));
+        device.stream()?.launch_with(kernel, one_block.shared_bytes(256), (&mut out,))?;
+        let expected = (0..64).map(|own| 101 * (63 - own) + 1_000_256 + 10_000 * (own % 32));
+        assert_eq!(out.to_array()?, Array1::from_iter(expected));
         Ok(())
     });
 }

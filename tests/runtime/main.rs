@@ -7,7 +7,9 @@ mod common;
 mod harness;
 
 mod callbacks;
+mod cooperative;
 mod copies;
+mod divergence;
 mod events;
 mod failing;
 mod futures;
@@ -24,5 +26,5 @@ mod streams;
 mod stress;
 mod timing;
 
-/// The kernels in `timing` watch each other through statics, so they are for the CPU device only.
+/// The kernels that this suite declares are for the CPU device only.
 const PTX: &str = "";

@@ -1,11 +1,13 @@
 //! What the CPU device's streams share: its engines, and whether a kernel has crashed it.
 
+use super::grid::{Grid, Stacks};
 use super::options::CpuOptions;
-use crate::backend::{Direction, Op, Transfer};
+use crate::backend::{Direction, Launch, Op, Transfer};
 use crate::sync::{lock, wait_until};
 use crate::{Error, Result};
 use ndstream_kernels::__private::{CpuFunction, Parameters};
 use std::collections::BTreeMap;
+use std::mem::transmute;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -15,14 +17,16 @@ pub(super) struct Machine {
     kernels: Engine,
     /// For uploads and for downloads, when a link is simulated.
     copies: [Engine; 2],
-    /// What the first kernel to panic said.
+    stacks: Stacks,
+    /// Why the first kernel to crash did.
     crash: OnceLock<String>,
 }
 
 impl Machine {
     pub fn new(options: CpuOptions, cores: usize) -> Self {
         let kernels = Engine::new(options.concurrent_kernels.unwrap_or(cores.max(2)));
-        Self { options, kernels, copies: [Engine::new(1), Engine::new(1)], crash: OnceLock::new() }
+        let copies = [Engine::new(1), Engine::new(1)];
+        Self { options, kernels, copies, stacks: Stacks::default(), crash: OnceLock::new() }
     }
 
     /// A panic in a kernel is to this device what a trap is to a GPU.
@@ -45,25 +49,33 @@ impl Machine {
             // SAFETY: the caller's promise.
             &Op::Set { to, byte, bytes } => unsafe { (to as *mut u8).write_bytes(byte, bytes) },
             Op::Launch(launch) => self.kernels.hold(priority, || {
-                // SAFETY: `load` made the id from such a function, and the caller vouches for its arguments.
-                let outcome = catch_unwind(AssertUnwindSafe(|| unsafe {
-                    let function = std::mem::transmute::<*const (), CpuFunction>(
-                        launch.function.0 as *const (),
-                    );
-                    function(Parameters(&launch.parameters.pointers()));
-                }));
-                if let Err(panic) = outcome {
-                    let text = panic
-                        .downcast_ref::<&str>()
-                        .copied()
-                        .or(panic.downcast_ref::<String>().map(String::as_str));
-                    self.crash.get_or_init(|| {
-                        format!("a kernel panicked: {}", text.unwrap_or("no message"))
-                    });
+                // SAFETY: the caller's promise.
+                if let Err(cause) = unsafe { self.launch(launch) } {
+                    self.crash.get_or_init(|| cause);
                 }
             }),
             Op::Host(function) => function(),
         }
+    }
+
+    /// Runs a whole grid, and says why if it crashed.
+    ///
+    /// # Safety
+    /// As for `run`.
+    unsafe fn launch(&self, launch: &Launch) -> Result<(), String> {
+        let grid = Grid::new(launch, &self.stacks, self.options.seed);
+        let values = &launch.parameters.pointers();
+        // SAFETY: `load` made the id from such a function, and the caller vouches for its arguments.
+        let outcome = catch_unwind(AssertUnwindSafe(|| unsafe {
+            let function = transmute::<*const (), CpuFunction>(launch.function.0 as *const ());
+            function(Parameters { values, scheduler: &grid });
+        }));
+        outcome.map_err(|panic| {
+            let text = panic.downcast_ref::<&str>().copied();
+            let text = text.or(panic.downcast_ref::<String>().map(String::as_str));
+            format!("a kernel panicked: {}", text.unwrap_or("no message"))
+        })?;
+        grid.outcome()
     }
 
     fn over_link(&self, copy: &Transfer, work: impl FnOnce()) {

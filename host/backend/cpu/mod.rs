@@ -2,6 +2,8 @@
 //! missing dependency shows without a GPU.
 
 mod capture;
+mod chaos;
+mod grid;
 mod machine;
 mod objects;
 mod options;
@@ -247,7 +249,7 @@ impl Backend for Cpu {
         self.admit("load a kernel")?;
         let function = kernel.on_cpu.ok_or(Error::Unsupported {
             what: "a foreign kernel on the CPU device",
-            cure: "use a GPU, or write the kernel with `#[elementwise]`",
+            cure: "use a GPU, or write the kernel with `#[elementwise]` or `#[cooperative]`",
         })?;
         Ok(FunctionId(function as usize))
     }

@@ -1,13 +1,14 @@
 //! A stream of the CPU device: a thread that works through a queue, later.
 
 use super::capture::Node;
+use super::chaos::Chaos;
 use super::machine::Machine;
 use crate::backend::{Op, StatusCallback};
 use crate::sync::{lock, wait_until};
 use crate::{Error, Result};
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 #[allow(clippy::large_enum_variant, reason = "a box would cost an allocation for each launch")]
 pub(super) enum Item {
@@ -182,35 +183,6 @@ impl Runner {
             let next = ready[self.chaos.as_mut().map_or(0, |chaos| chaos.below(ready.len()))];
             self.work(&nodes[next].op);
             done[next] = true;
-        }
-    }
-}
-
-/// Seeded delays. Each stream has a pace of its own, so that some run far ahead of others.
-struct Chaos {
-    state: u64,
-    longest_pause: usize,
-}
-
-impl Chaos {
-    fn new(seed: u64, stream: usize) -> Self {
-        let mut chaos = Self { state: seed.rotate_left(32) ^ stream as u64, longest_pause: 0 };
-        chaos.longest_pause = [1, 1, 100, 1000][chaos.below(4)];
-        chaos
-    }
-
-    /// SplitMix64.
-    fn below(&mut self, limit: usize) -> usize {
-        self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.state ^ self.state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ mixed >> 31) % limit as u64) as usize
-    }
-
-    fn dawdle(&mut self) {
-        match self.below(self.longest_pause) {
-            0 => std::thread::yield_now(),
-            microseconds => std::thread::sleep(Duration::from_micros(microseconds as u64)),
         }
     }
 }

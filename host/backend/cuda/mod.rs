@@ -13,12 +13,14 @@ use super::{
     Address, Backend, CaptureMode, DeviceInfo, EventFlags, EventId, ExecId, FunctionId, Gpu,
     GraphId, IpcBytes, Memory, NodeId, Op, StatusCallback, StreamId, StreamKind,
 };
+use crate::sync::lock;
 use crate::{Error, Result, UpdateRefusal};
 use context::{Primary, Relaxed};
 use cust::sys::{self, CUstreamCaptureMode};
 use loader::{check, check_ready};
 use ndstream_kernels::__private::Definition;
 use std::ptr::{null, null_mut};
+use std::sync::Mutex;
 
 /// `cuda.h` has these two handles as macros, so the bindings lack them.
 const LEGACY_STREAM: StreamId = StreamId(1);
@@ -346,6 +348,19 @@ impl Backend for Cuda {
 impl Gpu for Cuda {
     fn raw_context(&self) -> usize {
         self.context.raw() as usize
+    }
+
+    fn reserve_stack(&self, bytes: usize) -> Result<()> {
+        // Two threads that both found too little could otherwise end at the smaller size.
+        static TURN: Mutex<()> = Mutex::new(());
+        let (_turn, limit, mut held) = (lock(&TURN), sys::CUlimit::CU_LIMIT_STACK_SIZE, 0);
+        // SAFETY: the call only fills `held`.
+        self.call("read the stack's size", || unsafe { sys::cuCtxGetLimit(&mut held, limit) })?;
+        if held >= bytes {
+            return Ok(());
+        }
+        // SAFETY: the driver waits for running kernels before it moves their stacks.
+        self.call("reserve that much stack", || unsafe { sys::cuCtxSetLimit(limit, bytes) })
     }
 
     fn export_memory(&self, base: Address) -> Result<IpcBytes> {

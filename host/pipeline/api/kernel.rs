@@ -65,7 +65,8 @@ impl Call {
         let kernel = *kernel.definition();
         let Origin::Elementwise { lanes, .. } = kernel.origin else {
             let cure = "launch it on each chunk with `Pipeline::for_each_chunk`";
-            return Err(Error::Unsupported { what: "a foreign kernel in `Pipeline::run`", cure });
+            let what = "a cooperative or foreign kernel in `Pipeline::run`";
+            return Err(Error::Unsupported { what, cure });
         };
         Ok(Self {
             kernel,
@@ -139,7 +140,7 @@ impl Compute for Call {
         let launch = Launch::line(
             function,
             len.div_ceil(self.lanes).min(step.most_in_grid()),
-            self.kernel.block.unwrap_or(Launch::BLOCK),
+            self.kernel.block.map_or(Launch::BLOCK, |[threads, ..]| threads),
             parameters,
         );
         // SAFETY: the kernel touches `0..len` of each array and the halo, which the step provides.

@@ -1,5 +1,10 @@
 //! Kernels that exercise what the built-in ones do not.
 #![cfg_attr(target_os = "cuda", no_std, feature(register_attr), register_attr(nvvm_internal))]
+#![warn(unsafe_op_in_unsafe_fn)]
+
+pub mod cooperative;
+#[cfg(any(target_os = "cuda", clippy))]
+mod foreign;
 
 use bytemuck::{Pod, Zeroable};
 use ndstream_kernels::prelude::*;
@@ -58,41 +63,9 @@ pub fn edges(u: Window<i32, 1>) -> (i32, u32) {
     (u.get(-1, 1).or(u.get(2, 0)).unwrap_or(-1), (row * columns + column) as u32)
 }
 
-/// Plain `cuda_std` kernels, which the tests declare as foreign.
-#[cfg(any(target_os = "cuda", clippy))]
-#[allow(dead_code, improper_ctypes_definitions)]
-mod cooperative {
-    #[cfg(target_os = "cuda")]
-    use ndstream_kernels::cuda_std::kernel;
-    use ndstream_kernels::cuda_std::{shared::dynamic_shared_mem, thread};
-
-    /// Sums each block's 256 values, in 1 KiB of dynamic shared memory.
-    #[cfg_attr(target_os = "cuda", kernel)]
-    pub unsafe fn block_sums(values: &[i32], sums: *mut i32, sums_len: usize) {
-        let (tile, own) = (dynamic_shared_mem::<i32>(), thread::thread_idx_x() as usize);
-        let block = thread::block_idx_x() as usize;
-        *tile.add(own) = values.get(block * 256 + own).copied().unwrap_or(0);
-        let mut half = 128;
-        while half > 0 {
-            thread::sync_threads();
-            if own < half {
-                *tile.add(own) = (*tile.add(own)).wrapping_add(*tile.add(own + half));
-            }
-            half /= 2;
-        }
-        if own == 0 && block < sums_len {
-            *sums.add(block) = *tile;
-        }
-    }
-
-    /// Each thread of a two-dimensional grid writes `1000 * y + x`.
-    #[cfg_attr(target_os = "cuda", kernel)]
-    pub unsafe fn coordinates(out: *mut u32, len: usize) {
-        let position = thread::index_2d();
-        let index =
-            (position.y * thread::grid_dim_x() * thread::block_dim_x() + position.x) as usize;
-        if index < len {
-            *out.add(index) = 1000 * position.y + position.x;
-        }
-    }
+/// Mixes both 16-bit floats with a wider one.
+#[elementwise]
+pub fn narrow_floats(x: &f16, y: &mut bf16, scale: f32) -> f16 {
+    *y = bf16::from_f32(x.to_f32() * scale + y.to_f32());
+    *x * *x - f16::ONE
 }

@@ -1,5 +1,7 @@
-//! Three kernels. After a change, run `ndstream-toolchain build` in this crate's folder.
+//! The examples' kernels. After a change, run `ndstream-toolchain build` in this crate's folder.
 #![cfg_attr(target_os = "cuda", no_std, feature(register_attr), register_attr(nvvm_internal))]
+
+pub mod cooperative;
 
 use core::f32::consts::FRAC_1_SQRT_2;
 use ndstream_kernels::prelude::*;

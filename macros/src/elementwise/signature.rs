@@ -1,11 +1,9 @@
 //! Reads the role of each parameter from an element function's signature.
 
+use crate::function::{ungroup, MAX_PARAMETERS};
 use syn::{
     Error, FnArg, GenericArgument, GenericParam, ItemFn, PathArguments, Result, ReturnType, Type,
 };
-
-/// The host implements its argument traits for tuples up to this length.
-const MAX_PARAMETERS: usize = 12;
 
 pub enum Role {
     /// `&T`
@@ -120,13 +118,5 @@ fn element_of(array: &Type, batched: bool) -> Result<Type> {
         Type::Array(batch) if batched => Ok((*batch.elem).clone()),
         _ if batched => Err(Error::new_spanned(array, "with `const N`, write arrays as `[T; N]`")),
         element => Ok(element.clone()),
-    }
-}
-
-/// Looks through the invisible brackets that `macro_rules!` puts around a `$type`.
-fn ungroup(wrapped: &Type) -> &Type {
-    match wrapped {
-        Type::Group(group) => ungroup(&group.elem),
-        plain => plain,
     }
 }

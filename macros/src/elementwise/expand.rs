@@ -3,17 +3,18 @@
 //! The user's names and traits are in scope in what is written here. So our items start with `__`,
 //! and methods that a trait could take over are called by their paths.
 
-use crate::signature::{Parameter, Role, Signature};
-use proc_macro2::{Delimiter, Ident, Span, TokenStream, TokenTree};
-use quote::{format_ident, quote, ToTokens};
-use syn::{ext::IdentExt, ItemFn, Type};
+use super::signature::{Parameter, Role, Signature};
+use crate::function::{source_hash, Names};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::{ItemFn, Type};
 
 pub fn kernel(function: &ItemFn, signature: &Signature) -> TokenStream {
-    let (visibility, name) = (&function.vis, function.sig.ident.unraw());
-    let handle = Ident::new(&name.to_string().to_uppercase(), name.span());
-    let entry = format_ident!("{}_kernel", name);
-    let stamp_entry = format_ident!("{}_stamp", entry);
+    let visibility = &function.vis;
+    let names = Names::of(function);
+    let Names { name, handle, entry } = &names;
     let entry_name = entry.to_string();
+    let stamp_entry = names.stamp_entry();
     let summary = format!("The kernel that runs [`{}`] on every element.", name);
 
     let parameters = &signature.parameters;
@@ -28,10 +29,7 @@ pub fn kernel(function: &ItemFn, signature: &Signature) -> TokenStream {
         Role::Halo(halo) => Some(halo),
         _ => None,
     });
-    let source_hash = hash_tokens(
-        hash_tokens(0, function.sig.to_token_stream()),
-        function.block.to_token_stream(),
-    );
+    let source_hash = source_hash(function);
     let body = loop_body(function, signature, &fields);
     let check = type_check(function, signature);
     let batched = signature.batched;
@@ -69,10 +67,7 @@ pub fn kernel(function: &ItemFn, signature: &Signature) -> TokenStream {
                 __nd::grid_stride_loop::<_, __LANES>(&__Arguments { #(#fields),* }, start, stop)
             }
 
-            #[cfg_attr(target_os = "cuda", __nd::kernel)]
-            pub unsafe fn #stamp_entry(out: *mut u32) {
-                *out = __STAMP
-            }
+            #stamp_entry
         };
 
         #[doc = #summary]
@@ -194,29 +189,4 @@ fn marker(Parameter { role, element }: &Parameter) -> TokenStream {
         Role::Value => quote!(Value<#element>),
         Role::Halo(halo) => quote!(Halo<#element, #halo>),
     }
-}
-
-/// Hashes token by token, because two compilers space the same code differently when they print it.
-fn hash_tokens(seed: u32, tokens: TokenStream) -> u32 {
-    let hash_text = |seed: u32, text: String| {
-        text.bytes().fold(seed, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
-    };
-    let mut hash = seed;
-    let mut in_attribute = false;
-    for token in tokens {
-        let starts_attribute = matches!(&token, TokenTree::Punct(mark) if mark.as_char() == '#');
-        hash = match token {
-            // Compilers quote doc comments differently too.
-            TokenTree::Group(_) if in_attribute => hash,
-            TokenTree::Group(group) if group.delimiter() == Delimiter::None => {
-                hash_tokens(hash, group.stream())
-            }
-            TokenTree::Group(group) => {
-                hash_tokens(hash.rotate_left(1), group.stream()).rotate_left(1)
-            }
-            leaf => hash_text(hash, leaf.to_string()),
-        };
-        in_attribute = starts_attribute;
-    }
-    hash
 }

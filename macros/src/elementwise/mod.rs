@@ -1,0 +1,4 @@
+//! `#[elementwise]`: read the signature, then write the code.
+
+pub mod expand;
+pub mod signature;
