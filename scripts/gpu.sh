@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Runs the tests, lessons and benchmarks on a GPU host, which needs no Rust.
 #
-#   scripts/gpu.sh bundle [PART...]   where Rust is: builds bundle/PART.tar.gz (tests examples bench)
+#   scripts/gpu.sh bundle [PART...]   where Rust is: builds bundle/PART.tar.gz, of
+#                                     tests conformance examples bench
 #   scripts/gpu.sh run [STEP...]      where the GPU is, with scripts/ and bundle/ copied there:
-#                                     tests sanitize examples bench, or bench=SECTION,SECTION
+#                                     tests conformance sanitize examples bench, or bench=SECTION,SECTION
 #
 # Logs, figures and pictures go to $RESULTS (default: bundle/results). Every program has a time limit.
 set -euo pipefail
@@ -30,6 +31,13 @@ bundle() {
         build test- test --no-run --features serde --test pipeline --test runtime --test timeline --test command
         build "" build --features serde
         build "" build --manifest-path tests/dependents/interop/Cargo.toml
+        ;;
+      conformance)
+        for architecture in sm_70 sm_80; do
+          cargo run --quiet -p ndstream-toolchain -- build tests/conformance/kernels \
+            --architecture "$architecture" --out "$stage/conformance-$architecture.ptx"
+        done
+        build suite- test --no-run --release --test conformance
         ;;
       examples)
         build "" build --release --examples
@@ -72,6 +80,11 @@ run() {
         for suite in "$stage"/test-*; do attempt 150 1 "$suite" "${options[@]}"; done
         attempt 30 1 "$stage/interop"
         ;;
+      conformance)
+        for ptx in "$stage"/conformance-*.ptx; do
+          NDSTREAM_CONFORMANCE_PTX=$ptx attempt 300 3 "$stage/suite-conformance" --ignored --nocapture --test-threads=1
+        done
+        ;;
       sanitize)
         # Left out: tests that provoke driver errors, depend on times, or only repeat others, and
         # two that hold one stream up while they use another, which stalls under the sanitizer.
@@ -82,9 +95,12 @@ run() {
           PROPTEST_CASES=25 attempt 200 2 "${sanitizer[@]}" "$stage/test-$suite" "${options[@]}" "${skip[@]}"
         done
         attempt 60 2 "${sanitizer[@]}" --tool racecheck "$stage/test-pipeline" "${options[@]}" barriers stated_limits
+        for tool in racecheck synccheck; do
+          attempt 100 2 "${sanitizer[@]}" --tool "$tool" "$stage/test-runtime" "${options[@]}" cooperative:: kernels::cuda_std
+        done
         ;;
       examples)
-        for example in "$stage"/[01]?_* "$stage"/{mandelbrot,heat,black_scholes}; do
+        for example in "$stage"/[01]?_* "$stage"/{mandelbrot,heat,black_scholes,block_sum,histogram,transpose}; do
           NDSTREAM_TIMELINES=$stage/timelines attempt 60 0 "$example"
         done
         tar -czf "$RESULTS/timelines.tar.gz" -C "$stage/timelines" .
@@ -103,7 +119,7 @@ run() {
 }
 
 case ${1:-} in
-  bundle) shift && if (($#)); then bundle "$@"; else bundle tests examples bench; fi ;;
-  run) shift && if (($#)); then run "$@"; else run tests sanitize examples bench; fi ;;
-  *) sed -n '2,8s/^# \?//p' "$0" >&2 && exit 2 ;;
+  bundle) shift && if (($#)); then bundle "$@"; else bundle tests conformance examples bench; fi ;;
+  run) shift && if (($#)); then run "$@"; else run tests conformance sanitize examples bench; fi ;;
+  *) sed -n '2,9s/^# \?//p' "$0" >&2 && exit 2 ;;
 esac
