@@ -26,46 +26,59 @@
 //! | test or learn without a GPU | [`CpuOptions`] |
 #![cfg_attr(not(feature = "cuda"), allow(dead_code, reason = "only a GPU reads some fields"))]
 
-mod backend;
-mod error;
-mod formula;
-pub mod kernels;
-mod pipeline;
+// Each of these uses only those after it. docs/architecture.md has the picture.
+mod api;
+
+mod expr;
+
+mod run;
+
+mod plan;
+
+mod job;
+
+mod threads;
+
 mod runtime;
-mod sync;
+
 pub mod timeline;
+
+mod backend;
+
+mod error;
+
+mod sync;
 
 pub use {bytemuck, ndarray, ndstream_kernels};
 
+pub use api::{ChunkContext, Overwrite, Pipeline, PipelineBuilder, Reduction, kernels};
 pub use backend::cpu::CpuOptions;
 pub use backend::{CaptureMode, DeviceInfo};
-pub use error::{DriverError, Error, Result, UpdateRefusal};
-pub use formula::{Expr, Float, Mask};
+pub use error::{DriverError, Error, PartialOutput, Result, UpdateRefusal};
+pub use expr::{Expr, Float, Mask};
 pub use ndstream_kernels::{Kernel, half, param};
-pub use pipeline::{
-    ChunkContext, Overwrite, PartialOutput, Pipeline, PipelineBuilder, Reduction, Report,
-};
-pub use runtime::array::DeviceArray;
-pub use runtime::choice::DeviceChoice;
-pub use runtime::device::{Device, Usage};
-pub use runtime::element::Element;
-pub use runtime::event::{Event, EventOptions};
-pub use runtime::future::{Finished, Job};
+pub use run::Report;
+pub use runtime::device::choice::DeviceChoice;
+pub use runtime::device::handle::{Device, Usage};
 pub use runtime::graph::{Capture, CopyNode, Graph, GraphExec, KernelNode};
 pub use runtime::ipc::{EventHandle, MemoryHandle};
-pub use runtime::launch::LaunchOptions;
-pub use runtime::pinned::PinnedArray;
-pub use runtime::scope::{Scope, ScopedStream};
-pub use runtime::shared::{ReadGuard, SharedArray, WriteGuard};
-pub use runtime::slice::{DeviceSlice, DeviceSliceMut};
-pub use runtime::stream::{PerThreadStream, Stream, StreamOptions};
+pub use runtime::launch::options::LaunchOptions;
+pub use runtime::memory::array::DeviceArray;
+pub use runtime::memory::element::Element;
+pub use runtime::memory::pinned::PinnedArray;
+pub use runtime::memory::shared::{ReadGuard, SharedArray, WriteGuard};
+pub use runtime::memory::slice::{DeviceSlice, DeviceSliceMut};
+pub use runtime::stream::event::{Event, EventOptions};
+pub use runtime::stream::future::{Finished, JobHandle as Job};
+pub use runtime::stream::handle::{PerThreadStream, Stream, StreamOptions};
+pub use runtime::stream::scope::{Scope, ScopedStream};
 
 /// What this crate's functions accept. These traits are sealed, and need not be imported.
 pub mod traits {
-    pub use crate::formula::Results;
-    pub use crate::pipeline::{Closure, Input, Inputs, Operands, Output, Outputs, Views};
-    pub use crate::runtime::host::{HostSource, HostTarget};
-    pub use crate::runtime::launch::Arguments;
+    pub use crate::api::{Closure, Input, Inputs, Operands, Output, Outputs, Views};
+    pub use crate::expr::Results;
+    pub use crate::runtime::launch::arguments::Arguments;
+    pub use crate::runtime::memory::host::{HostSource, HostTarget};
 }
 
 /// Compiles and runs the code in the manual.

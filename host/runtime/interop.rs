@@ -1,14 +1,14 @@
 //! Raw handles, for working beside `cust`, cudarc or C++ in the same primary context.
 
-use super::array::DeviceArray;
-use super::device::Device;
-use super::element::{Element, bytes_for};
-use super::event::Event;
-use super::lane::Lane;
-use super::owned::Owned;
-use super::region::{self, Owner, Region};
-use super::slice::{DeviceSlice, DeviceSliceMut};
-use super::stream::Stream;
+use super::device::handle::Device;
+use super::device::owned::Owned;
+use super::device::tracker::Tracker;
+use super::memory::array::DeviceArray;
+use super::memory::element::{Element, bytes_for};
+use super::memory::region::{self, Owner, Region};
+use super::memory::slice::{DeviceSlice, DeviceSliceMut};
+use super::stream::event::Event;
+use super::stream::handle::Stream;
 use crate::Result;
 use crate::backend::{Address, EventFlags, EventId, StreamId};
 use ndarray::{Dimension, IntoDimension};
@@ -28,7 +28,7 @@ impl Stream<'_> {
     /// The `CUstream`, valid while `self` lives. Do not destroy it, or capture on it.
     pub fn as_raw(&self) -> Result<*mut c_void> {
         self.device().gpu(RAW)?;
-        Ok(self.lane.enter()?.1.0 as *mut c_void)
+        Ok(self.tracker.enter()?.1.0 as *mut c_void)
     }
 
     /// Calls `enqueue` with the `CUstream` and the array's `CUdeviceptr`. What it enqueues on that
@@ -40,9 +40,9 @@ impl Stream<'_> {
         enqueue: impl FnOnce(*mut c_void, u64) -> R,
     ) -> Result<R> {
         let (stream, access) = (self.as_raw()?, [array.into().0.access(true)]);
-        region::submit(&self.lane, &access, |_, _| Ok(()))?;
+        region::submit(&self.tracker, &access, |_, _| Ok(()))?;
         let result = catch_unwind(AssertUnwindSafe(|| enqueue(stream, access[0].address() as u64)));
-        let recorded = region::submit(&self.lane, &access, |_, _| Ok(()));
+        let recorded = region::submit(&self.tracker, &access, |_, _| Ok(()));
         let result = result.unwrap_or_else(|payload| resume_unwind(payload));
         recorded.map(|()| result)
     }
@@ -56,7 +56,7 @@ impl Stream<'static> {
     /// be capturing, while the result, a clone of it, or any array that was used on it lives.
     pub unsafe fn from_raw(device: &Device, stream: *mut c_void) -> Result<Self> {
         device.gpu(RAW)?;
-        Lane::around(Owned::borrowed(device, StreamId(stream as usize)), None).map(Self::owning)
+        Tracker::around(Owned::borrowed(device, StreamId(stream as usize)), None).map(Self::owning)
     }
 }
 

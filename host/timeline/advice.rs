@@ -1,28 +1,8 @@
-//! What a summary's figures suggest.
+//! The advice that a summary can give.
 
-use super::Stage;
-use super::summary::{Load, Summary, ratio};
 use std::fmt;
-use std::time::Duration;
 
-/// Pageable copies matter from this share of the wall time.
-const PAGEABLE_SHARE: f64 = 0.1;
-/// Below this gain, next to nothing overlapped.
-const LITTLE_GAIN: f64 = 1.1;
-/// Overlap is worth having if the busiest engine did at most this share of the work.
-const ROOM_TO_OVERLAP: f64 = 0.8;
-/// A driver call costs some microseconds, in which a link moves about this much.
-const SMALL_BYTES: u64 = 128 << 10;
-/// A span that lasts longer has repaid its call, however few its bytes.
-const SMALL_TIME: Duration = Duration::from_micros(100);
-/// With fewer spans, it is the job that is small.
-const MANY_SPANS: usize = 16;
-/// Kernels that are busy for less could do twice the work unnoticed.
-const IDLE_KERNELS: f64 = 0.5;
-/// Copies that take this many times as long as the kernels may cost more than the GPU saves.
-const COPIES_DOMINATE: u32 = 5;
-
-/// A change that the figures of a [`Summary`] suggest. It prints as a sentence.
+/// A change that the figures of a [`Summary`](super::Summary) suggest. It prints as a sentence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Advice {
@@ -58,43 +38,4 @@ impl fmt::Display for Advice {
             }
         })
     }
-}
-
-pub(super) fn follow(summary: &Summary) -> Vec<Advice> {
-    let Some(limit) = summary.limit().filter(|_| !summary.wall().is_zero()) else {
-        return Vec::new();
-    };
-    let work = |stage: Stage| -> Duration {
-        summary.loads().iter().filter(|load| load.stage == stage).map(|load| load.work).sum()
-    };
-    let [up, kernels, down] = [Stage::Upload, Stage::Kernel, Stage::Download].map(work);
-    let pageable = summary.loads().iter().map(|load| load.pageable).sum();
-
-    let host_copies = limit.stage.is_staging() || ratio(pageable, summary.wall()) >= PAGEABLE_SHARE;
-    let serial = summary.gain() < LITTLE_GAIN
-        && summary.engine_busy(limit) <= ROOM_TO_OVERLAP * summary.gain();
-    let starved = (limit.stage.is_copy() || limit.stage.is_staging())
-        && !kernels.is_zero()
-        && summary.busy(Stage::Kernel) < IDLE_KERNELS;
-    let round_trip = !up.is_zero() && !down.is_zero();
-    // The plain CPU device has no link to spare or to hide.
-    let has_link = summary.devices.iter().any(|device| !device.shares_host_memory());
-    let rules = [
-        (Advice::PinArrays, has_link && host_copies),
-        (Advice::LargerChunks, is_finely_cut(limit)),
-        (Advice::OverlapStreams, has_link && serial),
-        // Without overlap, nothing would hide the extra work.
-        (Advice::FuseWork, has_link && starved && !serial),
-        (
-            Advice::UseCpu,
-            has_link && starved && round_trip && up + down > kernels * COPIES_DOMINATE,
-        ),
-    ];
-    rules.into_iter().filter_map(|(advice, applies)| applies.then_some(advice)).collect()
-}
-
-fn is_finely_cut(load: &Load) -> bool {
-    load.spans >= MANY_SPANS
-        && (1..SMALL_BYTES).contains(&(load.bytes / load.spans as u64))
-        && load.work.div_f64(load.spans as f64) < SMALL_TIME
 }

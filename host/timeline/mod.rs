@@ -16,9 +16,11 @@
 //! ```
 
 mod advice;
+mod analysis;
 mod chart;
 mod engines;
 mod rows;
+mod spans;
 mod summary;
 mod svg;
 #[cfg(test)]
@@ -27,108 +29,5 @@ mod text;
 mod trace;
 
 pub use advice::Advice;
+pub use spans::{Span, Stage, Timeline};
 pub use summary::{Load, Summary};
-
-use crate::DeviceInfo;
-use std::fmt;
-use std::ops::Range;
-use std::time::Duration;
-
-/// A kind of work.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Stage {
-    /// A host thread packs a chunk into pinned memory.
-    Gather,
-    /// A copy to the device.
-    Upload,
-    /// A kernel, or other work inside the device: a fill, a copy, a graph.
-    Kernel,
-    /// A copy to the host.
-    Download,
-    /// A host thread unpacks a chunk from pinned memory.
-    Scatter,
-    /// A host closure in stream order.
-    Callback,
-}
-
-impl Stage {
-    const ALL: [Self; 6] =
-        [Self::Gather, Self::Upload, Self::Kernel, Self::Download, Self::Scatter, Self::Callback];
-
-    fn is_copy(self) -> bool {
-        matches!(self, Self::Upload | Self::Download)
-    }
-
-    fn is_staging(self) -> bool {
-        matches!(self, Self::Gather | Self::Scatter)
-    }
-}
-
-impl fmt::Display for Stage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Gather => "gather",
-            Self::Upload => "upload",
-            Self::Kernel => "kernel",
-            Self::Download => "download",
-            Self::Scatter => "scatter",
-            Self::Callback => "callback",
-        })
-    }
-}
-
-/// One piece of work.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Span {
-    /// Its kind.
-    pub stage: Stage,
-    /// The kernel's name, or the stage's.
-    pub name: &'static str,
-    /// Its device's place in [`Timeline::devices`].
-    pub device: usize,
-    /// Its stream, counted from 0 across all devices.
-    pub stream: usize,
-    /// The host thread that ran a gather or scatter, counted from 0 across all devices.
-    pub thread: Option<usize>,
-    /// Its chunk, in a pipeline.
-    pub chunk: Option<usize>,
-    /// The bytes that it moved or worked on.
-    pub bytes: usize,
-    /// Whether it is a copy from or to ordinary memory.
-    pub pageable: bool,
-    /// From when its stream reached it until it ended, counted from the start of the recording.
-    /// That includes any time in which it queued for an engine that another stream was using.
-    pub time: Range<Duration>,
-}
-
-/// The measured work of a pipeline run or a scope.
-#[derive(Clone, Debug)]
-pub struct Timeline {
-    devices: Vec<DeviceInfo>,
-    spans: Vec<Span>,
-}
-
-impl Timeline {
-    pub(crate) fn new(devices: Vec<DeviceInfo>, mut spans: Vec<Span>) -> Self {
-        spans.sort_by_key(|span| span.time.start);
-        Self { devices, spans }
-    }
-
-    /// The devices that took part.
-    pub fn devices(&self) -> &[DeviceInfo] {
-        &self.devices
-    }
-
-    /// All work, by its start.
-    pub fn spans(&self) -> &[Span] {
-        &self.spans
-    }
-
-    /// From the first start to the last end.
-    fn extent(&self) -> Range<Duration> {
-        let start = self.spans.first().map_or(Duration::ZERO, |span| span.time.start);
-        start..self.spans.iter().map(|span| span.time.end).fold(start, Duration::max)
-    }
-}

@@ -1,6 +1,6 @@
 //! A timeline in figures.
 
-use super::advice::{self, Advice};
+use super::advice::Advice;
 use super::engines::{Engine, Track, Turn};
 use super::{Stage, Timeline, text};
 use crate::DeviceInfo;
@@ -23,9 +23,9 @@ use std::time::Duration;
 #[derive(Clone, Debug)]
 pub struct Summary {
     pub(super) devices: Vec<DeviceInfo>,
-    wall: Duration,
-    loads: Vec<Load>,
-    advice: Vec<Advice>,
+    pub(super) wall: Duration,
+    pub(super) loads: Vec<Load>,
+    pub(super) advice: Vec<Advice>,
 }
 
 /// What one stage asked of one engine.
@@ -74,14 +74,6 @@ pub(super) fn ratio(part: Duration, whole: Duration) -> f64 {
 }
 
 impl Timeline {
-    /// Works out each engine's load, the gain over serial work, the limiting stage and advice.
-    pub fn summary(&self) -> Summary {
-        let wall = self.wall();
-        let loads = self.tracks().iter().map(|track| Load::of(track, wall)).collect();
-        let figures = Summary { devices: self.devices.clone(), wall, loads, advice: Vec::new() };
-        Summary { advice: advice::follow(&figures), ..figures }
-    }
-
     pub(super) fn wall(&self) -> Duration {
         let extent = self.extent();
         extent.end - extent.start

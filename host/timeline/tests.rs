@@ -3,8 +3,11 @@
 use super::Advice::*;
 use super::Stage::*;
 use super::*;
+use crate::DeviceInfo;
 use crate::{CpuOptions, Device};
 use serde_json::Value;
+use std::ops::Range;
+use std::time::Duration;
 
 fn simulated(copy_engines: usize) -> DeviceInfo {
     Device::cpu_with(CpuOptions::new().simulate_link(1e9, copy_engines)).unwrap().info().clone()

@@ -1,13 +1,13 @@
 //! Stream capture on the CPU device, with the driver's rules for what a capture forbids.
 
-use crate::backend::{CaptureMode, Op, StreamId};
+use crate::backend::{CaptureMode, Command, StreamId};
 use crate::{Error, Result};
 use std::collections::HashMap;
 use std::thread::{self, ThreadId};
 
 #[derive(Clone)]
 pub(super) struct Node {
-    pub op: Op,
+    pub command: Command,
     /// The nodes that must run first.
     pub after: Vec<usize>,
 }
@@ -58,8 +58,8 @@ impl Captures {
             .ok_or_else(invalidated)
     }
 
-    /// Adds `op` to the graph and returns true, if `stream` is capturing.
-    pub fn take(&mut self, stream: StreamId, op: &Op) -> Result<bool> {
+    /// Adds `command` to the graph and returns true, if `stream` is capturing.
+    pub fn take(&mut self, stream: StreamId, command: &Command) -> Result<bool> {
         let Some(frontier) = self.frontiers.get_mut(&stream) else { return Ok(false) };
         let capture = self
             .by_origin
@@ -67,7 +67,7 @@ impl Captures {
             .filter(|capture| capture.valid)
             .ok_or_else(invalidated)?;
         let after = std::mem::replace(&mut frontier.nodes, vec![capture.nodes.len()]);
-        capture.nodes.push(Node { op: op.clone(), after });
+        capture.nodes.push(Node { command: command.clone(), after });
         Ok(true)
     }
 

@@ -2,7 +2,7 @@
 
 use super::grid::{Grid, Stacks};
 use super::options::CpuOptions;
-use crate::backend::{Direction, Launch, Op, Transfer};
+use crate::backend::{Command, Direction, Launch, Transfer};
 use crate::sync::{lock, wait_until};
 use crate::{Error, Result};
 use ndstream_kernels::__private::{CpuFunction, Parameters};
@@ -39,22 +39,24 @@ impl Machine {
 
     /// # Safety
     /// As for `Backend::enqueue`, and it is the operation's turn.
-    pub unsafe fn run(&self, op: &Op, priority: i32) {
+    pub unsafe fn run(&self, command: &Command, priority: i32) {
         if self.crash.get().is_some() {
             return;
         }
-        match op {
+        match command {
             // SAFETY: the caller's promise.
-            Op::Copy(copy) => self.over_link(copy, || unsafe { copy_rows(copy) }),
+            Command::Copy(copy) => self.over_link(copy, || unsafe { copy_rows(copy) }),
             // SAFETY: the caller's promise.
-            &Op::Set { to, byte, bytes } => unsafe { (to as *mut u8).write_bytes(byte, bytes) },
-            Op::Launch(launch) => self.kernels.hold(priority, || {
+            &Command::Set { to, byte, bytes } => unsafe {
+                (to as *mut u8).write_bytes(byte, bytes)
+            },
+            Command::Launch(launch) => self.kernels.hold(priority, || {
                 // SAFETY: the caller's promise.
                 if let Err(cause) = unsafe { self.launch(launch) } {
                     self.crash.get_or_init(|| cause);
                 }
             }),
-            Op::Host(function) => function(),
+            Command::Host(function) => function(),
         }
     }
 

@@ -1,13 +1,13 @@
 //! The streams, events and graphs of one CPU device, by handle.
 
 use super::capture::{Captures, Frontier, Node};
-use super::queue::{Item, Position, Queue, Stamp, Takeover};
+use super::queue::{CommandQueue, Item, Position, Stamp, Takeover};
 use crate::backend::{EventId, ExecId, GraphId, StreamId, StreamKind};
 use std::collections::HashMap;
 use std::sync::Arc;
 
 pub(super) struct Stream {
-    pub queue: Arc<Queue>,
+    pub queue: Arc<CommandQueue>,
     pub kind: StreamKind,
 }
 
@@ -94,7 +94,7 @@ impl Objects {
     }
 
     /// # Safety
-    /// As for `Queue::push`.
+    /// As for `CommandQueue::push`.
     pub unsafe fn push(&self, stream: StreamId, item: Item) -> Position {
         self.end_of(stream);
         // SAFETY: the caller's promise.

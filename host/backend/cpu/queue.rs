@@ -3,7 +3,7 @@
 use super::capture::Node;
 use super::chaos::Chaos;
 use super::machine::Machine;
-use crate::backend::{Op, StatusCallback};
+use crate::backend::{Command, StatusCallback};
 use crate::sync::{lock, wait_until};
 use crate::{Error, Result};
 use std::collections::VecDeque;
@@ -12,7 +12,7 @@ use std::time::Instant;
 
 #[allow(clippy::large_enum_variant, reason = "a box would cost an allocation for each launch")]
 pub(super) enum Item {
-    Work(Op),
+    Work(Command),
     Replay(Arc<Vec<Node>>),
     Wait(Position),
     /// Notes the time for an event's record with this number.
@@ -27,7 +27,7 @@ pub(super) type Stamp = Mutex<Option<(u64, Instant)>>;
 
 /// The point at which a queue has finished this many items.
 #[derive(Clone)]
-pub(super) struct Position(Arc<Queue>, u64);
+pub(super) struct Position(Arc<CommandQueue>, u64);
 
 impl Position {
     pub fn is_reached(&self) -> bool {
@@ -39,7 +39,7 @@ impl Position {
     }
 }
 
-pub(super) struct Queue {
+pub(super) struct CommandQueue {
     state: Mutex<State>,
     filled: Condvar,
     advanced: Condvar,
@@ -56,7 +56,7 @@ struct State {
 }
 
 /// A place at the head of a queue, for work that its holder does. Later items wait for its drop.
-pub(super) struct Takeover(Arc<Queue>);
+pub(super) struct Takeover(Arc<CommandQueue>);
 
 impl Drop for Takeover {
     fn drop(&mut self) {
@@ -76,7 +76,7 @@ impl State {
     }
 }
 
-impl Queue {
+impl CommandQueue {
     pub fn start(machine: Arc<Machine>, number: usize, priority: i32) -> Result<Arc<Self>> {
         let queue = Arc::new(Self {
             state: Mutex::default(),
@@ -143,7 +143,7 @@ struct Runner {
 impl Runner {
     fn run(&mut self, item: Item) {
         match item {
-            Item::Work(op) => self.work(&op),
+            Item::Work(command) => self.work(&command),
             Item::Replay(nodes) => self.replay(&nodes),
             Item::Wait(position) => position.wait(),
             Item::Stamp(stamp, record) => {
@@ -164,16 +164,16 @@ impl Runner {
         }
     }
 
-    fn work(&mut self, op: &Op) {
+    fn work(&mut self, command: &Command) {
         self.dawdle();
         // SAFETY: whoever pushed the item vouched for it, and everything before it has run.
-        unsafe { self.machine.run(op, self.priority) };
+        unsafe { self.machine.run(command, self.priority) };
     }
 
     /// Capture order respects the dependencies. With a seed, any other order that does is taken.
     fn replay(&mut self, nodes: &[Node]) {
         if self.chaos.is_none() {
-            return nodes.iter().for_each(|node| self.work(&node.op));
+            return nodes.iter().for_each(|node| self.work(&node.command));
         }
         let mut done = vec![false; nodes.len()];
         for _ in nodes {
@@ -181,7 +181,7 @@ impl Runner {
                 |&k: &usize| !done[k] && nodes[k].after.iter().all(|&earlier| done[earlier]);
             let ready: Vec<usize> = (0..nodes.len()).filter(is_ready).collect();
             let next = ready[self.chaos.as_mut().map_or(0, |chaos| chaos.below(ready.len()))];
-            self.work(&nodes[next].op);
+            self.work(&nodes[next].command);
             done[next] = true;
         }
     }

@@ -1,7 +1,7 @@
-//! Turns an [`Op`] into the driver's calls and structures. The context must be bound.
+//! Turns a [`Command`] into the driver's calls and structures. The context must be bound.
 
 use super::loader::{check, describe};
-use crate::backend::{Direction, ExecId, HostFunction, NodeId, Op, StatusCallback, Transfer};
+use crate::backend::{Command, Direction, ExecId, HostFunction, NodeId, StatusCallback, Transfer};
 use crate::{Error, Result, UpdateRefusal};
 use cust::sys::{self, CUcontext, CUmemorytype, CUresult, CUstream};
 use std::ffi::c_void;
@@ -11,14 +11,14 @@ use std::sync::Arc;
 /// # Safety
 /// As for `Backend::enqueue`.
 #[inline]
-pub(super) unsafe fn enqueue(stream: CUstream, op: &Op) -> Result<()> {
+pub(super) unsafe fn enqueue(stream: CUstream, command: &Command) -> Result<()> {
     // SAFETY: the caller vouches for the memory, and the driver copies a launch's parameters.
     unsafe {
-        match op {
-            Op::Copy(copy) if copy.rows > 1 => {
+        match command {
+            Command::Copy(copy) if copy.rows > 1 => {
                 check("enqueue a pitched copy", sys::cuMemcpy2DAsync_v2(&pitched(copy), stream))
             }
-            &Op::Copy(Transfer { direction, from, to, width, .. }) => match direction {
+            &Command::Copy(Transfer { direction, from, to, width, .. }) => match direction {
                 Direction::Up => check(
                     "enqueue an upload",
                     sys::cuMemcpyHtoDAsync_v2(to as _, from as _, width, stream),
@@ -32,10 +32,10 @@ pub(super) unsafe fn enqueue(stream: CUstream, op: &Op) -> Result<()> {
                     sys::cuMemcpyDtoDAsync_v2(to as _, from as _, width, stream),
                 ),
             },
-            &Op::Set { to, byte, bytes } => {
+            &Command::Set { to, byte, bytes } => {
                 check("enqueue a fill", sys::cuMemsetD8Async(to as _, byte, bytes, stream))
             }
-            Op::Launch(launch) => {
+            Command::Launch(launch) => {
                 let ([gx, gy, gz], [bx, by, bz]) = (launch.grid, launch.block);
                 let (function, shared) = (launch.function.0 as _, launch.shared_bytes);
                 let mut pointers = launch.parameters.pointers();
@@ -55,7 +55,7 @@ pub(super) unsafe fn enqueue(stream: CUstream, op: &Op) -> Result<()> {
                 );
                 check("launch a kernel", status)
             }
-            Op::Host(function) => {
+            Command::Host(function) => {
                 let data = Arc::as_ptr(function).cast_mut().cast();
                 check(
                     "enqueue a host function",
@@ -99,14 +99,19 @@ pub(super) fn add_callback(stream: CUstream, callback: StatusCallback) -> Result
     }
 }
 
-pub(super) fn update_node(context: CUcontext, exec: ExecId, node: NodeId, op: &Op) -> Result<()> {
+pub(super) fn update_node(
+    context: CUcontext,
+    exec: ExecId,
+    node: NodeId,
+    command: &Command,
+) -> Result<()> {
     let (exec, node) = (exec.0 as _, node.0 as _);
-    let status = match op {
+    let status = match command {
         // SAFETY: the handles are alive, and the driver copies the description.
-        Op::Copy(copy) => unsafe {
+        Command::Copy(copy) => unsafe {
             sys::cuGraphExecMemcpyNodeSetParams(exec, node, &as_3d(copy), context)
         },
-        Op::Launch(launch) => {
+        Command::Launch(launch) => {
             let mut pointers = launch.parameters.pointers();
             let description = sys::CUDA_KERNEL_NODE_PARAMS {
                 func: launch.function.0 as _,
@@ -123,7 +128,7 @@ pub(super) fn update_node(context: CUcontext, exec: ExecId, node: NodeId, op: &O
             // SAFETY: as above.
             unsafe { sys::cuGraphExecKernelNodeSetParams(exec, node, &description) }
         }
-        Op::Set { .. } | Op::Host(_) => {
+        Command::Set { .. } | Command::Host(_) => {
             return Err(Error::GraphUpdate(UpdateRefusal::NodeKindChanged));
         }
     };

@@ -1,20 +1,22 @@
 //! Capturing work into a graph.
 
+use super::captured::{Captured, Graph};
 use super::nodes::{self, Callback, CopyNode, KernelNode, Kind, Node, Place};
-use super::{Captured, Graph};
 use crate::backend::{
-    CaptureMode, EventFlags, EventId, GraphId, HostFunction, Op, StreamId, StreamKind,
+    CaptureMode, Command, EventFlags, EventId, GraphId, HostFunction, StreamId, StreamKind,
 };
-use crate::runtime::callback::Repeated;
-use crate::runtime::device::Device;
-use crate::runtime::element::Element;
-use crate::runtime::host::sealed::HostEnd;
-use crate::runtime::launch::{self, Arguments, LaunchOptions};
-use crate::runtime::owned::Owned;
-use crate::runtime::region::Access;
-use crate::runtime::shared::SharedArray;
-use crate::runtime::slice::{DeviceSlice, DeviceSliceMut};
-use crate::runtime::work::{Label, Work};
+use crate::runtime::device::callback::Repeated;
+use crate::runtime::device::handle::Device;
+use crate::runtime::device::label::Label;
+use crate::runtime::device::owned::Owned;
+use crate::runtime::launch::arguments::{Arguments, prepare};
+use crate::runtime::launch::options::LaunchOptions;
+use crate::runtime::launch::work::Work;
+use crate::runtime::memory::element::Element;
+use crate::runtime::memory::host::sealed::HostEnd;
+use crate::runtime::memory::region::Access;
+use crate::runtime::memory::shared::SharedArray;
+use crate::runtime::memory::slice::{DeviceSlice, DeviceSliceMut};
 use crate::sync::lock;
 use crate::{Error, Result};
 use ndarray::Dimension;
@@ -223,8 +225,7 @@ impl<'a> Capture<'a> {
         options: LaunchOptions,
         arguments: impl Arguments<'d, S>,
     ) -> Result<KernelNode<S>> {
-        let place =
-            self.add(launch::prepare(&self.draft.device, kernel, &options, arguments)?, None)?;
+        let place = self.add(prepare(&self.draft.device, kernel, &options, arguments)?, None)?;
         Ok(KernelNode { place, kernel, options })
     }
 
@@ -259,7 +260,7 @@ impl<'a> Capture<'a> {
             panics.guard(|| Arc::clone(&lock(&told)), || callback.run())
         }));
         let work = Work {
-            op: Op::Host(Arc::clone(&function)),
+            command: Command::Host(Arc::clone(&function)),
             accesses: accesses.into(),
             label: Label::CALLBACK,
         };
@@ -292,13 +293,13 @@ impl<'a> Capture<'a> {
         })?;
 
         // SAFETY: the stream is capturing, so nothing runs yet. The node keeps what a replay needs.
-        let enqueued = unsafe { backend.enqueue(stream, &work.op) };
+        let enqueued = unsafe { backend.enqueue(stream, &work.command) };
         let id = draft.or_spoil(enqueued.and_then(|()| backend.last_captured(stream)))?;
 
         branch.past.resize(branch.past.len().max(self.branch + 1), 0);
         branch.past[self.branch] = index + 1;
         let (after, past) = (std::mem::replace(&mut branch.tips, vec![index]), branch.past.clone());
-        let (kind, Work { accesses, label, .. }) = (Kind::of(&work.op), work);
+        let (kind, Work { accesses, label, .. }) = (Kind::of(&work.command), work);
         nodes.push(Node { id, kind, label, accesses, callback, after, branch: self.branch, past });
         Ok(Place { graph: draft.serial, index })
     }

@@ -1,17 +1,18 @@
 //! Replaying a graph, and changing it between replays.
 
-use super::Graph;
+use super::captured::Graph;
 use super::nodes::{self, Callback, CopyNode, KernelNode, Kind, Node, Place};
 use crate::backend::ExecId;
-use crate::runtime::element::Element;
-use crate::runtime::host::sealed::HostEnd;
-use crate::runtime::launch::{self, Arguments};
-use crate::runtime::owned::Owned;
-use crate::runtime::region::{self, Access, Region};
-use crate::runtime::shared::SharedArray;
-use crate::runtime::slice::{DeviceSlice, DeviceSliceMut};
-use crate::runtime::stream::Stream;
-use crate::runtime::work::{Label, Work};
+use crate::runtime::device::label::Label;
+use crate::runtime::device::owned::Owned;
+use crate::runtime::launch::arguments::{Arguments, prepare};
+use crate::runtime::launch::work::Work;
+use crate::runtime::memory::element::Element;
+use crate::runtime::memory::host::sealed::HostEnd;
+use crate::runtime::memory::region::{self, Access, Region};
+use crate::runtime::memory::shared::SharedArray;
+use crate::runtime::memory::slice::{DeviceSlice, DeviceSliceMut};
+use crate::runtime::stream::handle::Stream;
 use crate::sync::lock;
 use crate::timeline::Stage;
 use crate::{Error, Result, UpdateRefusal};
@@ -63,7 +64,7 @@ impl Stream<'_> {
             graph
                 .callbacks
                 .iter()
-                .for_each(|callback| *lock(&callback.stream) = Arc::clone(&self.lane.clock));
+                .for_each(|callback| *lock(&callback.stream) = Arc::clone(&self.tracker.clock));
             // SAFETY: `submit` orders all memory that the nodes use, and the graph's `Drop` waits.
             unsafe { backend.replay(graph.handle.id, stream) }
         })
@@ -79,7 +80,7 @@ impl GraphExec {
     ) -> Result<()> {
         self.replace(
             node.place,
-            launch::prepare(&self.handle.device, node.kernel, &node.options, arguments)?,
+            prepare(&self.handle.device, node.kernel, &node.options, arguments)?,
         )
     }
 
@@ -144,14 +145,18 @@ impl GraphExec {
             ));
         }
         let (device, own) = (&self.handle.device, &self.nodes[index]);
-        require_kind(own.kind, Kind::of(&work.op))?;
+        require_kind(own.kind, Kind::of(&work.command))?;
         let is_ordered = |other: usize, node: &Node| {
             nodes::follows(&own.past, other, node) || nodes::follows(&node.past, index, own)
         };
         nodes::admit(device, &work, index, &self.nodes, is_ordered)?;
 
         let source = lock(&self.source.0.handle);
-        device.backend()?.update_node(self.handle.id, self.source.0.nodes[index].id, &work.op)?;
+        device.backend()?.update_node(
+            self.handle.id,
+            self.source.0.nodes[index].id,
+            &work.command,
+        )?;
         drop(source);
         (self.nodes[index].accesses, self.nodes[index].label) = (work.accesses, work.label);
         self.summarise();

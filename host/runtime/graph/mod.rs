@@ -4,63 +4,11 @@
 //! which memory a replay uses and whether two branches would race.
 
 mod capture;
+mod captured;
 mod exec;
 mod nodes;
 
 pub use capture::Capture;
+pub use captured::Graph;
 pub use exec::GraphExec;
 pub use nodes::{CopyNode, KernelNode};
-
-use super::owned::Owned;
-use crate::backend::GraphId;
-use nodes::Node;
-use std::fmt;
-use std::sync::{Arc, Mutex};
-
-/// Captured work. It keeps its arrays and callbacks alive. See [`Device::capture`](crate::Device::capture).
-#[derive(Clone)]
-pub struct Graph(Arc<Captured>);
-
-struct Captured {
-    /// The driver's graphs are not thread-safe.
-    handle: Mutex<Owned<GraphId>>,
-    /// Tells this graph's node handles from those of others.
-    serial: u64,
-    nodes: Vec<Node>,
-}
-
-impl Graph {
-    /// The number of nodes.
-    pub fn len(&self) -> usize {
-        self.0.nodes.len()
-    }
-
-    /// Whether there are none.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    /// The nodes and their dependencies in Graphviz's DOT language.
-    pub fn to_dot(&self) -> String {
-        let mut dot = String::from("digraph ndstream {\n    node [shape=box];\n");
-        for (index, node) in self.0.nodes.iter().enumerate() {
-            let size = if node.label.bytes > 0 {
-                format!("\\n{} bytes", node.label.bytes)
-            } else {
-                String::new()
-            };
-            dot += &format!(
-                "    n{index} [label=\"{index}: {}{size}\"];\n",
-                node.label.name.escape_default()
-            );
-            dot.extend(node.after.iter().map(|earlier| format!("    n{earlier} -> n{index};\n")));
-        }
-        dot + "}\n"
-    }
-}
-
-impl fmt::Debug for Graph {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Graph").field("nodes", &self.len()).finish_non_exhaustive()
-    }
-}

@@ -1,11 +1,12 @@
 //! What we know about each node of a graph.
 
-use crate::backend::{Direction, HostFunction, NodeId, Op};
-use crate::runtime::device::Device;
-use crate::runtime::lane::Clock;
-use crate::runtime::launch::LaunchOptions;
-use crate::runtime::region::Accesses;
-use crate::runtime::work::{Label, Work};
+use crate::backend::{Command, Direction, HostFunction, NodeId};
+use crate::runtime::device::clock::Clock;
+use crate::runtime::device::handle::Device;
+use crate::runtime::device::label::Label;
+use crate::runtime::launch::options::LaunchOptions;
+use crate::runtime::launch::work::Work;
+use crate::runtime::memory::region::Accesses;
 use crate::{Error, Result};
 use ndstream_kernels::Kernel;
 use std::fmt;
@@ -34,12 +35,12 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    pub fn of(op: &Op) -> Self {
-        match op {
-            Op::Copy(copy) => Self::Copy(copy.direction),
-            Op::Set { .. } => Self::Set,
-            Op::Launch(_) => Self::Launch,
-            Op::Host(_) => Self::Host,
+    pub fn of(command: &Command) -> Self {
+        match command {
+            Command::Copy(copy) => Self::Copy(copy.direction),
+            Command::Set { .. } => Self::Set,
+            Command::Launch(_) => Self::Launch,
+            Command::Host(_) => Self::Host,
         }
     }
 }

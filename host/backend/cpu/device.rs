@@ -1,0 +1,385 @@
+//! The CPU device as a `Backend`.
+
+use super::machine::Machine;
+use super::objects::{Event, Objects, Stream};
+use super::options::CpuOptions;
+use super::queue::{CommandQueue, Item, Position};
+use crate::backend::{
+    Address, Backend, CaptureMode, Command, DeviceInfo, EventFlags, EventId, ExecId, FunctionId,
+    GraphId, Memory, NodeId, StatusCallback, StreamId, StreamKind,
+};
+use crate::sync::lock;
+use crate::{Error, Result};
+use ndstream_kernels::__private::Definition;
+use std::alloc::{self, Layout};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
+
+/// What `cuMemAlloc` guarantees.
+const ALIGNMENT: usize = 256;
+
+pub(crate) struct Cpu {
+    info: DeviceInfo,
+    machine: Arc<Machine>,
+    objects: Mutex<Objects>,
+    calls: AtomicU64,
+    #[cfg(test)]
+    waits: AtomicU64,
+}
+
+pub(crate) fn cores() -> usize {
+    // Asking reads several files, which would dwarf a small job.
+    static CORES: std::sync::LazyLock<usize> =
+        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
+
+impl Cpu {
+    pub fn new() -> Self {
+        Self::with_checked(CpuOptions::new())
+    }
+
+    pub fn with(options: CpuOptions) -> Result<Self> {
+        options.check()?;
+        Ok(Self::with_checked(options))
+    }
+
+    fn with_checked(options: CpuOptions) -> Self {
+        let name = match options.link {
+            Some(link) => format!("simulated link of {} GB/s", link.bytes_per_second / 1e9),
+            None => format!("{} cores", cores()),
+        };
+        let info = DeviceInfo {
+            name,
+            gpu: None,
+            simulated: options.link.is_some(),
+            processors: cores(),
+            copy_engines: options.link.map_or(cores(), |link| link.engines),
+            priorities: -5..=0,
+            max_pitch: usize::MAX,
+        };
+        Self {
+            info,
+            machine: Arc::new(Machine::new(options, cores())),
+            objects: Mutex::default(),
+            calls: AtomicU64::new(0),
+            #[cfg(test)]
+            waits: AtomicU64::new(0),
+        }
+    }
+
+    /// Counts a call, and fails it if the device has crashed or the options say so.
+    fn admit(&self, operation: &'static str) -> Result<()> {
+        if self.machine.options.failing_call == Some(self.calls.fetch_add(1, Relaxed)) {
+            return Err(Error::from_driver(
+                operation,
+                999,
+                "CUDA_ERROR_UNKNOWN",
+                "a failure injected by `fail_call`",
+            ));
+        }
+        self.machine.status(operation)
+    }
+
+    fn enter(&self, operation: &'static str) -> Result<MutexGuard<'_, Objects>> {
+        self.admit(operation).map(|()| lock(&self.objects))
+    }
+
+    fn event_position(&self, event: EventId) -> Option<Position> {
+        lock(&self.objects).events[&event].position.clone()
+    }
+
+    fn time_of(&self, event: EventId, operation: &'static str) -> Result<Instant> {
+        let objects = lock(&self.objects);
+        let event = &objects.events[&event];
+        if !event.timed || event.records == 0 {
+            return Err(Error::from_driver(
+                operation,
+                400,
+                "CUDA_ERROR_INVALID_HANDLE",
+                "the event has no time",
+            ));
+        }
+        let stamp = lock(&event.stamp).filter(|&(record, _)| record == event.records);
+        let unfinished = || {
+            Error::from_driver(
+                operation,
+                600,
+                "CUDA_ERROR_NOT_READY",
+                "the event has not happened yet",
+            )
+        };
+        stamp.map(|(_, time)| time).ok_or_else(unfinished)
+    }
+}
+
+fn priority_of(kind: StreamKind) -> i32 {
+    if let StreamKind::Created { priority, .. } = kind { priority } else { 0 }
+}
+
+fn layout(bytes: usize) -> Result<Layout> {
+    Layout::from_size_align(bytes, ALIGNMENT).map_err(|_| out_of_memory())
+}
+
+fn out_of_memory() -> Error {
+    Error::from_driver("allocate memory", 2, "CUDA_ERROR_OUT_OF_MEMORY", "out of memory")
+}
+
+impl Backend for Cpu {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn wait_for_device(&self) -> Result<()> {
+        const OPERATION: &str = "synchronize the device";
+        lock(&self.objects).captures.permit_device_wait(OPERATION)?;
+        let ends = lock(&self.objects).all_ends();
+        ends.iter().for_each(Position::wait);
+        self.admit(OPERATION)
+    }
+
+    fn allocate(&self, _: Memory, bytes: usize, stream: Option<StreamId>) -> Result<Address> {
+        const OPERATION: &str = "allocate memory";
+        self.admit(OPERATION)?;
+        if stream.is_none() {
+            lock(&self.objects).captures.permit_allocation(OPERATION)?;
+        }
+        // SAFETY: the size is not zero.
+        let memory = unsafe { alloc::alloc_zeroed(layout(bytes)?) };
+        if memory.is_null() { Err(out_of_memory()) } else { Ok(memory as Address) }
+    }
+
+    unsafe fn free(
+        &self,
+        _: Memory,
+        address: Address,
+        bytes: usize,
+        stream: Option<StreamId>,
+    ) -> Result<()> {
+        let layout = layout(bytes)?;
+        // SAFETY: `allocate` used this layout, and by the time this runs nothing uses the memory.
+        let release = move || unsafe { alloc::dealloc(address as *mut u8, layout) };
+        match stream {
+            // SAFETY: the caller's promise.
+            Some(stream) => drop(unsafe {
+                self.enter("free memory")?.push(stream, Item::Release(Box::new(release)))
+            }),
+            None => release(),
+        }
+        Ok(())
+    }
+
+    unsafe fn register(&self, _: Address, _: usize) -> Result<()> {
+        self.admit("pin an array")
+    }
+
+    fn unregister(&self, _: Address) {}
+
+    fn create_stream(&self, kind: StreamKind) -> Result<StreamId> {
+        let mut objects = self.enter("create a stream")?;
+        let handle = objects.new_handle();
+        let queue = CommandQueue::start(Arc::clone(&self.machine), handle, priority_of(kind))?;
+        objects.adopt(StreamId(handle), Stream { queue, kind });
+        Ok(StreamId(handle))
+    }
+
+    fn destroy_stream(&self, stream: StreamId) {
+        lock(&self.objects).retire(stream);
+    }
+
+    fn wait_for_stream(&self, stream: StreamId) -> Result<()> {
+        let end = lock(&self.objects).end_of(stream);
+        end.wait();
+        self.admit("synchronize a stream")
+    }
+
+    fn is_stream_idle(&self, stream: StreamId) -> Result<bool> {
+        let idle = lock(&self.objects).end_of(stream).is_reached();
+        self.admit("query a stream").map(|()| idle)
+    }
+
+    unsafe fn enqueue(&self, stream: StreamId, command: &Command) -> Result<()> {
+        let mut objects = self.enter("enqueue work")?;
+        if objects.captures.take(stream, command)? {
+            return Ok(());
+        }
+        // SAFETY: the caller's promise.
+        let done = unsafe { objects.push(stream, Item::Work(command.clone())) };
+        drop(objects);
+        if self.info.simulated && matches!(command, Command::Copy(copy) if copy.is_pageable()) {
+            done.wait();
+        }
+        Ok(())
+    }
+
+    unsafe fn enqueue_or_run(&self, stream: StreamId, command: &Command) -> Result<()> {
+        let objects = lock(&self.objects);
+        let may_run =
+            !self.machine.options.imitates_gpu() && objects.captures.frontier(stream).is_none();
+        let takeover = may_run.then(|| objects.take_over(stream)).flatten();
+        let priority = priority_of(objects.streams[&stream].kind);
+        drop(objects);
+        // SAFETY: the caller's promise. A takeover follows all earlier work, and holds later work back.
+        unsafe {
+            match takeover {
+                Some(_held) => {
+                    self.admit("enqueue work").map(|()| self.machine.run(command, priority))
+                }
+                None => self.enqueue(stream, command),
+            }
+        }
+    }
+
+    fn add_callback(&self, stream: StreamId, callback: StatusCallback) -> Result<()> {
+        // SAFETY: a callback owns what it uses.
+        unsafe { self.enter("enqueue a callback")?.push(stream, Item::Callback(callback)) };
+        Ok(())
+    }
+
+    fn load(&self, kernel: &Definition) -> Result<FunctionId> {
+        self.admit("load a kernel")?;
+        let function = kernel.on_cpu.ok_or(Error::Unsupported {
+            what: "a foreign kernel on the CPU device",
+            cure: "use a GPU, or write the kernel with `#[elementwise]` or `#[cooperative]`",
+        })?;
+        Ok(FunctionId(function as usize))
+    }
+
+    fn create_event(&self, flags: EventFlags) -> Result<EventId> {
+        let mut objects = self.enter("create an event")?;
+        let event = EventId(objects.new_handle());
+        objects.events.insert(event, Event { timed: !flags.untimed, ..Event::default() });
+        Ok(event)
+    }
+
+    fn destroy_event(&self, event: EventId) {
+        lock(&self.objects).events.remove(&event);
+    }
+
+    fn record(&self, id: EventId, stream: StreamId) -> Result<()> {
+        let mut objects = self.enter("record an event")?;
+        let mut event = objects.events.remove(&id).unwrap_or_default();
+        event.captured = objects.captures.frontier(stream).cloned();
+        if event.captured.is_none() {
+            event.records += 1;
+            let end = objects.end_of(stream);
+            // Waking the stream's thread would add to the time that is being measured.
+            event.position = Some(if end.is_reached() {
+                *lock(&event.stamp) = Some((event.records, Instant::now()));
+                end
+            } else {
+                // SAFETY: a stamp touches no memory but its own.
+                unsafe {
+                    objects.push(stream, Item::Stamp(Arc::clone(&event.stamp), event.records))
+                }
+            });
+        }
+        objects.events.insert(id, event);
+        Ok(())
+    }
+
+    fn order_after(&self, stream: StreamId, event: EventId) -> Result<()> {
+        let objects = &mut *self.enter("make a stream wait")?;
+        #[cfg(test)]
+        if self.machine.options.ignored_wait == Some(self.waits.fetch_add(1, Relaxed)) {
+            // A fork must still enter the capture, or its work would run at once.
+            if let Some(frontier) = &objects.events[&event].captured {
+                objects.captures.follow(stream, &frontier.without_nodes());
+            }
+            return Ok(());
+        }
+        match &objects.events[&event] {
+            Event { captured: Some(frontier), .. } => objects.captures.follow(stream, frontier),
+            Event { position: Some(position), .. } => {
+                // SAFETY: a wait touches no memory.
+                drop(unsafe { objects.push(stream, Item::Wait(position.clone())) })
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn wait_for_event(&self, event: EventId) -> Result<()> {
+        self.event_position(event).iter().for_each(Position::wait);
+        self.admit("synchronize an event")
+    }
+
+    fn is_event_done(&self, event: EventId) -> Result<bool> {
+        let done = self.event_position(event).is_none_or(|position| position.is_reached());
+        self.admit("query an event").map(|()| done)
+    }
+
+    fn milliseconds_between(&self, start: EventId, stop: EventId) -> Result<f64> {
+        const OPERATION: &str = "measure an elapsed time";
+        self.admit(OPERATION)?;
+        let (start, stop) = (self.time_of(start, OPERATION)?, self.time_of(stop, OPERATION)?);
+        Ok(((stop - start).as_secs_f64() - (start - stop).as_secs_f64()) * 1e3)
+    }
+
+    fn begin_capture(&self, stream: StreamId, mode: CaptureMode) -> Result<()> {
+        self.enter("begin a capture")?.captures.begin(stream, mode);
+        Ok(())
+    }
+
+    fn last_captured(&self, stream: StreamId) -> Result<NodeId> {
+        self.enter("find a captured node")?.captures.last_node(stream).map(NodeId)
+    }
+
+    fn end_capture(&self, stream: StreamId) -> Result<GraphId> {
+        let nodes = lock(&self.objects).captures.end(stream)?;
+        let mut objects = self.enter("end a capture")?;
+        let graph = GraphId(objects.new_handle());
+        objects.graphs.insert(graph, Arc::new(nodes));
+        Ok(graph)
+    }
+
+    fn destroy_graph(&self, graph: GraphId) {
+        // A node may own a closure, whose destructor must not run under the lock.
+        let _nodes = lock(&self.objects).graphs.remove(&graph);
+    }
+
+    fn instantiate(&self, graph: GraphId) -> Result<ExecId> {
+        let mut objects = self.enter("instantiate a graph")?;
+        let (exec, nodes) = (ExecId(objects.new_handle()), Arc::clone(&objects.graphs[&graph]));
+        objects.execs.insert(exec, nodes);
+        Ok(exec)
+    }
+
+    fn destroy_exec(&self, exec: ExecId) {
+        let _nodes = lock(&self.objects).execs.remove(&exec);
+    }
+
+    unsafe fn replay(&self, exec: ExecId, stream: StreamId) -> Result<()> {
+        let objects = self.enter("replay a graph")?;
+        // SAFETY: the caller's promise.
+        unsafe { objects.push(stream, Item::Replay(Arc::clone(&objects.execs[&exec]))) };
+        Ok(())
+    }
+
+    fn update_node(&self, exec: ExecId, node: NodeId, command: &Command) -> Result<()> {
+        // Replays that are already queued keep the nodes that they were launched with.
+        self.enter("update a graph node")?
+            .execs
+            .entry(exec)
+            .and_modify(|nodes| Arc::make_mut(nodes)[node.0].command = command.clone());
+        Ok(())
+    }
+
+    fn update_exec(&self, exec: ExecId, graph: GraphId) -> Result<()> {
+        let mut objects = self.enter("update a graph")?;
+        let nodes = Arc::clone(&objects.graphs[&graph]);
+        let _replaced = objects.execs.insert(exec, nodes);
+        drop(objects);
+        Ok(())
+    }
+
+    fn calls(&self) -> Option<u64> {
+        Some(self.calls.load(Relaxed))
+    }
+
+    #[cfg(test)]
+    fn waits(&self) -> u64 {
+        self.waits.load(Relaxed)
+    }
+}

@@ -1,0 +1,117 @@
+//! What both devices can do.
+
+use super::command::Command;
+use super::info::DeviceInfo;
+use super::types::{
+    Address, CaptureMode, EventFlags, EventId, ExecId, FunctionId, GraphId, IpcBytes, Memory,
+    NodeId, StatusCallback, StreamId, StreamKind,
+};
+use crate::{Error, Result};
+use ndstream_kernels::__private::Definition;
+use std::time::Duration;
+
+/// A device. Every handle passed in came from it and is still alive: the runtime's owners see to it.
+///
+/// When a `wait_*` call returns, the awaited work no longer touches memory, even after an error.
+pub(crate) trait Backend: Send + Sync {
+    fn info(&self) -> &DeviceInfo;
+    fn wait_for_device(&self) -> Result<()>;
+
+    /// `bytes` is not zero. Memory that the host can reach is initialised. With a stream, the
+    /// memory exists from that point in the stream on.
+    fn allocate(&self, memory: Memory, bytes: usize, stream: Option<StreamId>) -> Result<Address>;
+    /// # Safety
+    /// The arguments describe an allocation that nothing uses, or will use once `stream` gets here.
+    unsafe fn free(
+        &self,
+        memory: Memory,
+        address: Address,
+        bytes: usize,
+        stream: Option<StreamId>,
+    ) -> Result<()>;
+    /// # Safety
+    /// The range must stay allocated until `unregister`.
+    unsafe fn register(&self, address: Address, bytes: usize) -> Result<()>;
+    fn unregister(&self, address: Address);
+
+    fn create_stream(&self, kind: StreamKind) -> Result<StreamId>;
+    fn destroy_stream(&self, stream: StreamId);
+    fn wait_for_stream(&self, stream: StreamId) -> Result<()>;
+    fn is_stream_idle(&self, stream: StreamId) -> Result<bool>;
+    /// # Safety
+    /// What `command` refers to must be valid, and free of conflicting use, until it has run.
+    unsafe fn enqueue(&self, stream: StreamId, command: &Command) -> Result<()>;
+    /// `enqueue`, for a caller that would only wait next. The CPU device may run `command` on its thread.
+    ///
+    /// # Safety
+    /// As for `enqueue`.
+    unsafe fn enqueue_or_run(&self, stream: StreamId, command: &Command) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.enqueue(stream, command) }
+    }
+    fn add_callback(&self, stream: StreamId, callback: StatusCallback) -> Result<()>;
+    fn load(&self, kernel: &Definition) -> Result<FunctionId>;
+
+    fn create_event(&self, flags: EventFlags) -> Result<EventId>;
+    fn destroy_event(&self, event: EventId);
+    fn record(&self, event: EventId, stream: StreamId) -> Result<()>;
+    /// Later work in `stream` waits for the event's latest record.
+    fn order_after(&self, stream: StreamId, event: EventId) -> Result<()>;
+    fn wait_for_event(&self, event: EventId) -> Result<()>;
+    fn is_event_done(&self, event: EventId) -> Result<bool>;
+    /// Negative if `stop` came first.
+    fn milliseconds_between(&self, start: EventId, stop: EventId) -> Result<f64>;
+
+    fn begin_capture(&self, stream: StreamId, mode: CaptureMode) -> Result<()>;
+    /// The node that the last `enqueue` on this capturing stream made.
+    fn last_captured(&self, stream: StreamId) -> Result<NodeId>;
+    /// Ends the capture, even when it fails.
+    fn end_capture(&self, stream: StreamId) -> Result<GraphId>;
+    fn destroy_graph(&self, graph: GraphId);
+    fn instantiate(&self, graph: GraphId) -> Result<ExecId>;
+    fn destroy_exec(&self, exec: ExecId);
+    /// # Safety
+    /// As for `enqueue`, for every node.
+    unsafe fn replay(&self, exec: ExecId, stream: StreamId) -> Result<()>;
+    /// `node` is of the graph that `exec` was made from, and `command` is a copy or launch like it.
+    fn update_node(&self, exec: ExecId, node: NodeId, command: &Command) -> Result<()>;
+    fn update_exec(&self, exec: ExecId, graph: GraphId) -> Result<()>;
+
+    /// What only a GPU has.
+    fn as_gpu(&self) -> Option<&dyn Gpu> {
+        None
+    }
+    /// How many calls that can fail the CPU device has taken.
+    fn calls(&self) -> Option<u64> {
+        None
+    }
+    /// How many `order_after` calls the CPU device has taken.
+    #[cfg(test)]
+    fn waits(&self) -> u64 {
+        0
+    }
+}
+
+/// Sharing with other processes and libraries.
+pub(crate) trait Gpu {
+    fn raw_context(&self) -> usize;
+    /// Raises each thread's stack to at least `bytes`.
+    fn reserve_stack(&self, bytes: usize) -> Result<()>;
+    fn export_memory(&self, base: Address) -> Result<IpcBytes>;
+    /// # Safety
+    /// The handle came from `export_memory`, in a process that keeps the memory until it is closed.
+    unsafe fn open_memory(&self, handle: &IpcBytes) -> Result<Address>;
+    /// # Safety
+    /// Nothing may use the memory any more.
+    unsafe fn close_memory(&self, base: Address);
+    fn export_event(&self, event: EventId) -> Result<IpcBytes>;
+    /// # Safety
+    /// The handle came from `export_event`, in a process that keeps the event while it is used.
+    unsafe fn open_event(&self, handle: &IpcBytes) -> Result<EventId>;
+}
+
+/// An elapsed time from `milliseconds_between`.
+pub(crate) fn duration(milliseconds: f64) -> Result<Duration> {
+    Duration::try_from_secs_f64(milliseconds / 1e3)
+        .map_err(|_| Error::invalid("events", "the second happened before the first: swap them"))
+}

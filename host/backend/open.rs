@@ -1,0 +1,29 @@
+//! Finds a GPU, if this build can use one.
+
+#[cfg(feature = "cuda")]
+use super::cuda;
+use super::interface::Backend;
+use crate::Result;
+
+/// Opens GPU number `ordinal`.
+pub(crate) fn open_gpu(ordinal: usize) -> Result<Box<dyn Backend>> {
+    #[cfg(feature = "cuda")]
+    return Ok(Box::new(cuda::Cuda::open(ordinal)?));
+    #[cfg(not(feature = "cuda"))]
+    Err(built_without_cuda(ordinal))
+}
+
+/// At least one, or an error that says why not.
+pub(crate) fn count_gpus() -> Result<usize> {
+    #[cfg(feature = "cuda")]
+    return cuda::count();
+    #[cfg(not(feature = "cuda"))]
+    Err(built_without_cuda(0))
+}
+
+#[cfg(not(feature = "cuda"))]
+fn built_without_cuda(ordinal: usize) -> crate::Error {
+    crate::Error::NoGpu {
+        reason: format!("cuda:{ordinal} needs ndstream's `cuda` feature, which this build lacks"),
+    }
+}

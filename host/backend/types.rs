@@ -1,0 +1,65 @@
+//! The addresses, handles and flags that a backend speaks in.
+
+use crate::Result;
+use std::sync::Arc;
+
+/// A place in the one address space that the host and its GPUs share.
+pub(crate) type Address = usize;
+
+macro_rules! handles {
+    ($($name:ident),*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub(crate) struct $name(pub usize);
+    )*};
+}
+handles!(StreamId, EventId, FunctionId, GraphId, NodeId, ExecId);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Memory {
+    Device,
+    Pinned,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum StreamKind {
+    Created { blocking: bool, priority: i32 },
+    Legacy,
+    PerThread(std::thread::ThreadId),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct EventFlags {
+    pub blocking_sync: bool,
+    pub untimed: bool,
+    pub interprocess: bool,
+}
+
+impl EventFlags {
+    pub const UNTIMED: Self = Self { blocking_sync: false, untimed: true, interprocess: false };
+}
+
+/// Which calls are refused while a graph is being captured.
+///
+/// An allocation is not captured, so making one meanwhile may be a mistake. A refused call also
+/// fails the capture. Frees, [`Stream::allocate`](crate::Stream::allocate) and waits for streams,
+/// events and arrays are allowed in every mode. [`Device::synchronize`](crate::Device::synchronize)
+/// is refused in every mode, on every thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CaptureMode {
+    /// No thread of the process may allocate.
+    Global,
+    /// The capturing thread may not allocate.
+    #[default]
+    ThreadLocal,
+    /// Any thread may allocate.
+    Relaxed,
+}
+
+/// Runs once, with the stream's status. It must not unwind.
+pub(crate) type StatusCallback = Box<dyn FnOnce(Result<()>) + Send>;
+
+/// Runs on every replay of a graph. It must not unwind.
+pub(crate) type HostFunction = Arc<Box<dyn Fn() + Send + Sync>>;
+
+pub(crate) type IpcBytes = [u8; 64];

@@ -1,0 +1,8 @@
+//! Everything that can go wrong.
+
+mod cause;
+mod partial;
+
+pub use cause::{DriverError, Error, Result, UpdateRefusal};
+pub(crate) use partial::ElementState;
+pub use partial::PartialOutput;

@@ -1,0 +1,58 @@
+//! An array, laid over a job's domain.
+
+use super::operand::{Operand, Role};
+use crate::Result;
+use crate::backend::Address;
+use crate::backend::pinned_ranges::{self, Pinning};
+use crate::runtime::memory::region::Access;
+use std::ops::Range;
+
+/// The kind of memory that an array is in.
+pub(crate) enum Place {
+    /// Ordinary host memory. A new array comes with its extent, which has yet to be mapped.
+    Pageable {
+        unmapped: Option<Range<Address>>,
+    },
+    Pinned(Pinning),
+    Device(Access),
+}
+
+/// The fields mean what they do in an [`Operand`].
+pub(crate) struct Port {
+    pub address: Address,
+    /// One for each axis of the domain. It is zero where the array is broadcast.
+    pub strides: Vec<isize>,
+    pub size: usize,
+    pub reads: bool,
+    pub writes: bool,
+    pub role: Role,
+    pub place: Place,
+}
+
+impl Port {
+    pub(super) fn new(operand: Operand, domain: &[usize]) -> Result<Self> {
+        let strides = operand.strides_over(domain)?;
+        let is_on_host = operand.on_device.is_none() && !operand.shape.contains(&0);
+        let extent = is_on_host.then(|| operand.extent());
+        let place = match (operand.on_device, extent.clone().and_then(pinned_ranges::find)) {
+            (Some(access), _) => Place::Device(access),
+            (None, Some(pinning)) => Place::Pinned(pinning),
+            (None, None) => Place::Pageable { unmapped: extent.filter(|_| operand.untouched) },
+        };
+        let Operand { address, size, reads, writes, role, .. } = operand;
+        Ok(Self { address, strides, size, reads, writes, role, place })
+    }
+
+    pub fn on_device(&self) -> Option<&Access> {
+        if let Place::Device(access) = &self.place { Some(access) } else { None }
+    }
+
+    pub fn unmapped(&self) -> Option<Range<Address>> {
+        if let Place::Pageable { unmapped } = &self.place { unmapped.clone() } else { None }
+    }
+
+    /// The rows that a chunk reads on each side of its own, if the array is a stencil's.
+    pub fn halo(&self) -> Option<usize> {
+        if let Role::Halo(rows) = self.role { Some(rows) } else { None }
+    }
+}

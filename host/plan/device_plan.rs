@@ -1,0 +1,253 @@
+//! One device's part of a plan: the route of each array to it, and the memory that they need.
+
+use super::defaults::Regime;
+use super::folding::Folding;
+use super::problem::Problem;
+use super::route::{ALIGNMENT, Path, Route, Transport};
+use super::schedule::Schedule;
+use super::settings::Settings;
+use super::space::Space;
+use super::tiling::Tiling;
+use super::tuning;
+use crate::backend::{Address, DeviceInfo};
+use crate::job::Place;
+use ndstream_kernels::builtin::movement::Axis;
+
+pub(crate) struct DevicePlan {
+    /// One for each of the job's streamed ports.
+    pub paths: Vec<Path>,
+    pub transport: Transport,
+    /// Whether both transports could carry this job, so that either may be the faster.
+    pub has_choice_of_transport: bool,
+    pub constants: Constants,
+    pub slot: SlotLayout,
+    pub schedule: Schedule,
+    /// Whether the arrays are too large for the host's cache.
+    pub uncached: bool,
+    /// The most threads in the grid of a kernel that can loop.
+    pub most_in_grid: usize,
+    pub(super) regime: Regime,
+}
+
+/// What stays on the device for the whole job: the program's constants, then the residents.
+#[derive(Default)]
+pub(crate) struct Constants {
+    pub residents: Vec<Resident>,
+    pub bytes: usize,
+}
+
+/// How to pack a small broadcast array among the constants.
+pub(crate) struct Resident {
+    pub from: Address,
+    pub offset: usize,
+    pub axes: Vec<Axis>,
+    pub size: usize,
+}
+
+/// A slot's device memory holds the staged arrays, the direct ones, the dense copies and the
+/// workspace, in that order. Its pinned memory holds the staged arrays and the partial results.
+#[derive(Default)]
+pub(crate) struct SlotLayout {
+    /// The ports in the order in which they are packed. The staged ones come first: those that are
+    /// only read, those that are updated, and those that are only written. So one upload and one
+    /// download carry them all.
+    pub packed: Vec<usize>,
+    pub device_bytes: usize,
+    pub pinned_bytes: usize,
+    /// Where in the device memory a chunk's values are folded for the accumulator.
+    pub workspace: usize,
+    /// Where in the pinned memory the partial results of that arrive.
+    pub partials: usize,
+}
+
+impl DevicePlan {
+    pub(super) fn new(problem: &Problem<'_>, tiling: &Tiling, device: &DeviceInfo) -> Self {
+        let Problem { job, settings, .. } = problem;
+        let is_free = !settings.has_own_schedule() && !settings.always_stage;
+        let is_simple = !job.program.is_hook() && job.accumulator().is_none();
+        // Over the link, only a kernel that reads each element once, in order, is fast.
+        let is_in_order = |path: &Path| {
+            path.route == Route::Resident || (path.dense.is_none() && path.halo.is_none())
+        };
+        let zero_copy = (problem.has_one_device() && is_free && is_simple && device.is_gpu())
+            .then(|| Self::with_transport(problem, tiling, device, Transport::ZeroCopy))
+            .filter(|plan| plan.paths.iter().all(is_in_order) && plan.zero_copy_bytes() != [0; 2]);
+
+        let has_choice_of_transport =
+            zero_copy.is_some() && problem.transport != Transport::ZeroCopy;
+        let chosen =
+            zero_copy.filter(|plan| plan.transport == problem.transport).unwrap_or_else(|| {
+                Self::with_transport(problem, tiling, device, Transport::CopyEngines)
+            });
+        Self { has_choice_of_transport, ..chosen }
+    }
+
+    fn with_transport(
+        problem: &Problem<'_>,
+        tiling: &Tiling,
+        device: &DeviceInfo,
+        transport: Transport,
+    ) -> Self {
+        let mut constants = Constants::default();
+        claim(&mut constants.bytes, problem.job.program.constants().len());
+        let mut paths: Vec<Path> = (0..problem.job.streamed().len())
+            .map(|port| path_for(problem, port, tiling, device, transport, &mut constants))
+            .collect();
+        let slot = SlotLayout::new(problem, tiling, &mut paths);
+        let regime = regime(&paths, device, slot.device_bytes > 0);
+
+        let uncached = problem.bytes >= tuning::UNCACHED_BYTES;
+        // A long launch runs in many waves, whose reads and writes overlap by themselves.
+        let is_long = uncached && matches!(regime, Regime::OnGpu { .. });
+        let most_in_grid = match transport {
+            Transport::ZeroCopy if !is_long => device.processors * tuning::ZERO_COPY_THREADS,
+            _ => usize::MAX,
+        };
+        Self {
+            paths,
+            transport,
+            has_choice_of_transport: false,
+            constants,
+            slot,
+            schedule: Schedule::SERIAL,
+            uncached,
+            most_in_grid,
+            regime,
+        }
+    }
+
+    /// The bytes of each element that kernels themselves read, and write, across the link.
+    pub fn zero_copy_bytes(&self) -> [usize; 2] {
+        let crosses = |path: &&Path| {
+            self.transport == Transport::ZeroCopy
+                && matches!(path.route, Route::Mapped | Route::Staged)
+        };
+        self.paths.iter().filter(crosses).fold([0; 2], |[up, down], path| {
+            [up + usize::from(path.reads) * path.size, down + usize::from(path.writes) * path.size]
+        })
+    }
+
+    /// The device bytes and the pinned bytes that its ring needs.
+    pub fn memory(&self) -> (usize, usize) {
+        let ring = |slot: usize| {
+            slot.saturating_mul(self.schedule.streams).saturating_add(self.constants.bytes)
+        };
+        (ring(self.slot.device_bytes), ring(self.slot.pinned_bytes))
+    }
+
+    /// The bytes that it needs and the bytes allowed, if it needs more.
+    pub(super) fn excess(&self, settings: &Settings) -> Option<(usize, usize)> {
+        let (device, pinned) = self.memory();
+        let pinned_budget = match settings.budget {
+            Some(budget) if settings.has_own_schedule() => budget,
+            budget => budget.unwrap_or(usize::MAX).min(tuning::PINNED_BUDGET),
+        };
+        let limits =
+            [(device, settings.budget.unwrap_or(tuning::DEVICE_BUDGET)), (pinned, pinned_budget)];
+        limits.into_iter().find(|(needed, allowed)| needed > allowed)
+    }
+}
+
+/// Picks the shortest route that is open to a port.
+fn path_for(
+    problem: &Problem<'_>,
+    port: usize,
+    tiling: &Tiling,
+    device: &DeviceInfo,
+    transport: Transport,
+    constants: &mut Constants,
+) -> Path {
+    let Problem { space, job, settings, .. } = problem;
+    let mut path = Path::new(&job.ports[port], space, port, tiling);
+    let pinning = match job.ports[port].place {
+        Place::Device(_) => return path.by(Route::InPlace),
+        _ if settings.always_stage => None,
+        _ if device.shares_host_memory() => return path.by(Route::InPlace),
+        Place::Pinned(pinning) if pinning.by_driver || !device.is_gpu() => Some(pinning),
+        Place::Pinned(_) | Place::Pageable { .. } => None,
+    };
+    let repeats_between_chunks = space.broadcast_axes(port).any(|axis| tiling.is_cut(axis));
+
+    if transport == Transport::ZeroCopy && pinning.is_some_and(|pinning| pinning.mapped) {
+        path.by(Route::Mapped)
+    } else if repeats_between_chunks && problem.fits_resident(port) {
+        let offset = claim(&mut constants.bytes, problem.distinct_bytes(port));
+        constants.residents.push(make_resident(&mut path, space, port, offset));
+        path.find_order(space, port, tiling);
+        path.by(Route::Resident)
+    } else if pinning.is_some()
+        && path.suits_copy_engine(tiling, &path.largest_box(space, tiling), device)
+    {
+        path.by(Route::Direct)
+    } else {
+        path.by(Route::Staged)
+    }
+}
+
+impl SlotLayout {
+    /// Also gives each path that needs a dense copy the place for it.
+    fn new(problem: &Problem<'_>, tiling: &Tiling, paths: &mut [Path]) -> Self {
+        let space = &problem.space;
+        let is_packed = |path: &Path| matches!(path.route, Route::Staged | Route::Direct);
+        let mut packed: Vec<usize> = (0..paths.len()).filter(|&k| is_packed(&paths[k])).collect();
+        packed
+            .sort_by_key(|&k| (paths[k].route == Route::Direct, paths[k].writes, !paths[k].reads));
+
+        let mut slot = Self::default();
+        for path in packed.iter().map(|&k| &paths[k]) {
+            let bytes = path.packing(tiling, &path.largest_box(space, tiling)).bytes;
+            claim(&mut slot.device_bytes, bytes);
+            claim(&mut slot.pinned_bytes, if path.route == Route::Staged { bytes } else { 0 });
+        }
+        for path in paths {
+            if !path.arrives_dense(tiling) || (problem.job.program.is_hook() && !is_packed(path)) {
+                let len: usize = path.largest_box(space, tiling).iter().product();
+                path.dense = Some(claim(&mut slot.device_bytes, len.saturating_mul(path.size)));
+            }
+        }
+        if let Some(layout) = problem.accumulator_layout() {
+            let folding = Folding::of(tiling, &tiling.largest().lengths, &space.strides[layout]);
+            slot.workspace = claim(&mut slot.device_bytes, folding.workspace_bytes(problem.widest));
+            slot.partials = claim(&mut slot.pinned_bytes, folding.partial_bytes());
+        }
+        Self { packed, ..slot }
+    }
+}
+
+/// Claims `bytes` at the end of `used`, and returns their offset.
+fn claim(used: &mut usize, bytes: usize) -> usize {
+    let padded = bytes.checked_next_multiple_of(ALIGNMENT).unwrap_or(usize::MAX);
+    std::mem::replace(used, used.saturating_add(padded))
+}
+
+fn regime(paths: &[Path], device: &DeviceInfo, buffered: bool) -> Regime {
+    let taking = |route: Route| paths.iter().filter(move |path| path.route == route);
+    let direct = || taking(Route::Direct);
+    let copies: usize =
+        taking(Route::Staged).map(|path| usize::from(path.reads) + usize::from(path.writes)).sum();
+    if copies > 0 {
+        Regime::Staged { copies }
+    } else if direct().count() > 0 {
+        Regime::Direct {
+            even: direct().filter(|path| path.reads).count()
+                == direct().filter(|path| path.writes).count(),
+        }
+    } else if device.shares_host_memory() {
+        Regime::OnCpu { buffered }
+    } else {
+        Regime::OnGpu { buffered }
+    }
+}
+
+/// Points `path` at a packed copy of the array, at `offset` among the constants.
+fn make_resident(path: &mut Path, space: &Space, layout: usize, offset: usize) -> Resident {
+    let mut resident = Resident { from: path.base, offset, axes: Vec::new(), size: path.size };
+    let mut step = path.size as isize;
+    for axis in space.memory_order(layout) {
+        resident.axes.push(Axis { len: space.lengths[axis], from: path.strides[axis], to: step });
+        path.strides[axis] = step;
+        step *= space.lengths[axis] as isize;
+    }
+    path.base = offset;
+    resident
+}

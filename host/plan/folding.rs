@@ -1,0 +1,57 @@
+//! The passes that fold a chunk's values for an accumulator, and the memory that they need.
+
+use super::route::ALIGNMENT;
+use super::tiling::{Lengths, Tiling};
+
+/// The values that one thread folds in one pass.
+const FAN_IN: usize = 64;
+/// The host folds this many partial results faster than another pass can be launched.
+const HOST_FOLDS: usize = 1024;
+
+/// A chunk seen as three axes, of which the middle one is folded.
+#[derive(Clone, Copy)]
+pub(crate) struct Folding {
+    pub inner: usize,
+    pub len: usize,
+    pub outer: usize,
+}
+
+impl Folding {
+    /// The folded axes are those along which the totals do not move: one, or all.
+    pub fn of(tiling: &Tiling, lengths: &Lengths, totals: &[isize]) -> Self {
+        let is_folded = |&axis: &usize| totals[axis] == 0;
+        let start = tiling.axes.iter().position(is_folded).unwrap_or(0);
+        let stop = start + tiling.axes.iter().filter(|axis| is_folded(axis)).count();
+        Self {
+            inner: lengths[..start].iter().product(),
+            len: lengths[start..stop].iter().product(),
+            outer: lengths[stop..].iter().product(),
+        }
+    }
+
+    pub fn after_pass(self) -> Self {
+        Self { len: self.len.div_ceil(FAN_IN), ..self }
+    }
+
+    pub fn count(self) -> usize {
+        self.inner * self.len * self.outer
+    }
+
+    /// The passes that leave few enough partial results for the host.
+    pub fn passes(self) -> usize {
+        let is_enough = |left: &Self| left.len == 1 || left.count() <= HOST_FOLDS;
+        let next = |left: &Self| (!is_enough(left)).then(|| left.after_pass());
+        std::iter::successors(Some(self.after_pass()), next).count()
+    }
+
+    /// The device needs two buffers for the passes to alternate between, and then room for the
+    /// chunk's values, each of `size` bytes.
+    pub fn workspace_bytes(self, size: usize) -> usize {
+        2 * self.partial_bytes() + self.count() * size
+    }
+
+    /// The room for what the first pass leaves.
+    pub fn partial_bytes(self) -> usize {
+        (self.after_pass().count() * size_of::<f64>()).next_multiple_of(ALIGNMENT)
+    }
+}

@@ -1,0 +1,25 @@
+//! Planning, which is a pure function: a job, the settings and a description of the machine go in,
+//! and chunks, routes and a schedule come out. [`Plan::new`] is the way in.
+
+mod defaults;
+mod device_plan;
+mod folding;
+mod packing;
+mod planner;
+mod problem;
+mod route;
+mod schedule;
+mod settings;
+mod sizer;
+mod space;
+mod tiling;
+mod tuning;
+
+pub(crate) use device_plan::DevicePlan;
+pub(crate) use folding::Folding;
+pub(crate) use packing::{Packing, Strides};
+pub(crate) use planner::Plan;
+pub(crate) use route::{ALIGNMENT, Path, Route, Transport};
+pub(crate) use settings::{Machine, Settings};
+pub(crate) use sizer::{ChunkSizer, Progress};
+pub(crate) use tiling::{Chunk, Lengths, Tiling};

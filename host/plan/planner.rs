@@ -1,0 +1,191 @@
+//! Chooses the chunk size and the schedule, within the budget.
+
+use super::defaults::{Regime, defaults};
+use super::device_plan::DevicePlan;
+use super::problem::Problem;
+use super::route::{Path, Transport};
+use super::schedule::Schedule;
+use super::settings::{Machine, Settings};
+use super::tiling::Tiling;
+use super::tuning::SMALL_CHUNK;
+use crate::backend::Address;
+use crate::job::Job;
+use crate::{Error, Result};
+
+/// The rearranging kernel counts a chunk's elements in 32 bits, halo included.
+const MAX_REARRANGED: usize = u32::MAX as usize;
+
+/// More bytes than any memory has, yet few enough that a slot's sizes add up without overflow.
+const MAX_CHUNK: usize = usize::MAX >> 8;
+
+pub(crate) struct Plan {
+    pub tiling: Tiling,
+    pub devices: Vec<DevicePlan>,
+    /// The accumulator's address at index zero of the tiling, and its strides along those axes.
+    pub accumulator: Option<(Address, Vec<isize>)>,
+    /// The bytes of the widest element.
+    widest: usize,
+}
+
+impl Plan {
+    /// The job's domain must not be empty. `transport` applies where there is a choice: a small job
+    /// is zero-copy if it can be, and some jobs cannot.
+    pub fn new(
+        job: &Job<'_>,
+        settings: &Settings,
+        machine: &Machine<'_>,
+        transport: Transport,
+    ) -> Result<Self> {
+        let problem = Problem::new(job, settings, machine, transport)?;
+        let plan = Self::within_budget(&problem)?;
+        plan.check_rearranged(&problem).map(|()| plan)
+    }
+
+    /// The most bytes of one array in a chunk.
+    pub fn chunk_size(&self) -> usize {
+        self.tiling.largest().len().saturating_mul(self.widest)
+    }
+
+    /// Starts from the defaults, and gives up chunk size and then streams until the plan fits.
+    fn within_budget(problem: &Problem<'_>) -> Result<Self> {
+        let settings = problem.settings;
+        // The routes set the chunk size, and depend a little on it. A first draft finds them.
+        let mut plan = Self::draft(problem, settings.chunk_size.unwrap_or(1 << 20))?;
+        let regimes: Vec<(Regime, Transport)> =
+            plan.devices.iter().map(|device| (device.regime, device.transport)).collect();
+        let usual = defaults(&regimes, problem);
+        let largest_usual = usual.iter().map(|usual| usual.chunk_size).max();
+        let mut chunk_size = settings.chunk_size.or(largest_usual).unwrap_or(0);
+        let mut most_streams = usize::MAX;
+        loop {
+            if settings.chunk_size.is_none() && chunk_size.min(problem.bytes) != plan.chunk_size() {
+                plan = Self::draft(problem, chunk_size)?;
+            }
+            for (device, usual) in plan.devices.iter_mut().zip(&usual) {
+                device.schedule =
+                    Schedule::new(problem, &plan.tiling, device.regime, usual, most_streams);
+            }
+            let excess = plan.devices.iter().find_map(|device| device.excess(settings));
+            let Some((needed, allowed)) = excess else { return Ok(plan) };
+
+            let streams =
+                plan.devices.iter().map(|device| device.schedule.streams).max().unwrap_or(1);
+            let may_drop_streams =
+                settings.streams.is_none() && streams > settings.threads.unwrap_or(1);
+            let size = chunk_size.min(plan.chunk_size());
+            let may_shrink = settings.chunk_size.is_none() && size > problem.widest;
+            if may_shrink && (size > SMALL_CHUNK || !may_drop_streams) {
+                chunk_size = shrunk(size, allowed as f64 / needed as f64);
+            } else if may_drop_streams {
+                most_streams = streams / 2;
+            } else if let Some(budget) = settings.budget {
+                let problem = format!(
+                    "{streams} streams with chunks of {} bytes need {needed} bytes, and it is \
+                     {budget}; raise it, or lower those",
+                    plan.chunk_size()
+                );
+                return Err(Error::invalid("budget", problem));
+            } else {
+                return Ok(plan);
+            }
+        }
+    }
+
+    /// A plan with this chunk size, and no schedule yet.
+    fn draft(problem: &Problem<'_>, chunk_size: usize) -> Result<Self> {
+        let Problem { job, space, machine, .. } = problem;
+        let tiling = problem.tiling((chunk_size.min(MAX_CHUNK) / problem.widest).max(1))?;
+        let accumulator = problem.accumulator_layout().map(|layout| {
+            let address = job.ports[layout].address.wrapping_add_signed(space.offsets[layout]);
+            (address, space.strides[layout].clone())
+        });
+        let devices =
+            machine.devices.iter().map(|info| DevicePlan::new(problem, &tiling, info)).collect();
+        Ok(Self { tiling, devices, accumulator, widest: problem.widest })
+    }
+
+    /// This is for the final plan only. A draft may be far larger, until the budget has shrunk it.
+    fn check_rearranged(&self, problem: &Problem<'_>) -> Result<()> {
+        let is_too_long = |path: &Path| {
+            let elements: usize = path.largest_box(&problem.space, &self.tiling).iter().product();
+            path.dense.is_some() && elements > MAX_REARRANGED
+        };
+        if self.devices.iter().flat_map(|device| &device.paths).any(is_too_long) {
+            let problem = "a strided chunk must have under 2^32 elements; use a smaller one";
+            return Err(Error::invalid("chunk size", problem));
+        }
+        Ok(())
+    }
+}
+
+/// A smaller chunk size, for a plan of which only the fraction `fits` is within the budget.
+fn shrunk(size: usize, fits: f64) -> usize {
+    let smaller = (size as f64 * fits.clamp(0.5, 0.875)) as usize;
+    // A round size keeps every chunk aligned.
+    if smaller >= 2 * SMALL_CHUNK { smaller / SMALL_CHUNK * SMALL_CHUNK } else { size / 2 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::pinned_ranges::Pinning;
+    use crate::backend::{DeviceInfo, GpuInfo};
+    use crate::job::{Bytecode, FloatType, Formula, Place, Port, Program, Role, row_major_strides};
+    use crate::plan::route::Route;
+    use crate::plan::tuning::DEVICE_BUDGET;
+    use crate::{Device, DeviceArray, DeviceSlice};
+
+    /// A job that copies f32 from one place to another. No array stands behind its ports.
+    fn job(domain: &[usize], places: [Place; 2]) -> Job<'static> {
+        let port = |(place, writes): (Place, bool)| {
+            let (strides, role) = (row_major_strides(domain, 4), Role::Elements);
+            Port { address: 1 << 40, strides, size: 4, reads: !writes, writes, role, place }
+        };
+        let code = Bytecode { instructions: Vec::new(), output_slots: vec![0], slots: 1 };
+        let program = Program::Formula(Formula { code, inputs: 1, float: FloatType::F32 });
+        let ports = places.into_iter().zip([false, true]).map(port).collect();
+        Job { domain: domain.to_vec(), ports, program }
+    }
+
+    fn plan_on_gpu(job: &Job<'_>, cores: usize, transport: Transport) -> DevicePlan {
+        let (capability, driver) = ((9, 0), (13, 0));
+        let gpu =
+            GpuInfo { ordinal: 0, memory: 0, capability, driver, stream_ordered_allocation: true };
+        let info = DeviceInfo { gpu: Some(gpu), ..Device::cpu().info().clone() };
+        let machine = Machine { cores, devices: &[&info] };
+        Plan::new(job, &Settings::default(), &machine, transport).unwrap().devices.remove(0)
+    }
+
+    #[test]
+    fn the_threads_follow_the_cores_that_the_planner_is_told_of() {
+        let job = job(&[1 << 28], [(); 2].map(|()| Place::Pageable { unmapped: None }));
+        for (cores, feeders, helpers) in [(1, 1, 0), (2, 2, 0), (16, 3, 13), (200, 3, 13)] {
+            let schedule = plan_on_gpu(&job, cores, Transport::CopyEngines).schedule;
+            assert_eq!((schedule.feeders, schedule.helpers), (feeders, helpers), "{cores} cores");
+        }
+    }
+
+    #[test]
+    fn a_small_job_is_zero_copy_and_a_large_one_takes_the_transport_that_is_asked_for() {
+        use Transport::{CopyEngines, ZeroCopy};
+        let choose = |len: usize, asked: Transport| {
+            let pinned = Place::Pinned(Pinning { by_driver: true, mapped: true });
+            let job = job(&[len], [pinned, Place::Pageable { unmapped: None }]);
+            let plan = plan_on_gpu(&job, 16, asked);
+            assert_eq!(plan.paths[1].route, Route::Staged);
+            (plan.transport, plan.paths[0].route, plan.zero_copy_bytes())
+        };
+        assert_eq!(choose(1000, CopyEngines), (ZeroCopy, Route::Mapped, [4, 4]));
+        assert_eq!(choose(1 << 28, ZeroCopy), (ZeroCopy, Route::Mapped, [4, 4]));
+        assert_eq!(choose(1 << 28, CopyEngines), (CopyEngines, Route::Direct, [0, 0]));
+    }
+
+    #[test]
+    fn a_long_row_broadcasts_over_a_device_array_of_more_than_2_to_the_32_elements() {
+        let stand_in = DeviceArray::<f32>::zeros(&Device::cpu(), 1).unwrap();
+        let on_device = || Place::Device(DeviceSlice::from(&stand_in).access(false));
+        let mut job = job(&[5000, 1 << 20], [on_device(), on_device()]);
+        job.ports[0].strides[0] = 0;
+        assert!(plan_on_gpu(&job, 16, Transport::CopyEngines).memory().0 <= DEVICE_BUDGET);
+    }
+}

@@ -1,0 +1,75 @@
+//! Fits the defaults to a job and to the user's settings.
+
+use super::defaults::{Defaults, Regime};
+use super::problem::Problem;
+use super::sizer::{ChunkSizer, Taper};
+use super::tiling::Tiling;
+use super::tuning::{LEAST_PART, MOST_PART};
+
+/// The streams and threads that serve one device.
+pub(crate) struct Schedule {
+    pub streams: usize,
+    /// The threads that own slots and call the driver.
+    pub feeders: usize,
+    /// The threads that only share the feeders' copying.
+    pub helpers: usize,
+    pub sizer: ChunkSizer,
+}
+
+impl Schedule {
+    pub(super) const SERIAL: Self =
+        Self { streams: 1, feeders: 1, helpers: 0, sizer: ChunkSizer::ONE_BY_ONE };
+
+    pub(super) fn new(
+        problem: &Problem<'_>,
+        tiling: &Tiling,
+        regime: Regime,
+        usual: &Defaults,
+        most_streams: usize,
+    ) -> Self {
+        let settings = problem.settings;
+        let unit_bytes =
+            (tiling.largest().len() / tiling.units_in_chunk()).saturating_mul(problem.widest);
+        let units = |bytes: usize| (bytes / unit_bytes).clamp(1, tiling.units_in_chunk());
+        let least = units(usual.smallest.min(usual.chunk_size));
+        let most = units(usual.chunk_size);
+        let chunks = tiling.units().div_ceil(most);
+
+        let chosen = (usual.feeders * usual.streams_in_feeder)
+            .min(most_streams)
+            .max(settings.threads.map_or(1, |_| usual.feeders));
+        let streams = settings.streams.unwrap_or(chosen).min(chunks);
+        // With the user's own streams, each thread keeps to its own, which is easier to follow.
+        let feeders =
+            streams.min(if settings.streams.is_some() { usual.threads } else { usual.feeders });
+        let helpers = match regime {
+            Regime::Staged { copies }
+                if settings.streams.is_none() && usual.threads > usual.feeders =>
+            {
+                let copied = (most * unit_bytes).saturating_mul(copies);
+                usual.threads.min(threads_worth(copied, streams)).saturating_sub(feeders)
+            }
+            _ => 0,
+        };
+        let taper = match regime {
+            Regime::Staged { .. } | Regime::Direct { .. } => Taper::BothEnds,
+            Regime::OnGpu { .. } | Regime::OnCpu { .. } => Taper::End { slots: streams },
+        };
+        let sizer = ChunkSizer { least, most, taper, alone: problem.has_one_device() };
+        Self { streams, feeders, helpers, sizer }
+    }
+
+    /// The size of the parts in which threads copy `bytes` into or out of a slot.
+    pub fn part_bytes(&self, bytes: usize) -> usize {
+        if self.helpers == 0 {
+            return usize::MAX;
+        }
+        (bytes / (self.helpers + 1)).clamp(LEAST_PART, MOST_PART).next_power_of_two()
+    }
+}
+
+/// How many threads repay their waking, if each of `streams` chunks takes `copied` bytes of copying.
+fn threads_worth(copied: usize, streams: usize) -> usize {
+    let has_parts = copied >= 2 * LEAST_PART;
+    if has_parts { copied.saturating_mul(streams) / (2 * MOST_PART) } else { 0 }
+}

@@ -1,0 +1,124 @@
+//! A job's index space, made as simple as its arrays' layouts allow.
+
+use crate::job::Order;
+
+/// Where one of the caller's axes went.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Source {
+    pub len: usize,
+    pub axis: usize,
+    /// Steps along `axis` for each of its own.
+    pub weight: usize,
+    pub reversed: bool,
+}
+
+/// A job's domain with its axes reordered and merged. A *layout* is one port's strides over it.
+///
+/// Axes are listed innermost first, and there is at least one.
+#[derive(Debug)]
+pub(crate) struct Space {
+    pub lengths: Vec<usize>,
+    /// For each layout, the bytes of a step along each axis.
+    pub strides: Vec<Vec<isize>>,
+    /// For each layout, the bytes from the caller's index zero to ours.
+    pub offsets: Vec<isize>,
+    pub(super) sources: Vec<Source>,
+}
+
+impl Space {
+    /// As ndarray's `Zip` does: walks forwards in the memory order of `layouts[lead]`, and merges
+    /// axes that every layout steps through evenly. No length is zero.
+    pub fn new(shape: &[usize], layouts: &[&[isize]], lead: usize, order: Order) -> Self {
+        let is_row_axis = |axis: usize| order == Order::Rows && axis == 0;
+        let mut axes: Vec<usize> =
+            (0..shape.len()).rev().filter(|&axis| shape[axis] > 1 || is_row_axis(axis)).collect();
+        if order == Order::Any {
+            // Subtracting 1 wraps a broadcast axis round to the outside.
+            axes.sort_by_key(|&axis| layouts[lead][axis].unsigned_abs().wrapping_sub(1));
+        }
+
+        let mut space = Self {
+            lengths: Vec::new(),
+            strides: vec![Vec::new(); layouts.len()],
+            offsets: vec![0; layouts.len()],
+            sources: shape
+                .iter()
+                .map(|&len| Source { len, axis: 0, weight: 0, reversed: false })
+                .collect(),
+        };
+        for axis in axes {
+            let (len, reversed) = (shape[axis], order == Order::Any && layouts[lead][axis] < 0);
+            let stride = |layout: usize| {
+                if reversed { -layouts[layout][axis] } else { layouts[layout][axis] }
+            };
+            if reversed {
+                (0..layouts.len()).for_each(|layout| {
+                    space.offsets[layout] -= stride(layout) * (len as isize - 1)
+                });
+            }
+            let continues = |&inner: &usize| {
+                (0..layouts.len()).all(|layout| {
+                    space.strides[layout][inner].checked_mul(space.lengths[inner] as isize)
+                        == Some(stride(layout))
+                })
+            };
+            let merged = space
+                .lengths
+                .len()
+                .checked_sub(1)
+                .filter(|inner| !is_row_axis(axis) && continues(inner));
+            let ours = merged.unwrap_or_else(|| space.push_axis(stride));
+            space.sources[axis] = Source { len, axis: ours, weight: space.lengths[ours], reversed };
+            space.lengths[ours] *= len;
+        }
+        if space.lengths.is_empty() {
+            space.push_axis(|_| 0);
+        }
+        space
+    }
+
+    fn push_axis(&mut self, stride: impl Fn(usize) -> isize) -> usize {
+        self.strides
+            .iter_mut()
+            .enumerate()
+            .for_each(|(layout, strides)| strides.push(stride(layout)));
+        self.lengths.push(1);
+        self.lengths.len() - 1
+    }
+
+    /// The axes that a layout steps along, in its own memory order.
+    pub fn memory_order(&self, layout: usize) -> Vec<usize> {
+        let strides = &self.strides[layout];
+        let mut axes: Vec<usize> =
+            (0..self.lengths.len()).filter(|&axis| strides[axis] != 0).collect();
+        axes.sort_by_key(|&axis| strides[axis].unsigned_abs());
+        axes
+    }
+
+    /// The axes along which a layout repeats.
+    pub fn broadcast_axes(&self, layout: usize) -> impl Iterator<Item = usize> {
+        (0..self.lengths.len())
+            .filter(move |&axis| self.strides[layout][axis] == 0 && self.lengths[axis] > 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn layouts_that_agree_become_one_forward_axis() {
+        let reversed_columns = [-4, -12];
+        let space = Space::new(&[3, 5], &[&reversed_columns, &reversed_columns], 0, Order::Any);
+        assert_eq!(
+            (space.lengths, space.strides, space.offsets),
+            (vec![15], vec![vec![4]; 2], vec![-56; 2])
+        );
+    }
+
+    #[test]
+    fn a_transposed_operand_or_a_stencil_keeps_the_axes_apart() {
+        assert_eq!(Space::new(&[3, 5], &[&[20, 4], &[4, 12]], 0, Order::Any).lengths, [5, 3]);
+        assert_eq!(Space::new(&[3, 2, 5], &[&[40, 20, 4]], 0, Order::Rows).lengths, [10, 3]);
+    }
+}

@@ -1,0 +1,35 @@
+//! The planner's constants. docs/performance.md has the measurements behind them.
+
+pub(super) const KIB: usize = 1 << 10;
+pub(super) const MIB: usize = 1 << 20;
+
+pub(super) const DEVICE_BUDGET: usize = 256 * MIB;
+pub(super) const PINNED_BUDGET: usize = 128 * MIB;
+
+/// Broadcast arrays up to this size together stay on the device for the whole job.
+pub(super) const RESIDENT_BYTES: usize = 32 * MIB;
+/// A larger one is uploaded once for this many uses.
+pub(super) const BROADCAST_REUSE: usize = 32;
+
+/// A budget shrinks chunks to this before it takes streams away.
+pub(super) const SMALL_CHUNK: usize = 64 * KIB;
+
+/// The smallest chunk is this fraction of the largest.
+pub(super) const UNITS_IN_CHUNK: usize = 256;
+
+/// An array of this size is not in the cache, and would not stay there.
+pub(super) const UNCACHED_BYTES: usize = 32 * MIB;
+
+/// Up to this size of an array, a kernel that reads and writes pinned memory across the link beats
+/// the copy engines, which take two more driver calls and a start of their own for each chunk.
+/// Beyond it, the run times both transports.
+pub(super) const ZERO_COPY_BYTES: usize = 16 * MIB;
+
+/// Such a kernel's threads on each multiprocessor. With a thread for every element, all would
+/// read and then all would write, and the link would carry one way at a time.
+pub(super) const ZERO_COPY_THREADS: usize = 512;
+
+/// Threads share a copy in parts of these sizes. Smaller ones are not worth fetching from another
+/// core, and with larger ones the rest wait for the last.
+pub(super) const LEAST_PART: usize = 32 * KIB;
+pub(super) const MOST_PART: usize = 128 * KIB;

@@ -1,0 +1,72 @@
+//! A chunk that has reached the device, and the means to enqueue work on it.
+
+use crate::backend::{Address, Command, Launch, Parameters};
+use crate::plan::{Chunk, DevicePlan, Plan};
+use crate::runtime::device::builtin;
+use crate::runtime::device::tracker::Tracker;
+use crate::runtime::memory::region::Region;
+use crate::{Device, Result};
+use ndstream_kernels::__private::Definition;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub(super) struct DeviceChunk<'a> {
+    pub plan: &'a Plan,
+    pub device: &'a DevicePlan,
+    pub chunk: &'a Chunk,
+    pub number: usize,
+    pub tracker: &'a Arc<Tracker>,
+    /// For each streamed port, the address of the chunk's elements, which are dense.
+    pub arrays: &'a [Address],
+    /// The ring's device memory, which starts with the job's constants.
+    pub ring: &'a Arc<Region>,
+    /// The bytes of `ring` that are this slot's.
+    pub slot: Range<usize>,
+}
+
+impl DeviceChunk<'_> {
+    /// Where the chunk's values are folded for the accumulator.
+    pub fn workspace(&self) -> Address {
+        self.ring.address + self.slot.start + self.device.slot.workspace
+    }
+
+    /// # Safety
+    /// As for `Backend::enqueue`.
+    pub unsafe fn launch(&self, launch: Launch) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { enqueue(self.tracker, self.device, &Command::Launch(launch)) }
+    }
+}
+
+/// # Safety
+/// As for `Backend::enqueue`.
+pub(super) unsafe fn enqueue(
+    tracker: &Tracker,
+    device: &DevicePlan,
+    command: &Command,
+) -> Result<()> {
+    let (backend, stream) = tracker.enter()?;
+    // A feeder with one slot has nothing to do meanwhile, so the CPU device may use its thread.
+    let would_wait = device.schedule.streams == device.schedule.feeders;
+    // SAFETY: the caller's promise.
+    unsafe {
+        if would_wait {
+            backend.enqueue_or_run(stream, command)
+        } else {
+            backend.enqueue(stream, command)
+        }
+    }
+}
+
+/// A launch of a built-in kernel that takes one task, with `threads` threads.
+pub(super) fn task_launch<T: Copy>(
+    device: &Device,
+    kernel: Definition,
+    task: T,
+    threads: usize,
+    block: u32,
+) -> Result<Launch> {
+    let parameters = Parameters::of(task)?;
+    let function = device.function(&builtin::with_ptx(kernel), &parameters)?;
+    Ok(Launch::line(function, threads, block, parameters))
+}

@@ -1,0 +1,104 @@
+//! The one queue that all slots, of all devices, pull their chunks from.
+
+use crate::error::{ElementState, PartialOutput};
+use crate::plan::{Chunk, ChunkSizer, Plan, Progress};
+use crate::sync::{lock, wait_until};
+use crate::{Error, Result};
+use std::ops::Range;
+use std::sync::{Arc, Condvar, Mutex};
+
+pub(super) struct ChunkQueue<'a> {
+    plan: &'a Plan,
+    units: usize,
+    state: Mutex<State>,
+    advanced: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    next_unit: usize,
+    chunks: usize,
+    in_flight: Vec<Range<usize>>,
+    elements_done: usize,
+    /// The most units that one slot has finished.
+    most_by_slot: usize,
+    stopped: bool,
+    error: Option<Error>,
+}
+
+impl<'a> ChunkQueue<'a> {
+    pub fn new(plan: &'a Plan) -> Self {
+        let in_flight =
+            Vec::with_capacity(plan.devices.iter().map(|device| device.schedule.streams).sum());
+        let state = Mutex::new(State { in_flight, ..State::default() });
+        Self { plan, units: plan.tiling.units(), state, advanced: Condvar::new() }
+    }
+
+    /// The next chunk and its number, for a slot that has finished `own` units.
+    pub fn take(&self, sizer: &ChunkSizer, own: usize) -> Option<(usize, Chunk)> {
+        let mut state = lock(&self.state);
+        let (begun, left) = (state.next_unit, self.units - state.next_unit);
+        if state.stopped || left == 0 {
+            return None;
+        }
+        let units = sizer.next(Progress { begun, left, own, most_by_slot: state.most_by_slot })?;
+        let chunk = self.plan.tiling.chunk(begun, units);
+        state.in_flight.push(chunk.units.clone());
+        state.next_unit = chunk.units.end;
+        state.chunks += 1;
+        Some((state.chunks - 1, chunk))
+    }
+
+    /// Waits until all earlier chunks are finished. False if the job has stopped.
+    pub fn wait_for_turn(&self, chunk: &Chunk) -> bool {
+        let is_next =
+            |state: &mut State| state.stopped || state.in_flight.first() == Some(&chunk.units);
+        !wait_until(&self.advanced, lock(&self.state), is_next).stopped
+    }
+
+    /// `own` is all the units that the chunk's slot has finished. Returns the elements done so far.
+    pub fn finish(&self, chunk: &Chunk, own: usize) -> usize {
+        let mut state = lock(&self.state);
+        state.most_by_slot = state.most_by_slot.max(own);
+        state.in_flight.retain(|units| *units != chunk.units);
+        state.elements_done += chunk.len();
+        if self.plan.accumulator.is_some() {
+            self.advanced.notify_all();
+        }
+        state.elements_done
+    }
+
+    /// Hands out no more chunks. The first error is kept.
+    pub fn stop(&self, error: Option<Error>) {
+        let mut state = lock(&self.state);
+        state.stopped = true;
+        state.error = state.error.take().or(error);
+        self.advanced.notify_all();
+    }
+
+    /// The number of chunks, or how far the job got.
+    pub fn outcome(&self) -> Result<usize> {
+        let State { next_unit, chunks, in_flight, elements_done, error, .. } =
+            std::mem::take(&mut *lock(&self.state));
+        match error {
+            None => Ok(chunks),
+            // A reduction has no output that could be partly valid.
+            Some(cause) if self.plan.accumulator.is_some() => Err(cause),
+            Some(cause) => {
+                let tiling = self.plan.tiling.clone();
+                let total = tiling.elements();
+                let state_at = Arc::new(move |index: &[usize]| {
+                    Some(match tiling.unit_of(index)? {
+                        unit if unit >= next_unit => ElementState::Untouched,
+                        unit if in_flight.iter().any(|units| units.contains(&unit)) => {
+                            ElementState::Unknown
+                        }
+                        _ => ElementState::Valid,
+                    })
+                });
+                let output = PartialOutput { valid: elements_done, total, state_at };
+                Err(Error::Interrupted { cause: Box::new(cause), output: Box::new(output) })
+            }
+        }
+    }
+}

@@ -1,0 +1,290 @@
+//! One stream with its memory, and a chunk's journey through them.
+//!
+//! The stream orders the chunk's own steps, and the slot is refilled only after the host has waited
+//! for it. So the pipeline needs no events, and slots never wait for each other.
+
+use super::chunk::{DeviceChunk, enqueue, task_launch};
+use super::queue::ChunkQueue;
+use super::ring::Ring;
+use super::stage::{Piece, Pieces};
+use super::stopwatch::Stopwatch;
+use super::{accumulate, program};
+use crate::Result;
+use crate::backend::{Address, Command, Direction, Launch, Transfer};
+use crate::job::Job;
+use crate::plan::{Chunk, ChunkSizer, DevicePlan, Lengths, Path, Plan, Route, Strides, Transport};
+use crate::runtime::device::recorder::TimeZero;
+use crate::runtime::device::tracker::Tracker;
+use crate::threads::Feeder;
+use crate::timeline::Stage;
+use ndstream_kernels::builtin::movement::REARRANGE;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// It is told the elements that are done, and their total.
+pub(crate) type OnProgress = dyn Fn(usize, usize) + Send + Sync;
+
+/// What all slots of one run of a job share.
+pub(super) struct Run<'a> {
+    pub job: &'a Job<'a>,
+    pub plan: &'a Plan,
+    pub queue: &'a ChunkQueue<'a>,
+    /// One for each device if the run is recorded, and otherwise none.
+    pub time_zeros: &'a [TimeZero],
+    pub progress: Option<&'a OnProgress>,
+}
+
+/// What one slot has done.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub units: usize,
+    pub elements: usize,
+    pub staged: usize,
+    pub uploaded: usize,
+    pub downloaded: usize,
+}
+
+pub(super) struct Slot<'a> {
+    run: &'a Run<'a>,
+    ring: &'a Ring,
+    device: &'a DevicePlan,
+    feeder: &'a Feeder<'a>,
+    tracker: &'a Arc<Tracker>,
+    pinned: Address,
+    on_device: Address,
+    in_flight: Option<InFlight>,
+    pieces: Pieces,
+    /// Where the kernel finds each port.
+    arrays: Vec<Address>,
+    /// What each dense copy was last made from. A broadcast array often repeats from chunk to chunk.
+    dense_sources: Vec<Option<(Address, Lengths)>>,
+    pub tally: Tally,
+    pub stopwatch: Stopwatch<'a>,
+}
+
+struct InFlight {
+    number: usize,
+    chunk: Chunk,
+    /// The bytes that copy engines move up, and down.
+    moved: [usize; 2],
+    /// The bytes of partial results that come back for the accumulator.
+    partials: usize,
+}
+
+impl<'a> Slot<'a> {
+    /// # Safety
+    /// Nothing else may use slot `index` of `ring`, which is prepared for the run's device number
+    /// `device_number`. The job's arrays must stay borrowed while the slot lives, and each chunk be
+    /// given to one slot only.
+    pub unsafe fn new(
+        run: &'a Run<'a>,
+        ring: &'a Ring,
+        feeder: &'a Feeder<'a>,
+        device_number: usize,
+        index: usize,
+    ) -> Self {
+        let device = &run.plan.devices[device_number];
+        let ports = device.paths.len();
+        Self {
+            run,
+            ring,
+            device,
+            feeder,
+            stopwatch: Stopwatch::new(ring, run.plan, run.time_zeros, device_number, index),
+            tracker: &ring.trackers[index],
+            pinned: ring.pinned.address + device.constants.bytes + index * device.slot.pinned_bytes,
+            on_device: ring.on_device.address
+                + device.constants.bytes
+                + index * device.slot.device_bytes,
+            in_flight: None,
+            pieces: Pieces { of: Vec::with_capacity(ports), ..Pieces::default() },
+            arrays: vec![0; ports],
+            dense_sources: vec![None; ports],
+            tally: Tally::default(),
+        }
+    }
+
+    pub fn sizer(&self) -> &ChunkSizer {
+        &self.device.schedule.sizer
+    }
+
+    /// Gathers a chunk, and enqueues its upload, its kernels and its download.
+    pub fn start(&mut self, number: usize, chunk: Chunk) -> Result<()> {
+        let &Run { job, plan, .. } = self.run;
+        let ring = &self.ring.on_device;
+        self.pieces.lay_out(self.device, &plan.tiling, &chunk, ring.address);
+        self.in_flight =
+            Some(InFlight { number, chunk: chunk.clone(), moved: [0; 2], partials: 0 });
+        self.stage(number, Stage::Gather);
+
+        self.stopwatch.start();
+        let uploaded = self.transfer(Direction::Up, self.pieces.upload.clone())?;
+        self.stopwatch.lap(Stage::Upload, "upload", uploaded)?;
+
+        self.make_dense()?;
+        let offset = self.on_device - ring.address;
+        let arrived = DeviceChunk {
+            plan,
+            device: self.device,
+            chunk: &chunk,
+            number,
+            tracker: self.tracker,
+            arrays: &self.arrays,
+            ring,
+            slot: offset..offset + self.device.slot.device_bytes,
+        };
+        // SAFETY: the stream will have brought this chunk of every port to `arrays`.
+        let partials = unsafe { program::enqueue(job, &arrived)? };
+        self.undo_dense()?;
+        let worked_on = self.device.paths.iter().map(|path| path.size * chunk.len()).sum();
+        self.stopwatch.lap(Stage::Kernel, job.name(), worked_on)?;
+
+        let to_host = self.pinned + self.device.slot.partials;
+        let partial_results =
+            Transfer::flat(Direction::Down, arrived.workspace(), to_host, partials);
+        let downloaded = self.transfer(Direction::Down, self.pieces.download.clone())?
+            + self.copy(partial_results)?;
+        self.stopwatch.lap(Stage::Download, "download", downloaded)?;
+        self.in_flight = Some(InFlight { number, chunk, moved: [uploaded, downloaded], partials });
+        Ok(())
+    }
+
+    /// Waits for the slot's chunk, if it has one, and scatters it.
+    pub fn finish(&mut self) -> Result<()> {
+        let &Run { job, plan, queue, progress, .. } = self.run;
+        let Some(done) = self.in_flight.take() else { return Ok(()) };
+        self.tracker.drain()?;
+        // A hook may have enqueued callbacks, whose panics belong to this thread.
+        self.ring.device.panics().resume(Some(&self.tracker.clock));
+        self.stopwatch.read(done.number)?;
+        self.stage(done.number, Stage::Scatter);
+        if let Some((_, fold)) = job.accumulator()
+            && queue.wait_for_turn(&done.chunk)
+        {
+            let first = (self.pinned + self.device.slot.partials) as *const f64;
+            // SAFETY: the download that wrote the partial results has finished, and they are aligned.
+            // No later chunk gets its turn at the accumulator until this one is finished below.
+            unsafe {
+                let partials = std::slice::from_raw_parts(first, done.partials / size_of::<f64>());
+                accumulate::merge(plan, &done.chunk, partials, fold);
+            }
+        }
+
+        let [read, written] = self.device.zero_copy_bytes();
+        self.tally.units += done.chunk.units.len();
+        self.tally.elements += done.chunk.len();
+        self.tally.uploaded += done.moved[0] + read * done.chunk.len();
+        self.tally.downloaded += done.moved[1] + written * done.chunk.len();
+        let elements_done = queue.finish(&done.chunk, self.tally.units);
+        progress.inspect(|report| report(elements_done, plan.tiling.elements()));
+        Ok(())
+    }
+
+    /// Waits for whatever has been enqueued of a chunk that will not be finished.
+    pub fn abandon(&mut self) {
+        if self.in_flight.take().is_some() {
+            drop(self.tracker.drain());
+        }
+    }
+
+    fn stage(&mut self, number: usize, stage: Stage) {
+        self.stopwatch.start();
+        // SAFETY: the stream is idle, and this chunk of the arrays is this slot's alone.
+        let bytes = unsafe { self.pieces.stage(self.device, self.pinned, stage, self.feeder) };
+        self.tally.staged += bytes;
+        self.stopwatch.stop_on_host(stage, number, bytes);
+    }
+
+    /// Copies `staged` bytes of the slot, and the direct arrays. Returns the bytes in all.
+    fn transfer(&self, direction: Direction, staged: Range<usize>) -> Result<usize> {
+        let between =
+            |host: Address, host_pitch: usize, offset: usize, width: usize, rows: usize| {
+                let (host, device) = ((host, host_pitch), (self.on_device + offset, width));
+                let ((from, from_pitch), (to, to_pitch)) =
+                    if direction == Direction::Up { (host, device) } else { (device, host) };
+                self.copy(Transfer { direction, from, to, width, rows, from_pitch, to_pitch })
+            };
+        let mut bytes = if self.device.transport == Transport::ZeroCopy {
+            0
+        } else {
+            between(self.pinned + staged.start, staged.len(), staged.start, staged.len(), 1)?
+        };
+        for (path, piece) in self.pieces.taking(self.device, Route::Direct) {
+            let travels = if direction == Direction::Up { path.reads } else { path.writes };
+            if let Some((width, rows, pitch)) = piece.packing.as_rows(path.size).filter(|_| travels)
+            {
+                bytes += between(piece.lowest(), pitch, piece.offset, width, rows)?;
+            }
+        }
+        Ok(bytes)
+    }
+
+    fn copy(&self, transfer: Transfer) -> Result<usize> {
+        if transfer.bytes() > 0 {
+            // SAFETY: both ends are this slot's or this chunk's, and the slot is drained before it goes.
+            unsafe { enqueue(self.tracker, self.device, &Command::Copy(transfer))? };
+        }
+        Ok(transfer.bytes())
+    }
+
+    /// Where the device holds a piece's first element, and with what strides.
+    fn held(&self, path: &Path, piece: &Piece) -> (Address, Strides) {
+        let packed_in = |memory: Address| {
+            (memory + piece.offset + piece.packing.lead_in_packed, piece.packing.strides)
+        };
+        match path.route {
+            Route::InPlace | Route::Mapped | Route::Resident => {
+                (piece.first, path.strides_in(&self.run.plan.tiling))
+            }
+            Route::Staged if self.device.transport == Transport::ZeroCopy => packed_in(self.pinned),
+            Route::Staged | Route::Direct => packed_in(self.on_device),
+        }
+    }
+
+    fn make_dense(&mut self) -> Result<()> {
+        for (port, (path, piece)) in self.device.paths.iter().zip(&self.pieces.of).enumerate() {
+            let dense = path
+                .dense
+                .map_or_else(|| self.held(path, piece).0, |offset| self.on_device + offset);
+            self.arrays[port] = dense + piece.halo_before * path.size;
+            let is_there = self.dense_sources[port].is_some_and(|(first, lengths)| {
+                piece.is_start_of(first, &lengths, self.run.plan.tiling.axes.len())
+            });
+            if path.dense.is_some() && path.reads && !is_there {
+                self.rearrange(path, piece, dense, true)?;
+                self.dense_sources[port] = (!path.writes).then_some((piece.first, piece.lengths));
+            }
+        }
+        Ok(())
+    }
+
+    fn undo_dense(&self) -> Result<()> {
+        let mut written =
+            self.device.paths.iter().zip(&self.pieces.of).filter(|(path, _)| path.writes);
+        written.try_for_each(|(path, piece)| {
+            path.dense.map_or(Ok(()), |offset| {
+                self.rearrange(path, piece, self.on_device + offset, false)
+            })
+        })
+    }
+
+    fn rearrange(&self, path: &Path, piece: &Piece, dense: Address, to_dense: bool) -> Result<()> {
+        let task = piece.rearrangement(
+            path,
+            self.run.plan.tiling.axes.len(),
+            self.held(path, piece),
+            dense,
+            to_dense,
+        );
+        let launch = task_launch(&self.ring.device, REARRANGE, task, task.len, Launch::BLOCK)?;
+        // SAFETY: both layouts are this slot's or this chunk's, and the slot is drained before it goes.
+        unsafe { enqueue(self.tracker, self.device, &Command::Launch(launch)) }
+    }
+}
+
+impl Drop for Slot<'_> {
+    /// After a panic, too, no work may outlive the borrows of the arrays.
+    fn drop(&mut self) {
+        self.abandon();
+    }
+}

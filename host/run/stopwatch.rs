@@ -1,0 +1,102 @@
+//! Times one slot's work for the timeline. When the job is not recorded, it does nothing.
+//!
+//! A slot's stream is idle when a chunk is enqueued, so the host's clock gives the start, and only
+//! the ends need events. That matters, since each event is one more driver call.
+
+use super::ring::Ring;
+use crate::Result;
+use crate::plan::Plan;
+use crate::runtime::device::recorder::TimeZero;
+use crate::timeline::{Span, Stage};
+use std::ops::Range;
+use std::time::Duration;
+
+pub(super) struct Stopwatch<'a> {
+    ring: &'a Ring,
+    /// One for each device, or none.
+    time_zeros: &'a [TimeZero],
+    device: usize,
+    slot: usize,
+    /// The slot's numbers across all devices.
+    stream: usize,
+    thread: usize,
+    started: Duration,
+    /// What each recorded event ends.
+    laps: Vec<(Stage, &'static str, usize)>,
+    pub spans: Vec<Span>,
+}
+
+impl<'a> Stopwatch<'a> {
+    pub fn new(
+        ring: &'a Ring,
+        plan: &Plan,
+        time_zeros: &'a [TimeZero],
+        device: usize,
+        slot: usize,
+    ) -> Self {
+        let earlier = || plan.devices[..device].iter();
+        let stream = earlier().map(|device| device.schedule.streams).sum::<usize>() + slot;
+        let thread = earlier().map(|device| device.schedule.feeders).sum::<usize>()
+            + slot % plan.devices[device].schedule.feeders;
+        Self {
+            ring,
+            time_zeros,
+            device,
+            slot,
+            stream,
+            thread,
+            started: Duration::ZERO,
+            laps: Vec::new(),
+            spans: Vec::new(),
+        }
+    }
+
+    pub fn start(&mut self) {
+        if let Some(zero) = self.time_zeros.first() {
+            self.started = zero.instant.elapsed();
+            self.laps.clear();
+        }
+    }
+
+    /// Ends a gather or a scatter.
+    pub fn stop_on_host(&mut self, stage: Stage, chunk: usize, bytes: usize) {
+        if let Some(zero) = self.time_zeros.first().filter(|_| bytes > 0) {
+            let name = if stage == Stage::Gather { "gather" } else { "scatter" };
+            let span = self.span((stage, name, bytes), chunk, self.started..zero.instant.elapsed());
+            self.spans.push(Span { thread: Some(self.thread), ..span });
+        }
+    }
+
+    /// Marks the end of what has just been enqueued.
+    pub fn lap(&mut self, stage: Stage, name: &'static str, bytes: usize) -> Result<()> {
+        if !self.time_zeros.is_empty() && bytes > 0 {
+            let (backend, stream) = self.ring.trackers[self.slot].enter()?;
+            backend.record(self.ring.events[self.slot][self.laps.len()].id, stream)?;
+            self.laps.push((stage, name, bytes));
+        }
+        Ok(())
+    }
+
+    /// Turns the laps into spans, once the stream has been drained.
+    pub fn read(&mut self, chunk: usize) -> Result<()> {
+        let Some(zero) = self.time_zeros.get(self.device) else { return Ok(()) };
+        let (mut start, later) = (self.started, zero.instant - self.time_zeros[0].instant);
+        for (&lap, event) in self.laps.iter().zip(&self.ring.events[self.slot]) {
+            // The two clocks agree only to some microseconds.
+            let end = (zero.time_of(event.id)? + later).max(start);
+            self.spans.push(self.span(lap, chunk, start..end));
+            start = end;
+        }
+        Ok(())
+    }
+
+    fn span(
+        &self,
+        (stage, name, bytes): (Stage, &'static str, usize),
+        chunk: usize,
+        time: Range<Duration>,
+    ) -> Span {
+        let (device, stream, chunk) = (self.device, self.stream, Some(chunk));
+        Span { stage, name, device, stream, thread: None, chunk, bytes, pageable: false, time }
+    }
+}

@@ -1,0 +1,161 @@
+//! Learns which of two transports is faster for the large jobs that a pipeline repeats.
+//!
+//! Copy engines can move the data, or the kernel can read and write host memory itself. The first
+//! wins on a quiet link or with a heavy kernel, and the second on a host whose memory is busy. No
+//! property of the machine tells which, so the pipeline times both. The results are the same bits.
+
+use crate::job::Job;
+use crate::plan::{Plan, Route};
+
+/// A pipeline remembers this many kinds of job.
+const KINDS: usize = 16;
+/// A time that changes by this factor is from other work, such as another `iter`.
+const OTHER_WORK: f64 = 2.0;
+/// The slower transport is tried again now and then, which may cost this share of the time.
+const RETRYING: f64 = 0.005;
+const MOST_BETWEEN_RETRIES: f64 = 100.0;
+/// About this many comparisons decide.
+const REMEMBERED: u32 = 8;
+
+/// Jobs that should take about as long for each element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Kind {
+    kernel: &'static str,
+    /// It tells most closures apart.
+    program_bytes: usize,
+    size_log2: u32,
+    /// Bytes of each element in ordinary memory, and in pinned memory.
+    bytes: (usize, usize),
+}
+
+impl Kind {
+    /// `None` if only one transport can carry the job.
+    pub fn of(job: &Job<'_>, plan: &Plan) -> Option<Self> {
+        let device = plan.devices.iter().find(|device| device.has_choice_of_transport)?;
+        let bytes = |route: Route| {
+            device.paths.iter().filter(|path| path.route == route).map(|path| path.size).sum()
+        };
+        Some(Self {
+            kernel: job.name(),
+            program_bytes: job.program.constants().len(),
+            size_log2: plan.tiling.elements().ilog2(),
+            bytes: (bytes(Route::Staged), bytes(Route::Direct)),
+        })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct TransportTuner(Vec<(Kind, Record)>);
+
+/// The machine's speed drifts by more than the transports differ, so only neighbouring jobs are compared.
+#[derive(Default)]
+struct Record {
+    /// Whether the last job was zero-copy, and its time for an element.
+    last: Option<(bool, f64)>,
+    /// The logarithm of the engines' time over zero-copy's, as a moving mean.
+    lead: f64,
+    comparisons: u32,
+    /// Whether the last comparison went against the mean. It is then repeated soon.
+    upset: bool,
+    /// Jobs in a row that took the last one's transport.
+    streak: u32,
+}
+
+impl Record {
+    fn wants_zero_copy(&self) -> bool {
+        let Some((last, _)) = self.last else { return false };
+        if self.comparisons == 0 {
+            return !last;
+        }
+        let is_faster = self.lead > 0.0;
+        // A close race is rerun often at first, when the lead may be luck.
+        let least = f64::from(self.comparisons.min(16));
+        let between = (self.lead.abs().exp_m1() / RETRYING).clamp(least, MOST_BETWEEN_RETRIES);
+        let retries =
+            last == is_faster && f64::from(self.streak) >= if self.upset { 2.0 } else { between };
+        is_faster != retries
+    }
+
+    fn note(&mut self, zero_copy: bool, time: f64) {
+        match self.last {
+            Some((last, earlier)) if last != zero_copy => {
+                let lead = if zero_copy { earlier / time } else { time / earlier }.ln();
+                (self.comparisons, self.streak) = (self.comparisons.saturating_add(1), 0);
+                self.lead += (lead - self.lead) / f64::from(self.comparisons.min(REMEMBERED));
+                self.upset = lead * self.lead < 0.0;
+            }
+            Some((_, earlier)) if earlier.max(time) > OTHER_WORK * earlier.min(time) => {
+                self.comparisons = 0
+            }
+            _ => {}
+        }
+        (self.last, self.streak) = (Some((zero_copy, time)), self.streak.saturating_add(1));
+    }
+}
+
+impl TransportTuner {
+    pub fn wants_zero_copy(&self, kind: Kind) -> bool {
+        self.0.iter().any(|(known, record)| *known == kind && record.wants_zero_copy())
+    }
+
+    /// Notes the `time` for each element of a job that has succeeded.
+    pub fn note(&mut self, kind: Kind, zero_copy: bool, time: f64) {
+        match self.0.iter_mut().find(|known| known.0 == kind) {
+            Some((_, record)) => record.note(zero_copy, time.max(f64::MIN_POSITIVE)),
+            // The first job meets cold caches and unmapped pages, so its time says little.
+            None => {
+                self.0.truncate(KINDS - 1);
+                self.0.insert(0, (kind, Record::default()));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KIND: Kind = Kind { kernel: "add", program_bytes: 0, size_log2: 25, bytes: (8, 0) };
+
+    /// The transports that `jobs` take, if copy engines and zero-copy need these times.
+    fn transports(tuner: &mut TransportTuner, times: [f64; 2], jobs: usize) -> Vec<bool> {
+        let job = |_| {
+            let zero_copy = tuner.wants_zero_copy(KIND);
+            tuner.note(KIND, zero_copy, times[usize::from(zero_copy)]);
+            zero_copy
+        };
+        (0..jobs).map(job).collect()
+    }
+
+    #[test]
+    fn copy_engines_go_first_and_each_kind_learns_for_itself() {
+        let mut tuner = TransportTuner::default();
+        assert_eq!(transports(&mut tuner, [1.2, 1.0], 5), [false, false, true, true, true]);
+        assert!(!tuner.wants_zero_copy(Kind { size_log2: 26, ..KIND }));
+        (0..100).for_each(|size_log2| tuner.note(Kind { size_log2, ..KIND }, false, 1.0));
+        assert_eq!(tuner.0.len(), KINDS);
+    }
+
+    #[test]
+    fn it_follows_the_faster_transport_as_the_machine_or_the_work_changes() {
+        let mut tuner = TransportTuner::default();
+        for times in [[1.0, 1.08], [1.3, 1.1], [1.0, 1.1], [20.0, 30.0], [1.2, 1.0], [1.0, 1.0]] {
+            let taken = transports(&mut tuner, times, 400);
+            let total: f64 = taken.iter().map(|&zero_copy| times[usize::from(zero_copy)]).sum();
+            assert!(total <= 1.02 * 400.0 * times[0].min(times[1]), "{times:?}: {total}");
+        }
+    }
+
+    #[test]
+    fn a_small_lead_is_found_under_drift_and_noise() {
+        for seed in 0..20 {
+            let (mut tuner, mut rng) = (TransportTuner::default(), fastrand::Rng::with_seed(seed));
+            let job = |job: u32| {
+                let drift = 1.0 + 0.2 * (f64::from(job) / 15.0).sin();
+                let times = [1.04, 1.0].map(|time| time * drift * (1.0 + 0.08 * rng.f64()));
+                transports(&mut tuner, times, 1)[0]
+            };
+            assert!((0..200).map(job).filter(|&zero_copy| zero_copy).count() >= 150, "{seed}");
+        }
+    }
+}

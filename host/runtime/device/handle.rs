@@ -1,0 +1,293 @@
+//! A device, and what its streams and arrays share.
+
+use super::builtin;
+use super::callback::{self, Panics};
+use super::choice::DeviceChoice;
+use super::ptx;
+use crate::backend::cpu::{Cpu, CpuOptions};
+use crate::backend::{self, Backend, DeviceInfo, FunctionId, Gpu, Parameters, StreamKind};
+use crate::sync::{lock, wait_until};
+use crate::{Error, Result};
+use ndstream_kernels::__private::Definition;
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, Weak};
+
+/// A GPU, or the CPU acting as one. Clones refer to the same device.
+///
+/// ```
+/// let device = ndstream::Device::best()?;
+/// println!("{device}: {}", device.why());
+/// # Ok::<(), ndstream::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Device {
+    core: Arc<Core>,
+    why: Option<Arc<str>>,
+}
+
+struct Core {
+    backend: Box<dyn Backend>,
+    live: Live,
+    panics: Arc<Panics>,
+    functions: Mutex<BTreeMap<FunctionKey, Loaded>>,
+    default_streams: Mutex<Vec<DefaultStream>>,
+    /// Releases that callbacks have handed to other threads, and that have yet to finish.
+    deferred: Mutex<usize>,
+    settled: Condvar,
+}
+
+/// The tracker of a default stream. Its type is hidden, because trackers are built on devices.
+type DefaultStream = (StreamKind, Weak<dyn Any + Send + Sync>);
+
+/// The addresses and lengths of the entry point's name and of the PTX, then the stamp and the CPU
+/// version. Comparing addresses is quick, and two copies of one kernel merely load twice.
+type FunctionKey = [usize; 6];
+
+struct Loaded {
+    function: FunctionId,
+    /// The sizes of the parameters, where PTX states them.
+    sizes: Option<Vec<usize>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Live {
+    pub device_bytes: AtomicUsize,
+    pub pinned_bytes: AtomicUsize,
+    pub handles: AtomicUsize,
+}
+
+/// What this process holds on a device through this crate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Bytes of device memory.
+    pub device_bytes: usize,
+    /// Bytes of pinned host memory.
+    pub pinned_bytes: usize,
+    /// Streams, events and graphs.
+    pub handles: usize,
+}
+
+impl Device {
+    /// The device that `NDSTREAM_DEVICE` names. By default, the first GPU, or else the CPU.
+    pub fn best() -> Result<Self> {
+        Self::open(DeviceChoice::from_env()?)
+    }
+
+    /// The chosen device.
+    pub fn open(choice: DeviceChoice) -> Result<Self> {
+        let explained = |device: Self, why: String| Self { why: Some(why.into()), ..device };
+        match choice {
+            DeviceChoice::Cpu => Ok(Self::cpu()),
+            DeviceChoice::Cuda(ordinal) => Self::cuda(ordinal),
+            DeviceChoice::Auto => match Self::cuda(0) {
+                Ok(gpu) => Ok(explained(gpu, "it is the first GPU".into())),
+                Err(error @ Error::NoGpu { .. }) => Ok(explained(Self::cpu(), error.to_string())),
+                // A GPU that is there but fails is not to be passed over in silence.
+                Err(error) => Err(error),
+            },
+        }
+    }
+
+    /// GPU number `ordinal`, in its primary context, which is shared with other libraries and never reset.
+    pub fn cuda(ordinal: usize) -> Result<Self> {
+        static OPEN: Mutex<BTreeMap<usize, Device>> = Mutex::new(BTreeMap::new());
+        callback::refuse_inside()?;
+        let mut open = lock(&OPEN);
+        if let Some(device) = open.get(&ordinal) {
+            return Ok(device.clone());
+        }
+        let device = Self::on(backend::open_gpu(ordinal)?);
+        ptx::check_versions("built-in", builtin::ptx(), device.info())
+            .map_err(|error| Error::NoGpu { reason: error.to_string() })?;
+        open.insert(ordinal, device.clone());
+        Ok(device)
+    }
+
+    /// The number of GPUs. If there is none, the error says why.
+    pub fn gpu_count() -> Result<usize> {
+        callback::refuse_inside()?;
+        backend::count_gpus()
+    }
+
+    /// A new CPU device. Its streams are threads, and it runs the kernels' own element functions.
+    pub fn cpu() -> Self {
+        Self::on(Box::new(Cpu::new()))
+    }
+
+    /// A new CPU device that delays work, fails calls or models a link.
+    pub fn cpu_with(options: CpuOptions) -> Result<Self> {
+        Ok(Self::on(Box::new(Cpu::with(options)?)))
+    }
+
+    fn on(backend: Box<dyn Backend>) -> Self {
+        let core = Core {
+            backend,
+            live: Live::default(),
+            panics: Arc::default(),
+            functions: Mutex::default(),
+            default_streams: Mutex::default(),
+            deferred: Mutex::new(0),
+            settled: Condvar::new(),
+        };
+        Self { core: Arc::new(core), why: None }
+    }
+
+    /// Its name and abilities.
+    pub fn info(&self) -> &DeviceInfo {
+        self.core.backend.info()
+    }
+
+    /// Why this device was chosen.
+    pub fn why(&self) -> &str {
+        self.why.as_deref().unwrap_or("it was asked for")
+    }
+
+    /// What is allocated now.
+    pub fn usage(&self) -> Usage {
+        let Live { device_bytes, pinned_bytes, handles } = &self.core.live;
+        Usage {
+            device_bytes: device_bytes.load(Relaxed),
+            pinned_bytes: pinned_bytes.load(Relaxed),
+            handles: handles.load(Relaxed),
+        }
+    }
+
+    /// For a CPU device, the calls so far that [`CpuOptions::fail_call`] could have failed.
+    pub fn cpu_calls(&self) -> Option<u64> {
+        self.core.backend.calls()
+    }
+
+    /// Waits for all work on all streams.
+    ///
+    /// # Panics
+    /// With the panic of any callback that no other wait has taken.
+    pub fn synchronize(&self) -> Result<()> {
+        let outcome = self.backend()?.wait_for_device();
+        drop(wait_until(&self.core.settled, lock(&self.core.deferred), |&mut left| left == 0));
+        self.panics().resume(None);
+        outcome
+    }
+
+    /// Gives every GPU thread a stack of at least `bytes`, up to 256 KiB.
+    ///
+    /// The driver sizes a kernel's stack itself, unless the kernel recurses or calls through a
+    /// pointer, as `dyn` does. Such a kernel has 1 KiB by default, and traps if it needs more.
+    /// The memory is taken for every thread that the GPU can hold, until the process ends: about
+    /// 260 MiB for each KiB on an H200. It may wait for running work. On the CPU device, whose
+    /// kernels have stacks of their own, it only checks the size.
+    ///
+    /// ```
+    /// ndstream::Device::best()?.reserve_stack(2 << 10)?;
+    /// # Ok::<(), ndstream::Error>(())
+    /// ```
+    pub fn reserve_stack(&self, bytes: usize) -> Result<()> {
+        const MOST: usize = 256 << 10;
+        if bytes > MOST {
+            let problem = format!("{bytes} bytes exceed 256 KiB: keep large data in an array");
+            return Err(Error::invalid("stack size", problem));
+        }
+        self.backend()?.as_gpu().map_or(Ok(()), |gpu| gpu.reserve_stack(bytes))
+    }
+
+    /// The way to the driver, which is closed inside callbacks.
+    #[inline]
+    pub(crate) fn backend(&self) -> Result<&dyn Backend> {
+        callback::refuse_inside()?;
+        Ok(&*self.core.backend)
+    }
+
+    pub(crate) fn gpu(&self, what: &'static str) -> Result<&dyn Gpu> {
+        self.backend()?
+            .as_gpu()
+            .ok_or(Error::Unsupported { what, cure: "it needs a GPU, and this is the CPU device" })
+    }
+
+    pub(crate) fn live(&self) -> &Live {
+        &self.core.live
+    }
+
+    pub(super) fn default_streams(&self) -> &Mutex<Vec<DefaultStream>> {
+        &self.core.default_streams
+    }
+
+    pub(crate) fn panics(&self) -> &Arc<Panics> {
+        &self.core.panics
+    }
+
+    pub(crate) fn require_same(&self, other: &Self, what: &'static str) -> Result<()> {
+        if self == other { Ok(()) } else { Err(Error::WrongDevice { what }) }
+    }
+
+    /// Runs a destructor's driver calls: now, or inside a callback on another thread.
+    pub(crate) fn release(&self, release: impl FnOnce(&Self, &dyn Backend) + Send + 'static) {
+        if let Ok(backend) = self.backend() {
+            return release(self, backend);
+        }
+        let device = self.clone();
+        *lock(&self.core.deferred) += 1;
+        let spawned = std::thread::Builder::new().spawn(move || {
+            release(&device, &*device.core.backend);
+            device.settle();
+        });
+        // Without a thread the object leaks, which is safe.
+        if spawned.is_err() {
+            self.settle();
+        }
+    }
+
+    fn settle(&self) {
+        *lock(&self.core.deferred) -= 1;
+        self.core.settled.notify_all();
+    }
+
+    /// Loads a kernel on first use, and checks that it takes `parameters`.
+    pub(crate) fn function(
+        &self,
+        kernel: &Definition,
+        parameters: &Parameters,
+    ) -> Result<FunctionId> {
+        let backend = self.backend()?;
+        let Definition { entry, ptx, on_cpu, origin, .. } = *kernel;
+        let stamp = origin.stamp().unwrap_or(0) as usize;
+        let on_cpu = on_cpu.map_or(0, |function| function as usize);
+        let key =
+            [entry.as_ptr() as usize, entry.len(), ptx.as_ptr() as usize, ptx.len(), stamp, on_cpu];
+        let checked = |loaded: &Loaded| match &loaded.sizes {
+            Some(sizes) => {
+                ptx::check_sizes(kernel.entry, sizes, parameters).map(|()| loaded.function)
+            }
+            None => Ok(loaded.function),
+        };
+        if let Some(loaded) = lock(&self.core.functions).get(&key) {
+            return checked(loaded);
+        }
+        // Loading may wait for the device, so the lock is not held meanwhile.
+        let sizes = self.info().is_gpu().then(|| ptx::check(kernel, self.info())).transpose()?;
+        let loaded = Loaded { function: backend.load(kernel)?, sizes };
+        checked(lock(&self.core.functions).entry(key).or_insert(loaded))
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.core, &other.core)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.info().fmt(f)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({self})")
+    }
+}

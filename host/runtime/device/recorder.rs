@@ -1,0 +1,99 @@
+//! Times the operations of a scope, with an event before and after each.
+
+use super::clock::Clock;
+use super::handle::Device;
+use super::label::Label;
+use super::owned::Owned;
+use super::tracker::Tracker;
+use crate::Result;
+use crate::backend::{EventFlags, EventId};
+use crate::sync::lock;
+use crate::timeline::{Span, Timeline};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+/// Time zero, on the device's clock and the host's.
+pub(crate) struct TimeZero {
+    event: Owned<EventId>,
+    pub instant: Instant,
+}
+
+impl TimeZero {
+    /// `tracker` must be idle.
+    pub fn now(tracker: &Tracker) -> Result<Self> {
+        let (event, (backend, stream)) =
+            (Owned::event(tracker.device(), EventFlags::default())?, tracker.enter()?);
+        backend.record(event.id, stream)?;
+        backend.wait_for_event(event.id)?;
+        Ok(Self { event, instant: Instant::now() })
+    }
+
+    pub fn time_of(&self, event: EventId) -> Result<Duration> {
+        let milliseconds =
+            self.event.device.backend()?.milliseconds_between(self.event.id, event)?;
+        crate::backend::duration(milliseconds.max(0.0))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Recorder(Arc<(TimeZero, Mutex<Vec<Timed>>)>);
+
+struct Timed {
+    stream: Arc<Clock>,
+    label: Label,
+    events: [Owned<EventId>; 2],
+}
+
+impl Recorder {
+    pub fn start(device: &Device) -> Result<Self> {
+        Ok(Self(Arc::new((TimeZero::now(&*Tracker::plain(device)?)?, Mutex::default()))))
+    }
+
+    pub fn time(
+        &self,
+        tracker: &Tracker,
+        label: Label,
+        enqueue: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let ((zero, timed), (backend, stream)) = (&*self.0, tracker.enter()?);
+        if *tracker.device() != zero.event.device {
+            return enqueue();
+        }
+        let event = || Owned::event(tracker.device(), EventFlags::default());
+        let events = [event()?, event()?];
+        backend.record(events[0].id, stream)?;
+        enqueue()?;
+        backend.record(events[1].id, stream)?;
+        lock(timed).push(Timed { stream: Arc::clone(&tracker.clock), label, events });
+        Ok(())
+    }
+
+    /// The streams must have been drained. They are numbered in the order of their first use.
+    pub fn finish(&self) -> Result<Timeline> {
+        let (zero, timed) = &*self.0;
+        let (mut streams, mut spans) = (Vec::<Arc<Clock>>::new(), Vec::new());
+        for Timed { stream, label, events } in std::mem::take(&mut *lock(timed)) {
+            let number = streams
+                .iter()
+                .position(|known| Arc::ptr_eq(known, &stream))
+                .unwrap_or(streams.len());
+            if number == streams.len() {
+                streams.push(stream);
+            }
+            let time = zero.time_of(events[0].id)?..zero.time_of(events[1].id)?;
+            let pageable = label.pageable;
+            spans.push(Span {
+                stage: label.stage,
+                name: label.name,
+                device: 0,
+                stream: number,
+                thread: None,
+                chunk: None,
+                bytes: label.bytes,
+                pageable,
+                time,
+            });
+        }
+        Ok(Timeline::new(vec![zero.event.device.info().clone()], spans))
+    }
+}

@@ -1,0 +1,233 @@
+//! Keeps track of one stream: which of its operations have finished, and what it already waits for.
+//!
+//! Recording an event after every operation would cost a third more than the operations do. So an
+//! operation only takes a number, and an event is recorded when another stream has to wait for it.
+//! That wait also covers whatever was enqueued in between. Explicit events avoid this, because a
+//! stream that already follows an operation does not wait for it again.
+
+use super::callback::{self, Pending};
+use super::clock::Clock;
+use super::handle::Device;
+use super::owned::Owned;
+use crate::backend::{Backend, EventFlags, EventId, StreamId, StreamKind};
+use crate::sync::lock;
+use crate::{Error, Result};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, Weak};
+use std::thread::{self, ThreadId};
+
+/// The operations that precede a point in a stream: so many of each clock, the stream's own first.
+#[derive(Clone, Default)]
+pub(crate) struct Past(Vec<(Arc<Clock>, u64)>);
+
+impl Past {
+    pub fn own_clock(&self) -> Option<&Arc<Clock>> {
+        self.0.first().map(|(clock, _)| clock)
+    }
+
+    /// Notes that the point has been reached.
+    pub fn finish(&self) {
+        for (clock, tick) in &self.0 {
+            clock.finished.fetch_max(*tick, SeqCst);
+        }
+    }
+}
+
+/// One operation on one stream.
+#[derive(Clone)]
+pub(crate) struct Mark {
+    tracker: Arc<Tracker>,
+    tick: u64,
+}
+
+impl Mark {
+    pub fn is_known_finished(&self) -> bool {
+        self.tracker.clock.finished.load(SeqCst) >= self.tick
+    }
+
+    pub fn is_on(&self, tracker: &Tracker) -> bool {
+        std::ptr::eq(&*self.tracker, tracker)
+    }
+
+    /// Moves it to a later operation on the same stream.
+    pub fn advance_to(&mut self, tick: u64) {
+        self.tick = tick;
+    }
+
+    pub fn wait(&self) -> Result<()> {
+        if self.is_known_finished() { Ok(()) } else { self.tracker.drain() }
+    }
+
+    pub fn resume_panic(&self) {
+        self.tracker.device().panics().resume(Some(&self.tracker.clock));
+    }
+}
+
+/// A stream of the backend, with what the safety rules must know of it. Every public `Stream` that
+/// names that stream shares one.
+pub(crate) struct Tracker {
+    stream: Owned<StreamId>,
+    /// For a per-thread stream, the only thread on which its handle means this stream.
+    thread: Option<ThreadId>,
+    pub clock: Arc<Clock>,
+    /// What other streams wait on. Other threads cannot record it on a per-thread stream, so there
+    /// it is recorded after every operation.
+    fence: Mutex<Owned<EventId>>,
+    /// Held for each call that enqueues. See [`Tracker::in_turn`].
+    turn: Mutex<()>,
+    follows: Mutex<Past>,
+    callbacks: Mutex<Vec<Weak<Pending>>>,
+}
+
+impl Tracker {
+    pub fn create(device: &Device, kind: StreamKind) -> Result<Arc<Self>> {
+        let thread = if let StreamKind::PerThread(thread) = kind { Some(thread) } else { None };
+        Self::around(Owned::new(device, device.backend()?.create_stream(kind)?), thread)
+    }
+
+    /// A non-blocking stream of default priority.
+    pub fn plain(device: &Device) -> Result<Arc<Self>> {
+        Self::create(device, StreamKind::Created { blocking: false, priority: 0 })
+    }
+
+    /// The one tracker of the legacy stream, or of a thread's default stream.
+    pub fn of_default_stream(device: &Device, kind: StreamKind) -> Result<Arc<Self>> {
+        callback::refuse_inside()?;
+        let mut known = lock(device.default_streams());
+        known.retain(|(_, tracker)| tracker.strong_count() > 0);
+        let mut of_kind = known.iter().filter(|entry| entry.0 == kind);
+        if let Some(tracker) = of_kind.find_map(|entry| entry.1.upgrade()?.downcast().ok()) {
+            return Ok(tracker);
+        }
+        let tracker = Self::create(device, kind)?;
+        known.push((kind, Arc::<Self>::downgrade(&tracker)));
+        Ok(tracker)
+    }
+
+    pub fn around(stream: Owned<StreamId>, thread: Option<ThreadId>) -> Result<Arc<Self>> {
+        let fence = Mutex::new(Owned::event(&stream.device, EventFlags::UNTIMED)?);
+        let (clock, turn, follows, callbacks) = Default::default();
+        Ok(Arc::new(Self { stream, thread, clock, fence, turn, follows, callbacks }))
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.stream.device
+    }
+
+    /// What a driver call on this stream needs, if this thread may make one.
+    #[inline]
+    pub fn enter(&self) -> Result<(&dyn Backend, StreamId)> {
+        let backend = self.device().backend()?;
+        if self.thread.is_some_and(|owner| owner != thread::current().id()) {
+            return Err(Error::WrongThread);
+        }
+        Ok((backend, self.stream.id))
+    }
+
+    /// Makes one thread's call on this stream at a time. Driver 580 can run a graph's replay out
+    /// of order if another thread enqueues on the same stream during the call.
+    #[inline]
+    pub fn in_turn<R>(&self, enqueue: impl FnOnce() -> R) -> R {
+        let _turn = lock(&self.turn);
+        enqueue()
+    }
+
+    /// Numbers what has just been enqueued. Numbering it afterwards means that an event recorded
+    /// after reading the clock covers all that the clock has counted.
+    pub fn tick(&self) -> (u64, Result<()>) {
+        let fenced = if self.thread.is_some() { self.fence_or_drain() } else { Ok(()) };
+        (self.clock.enqueued.fetch_add(1, SeqCst) + 1, fenced)
+    }
+
+    pub fn mark(self: &Arc<Self>, tick: u64) -> Mark {
+        Mark { tracker: Arc::clone(self), tick }
+    }
+
+    fn fence_or_drain(&self) -> Result<()> {
+        let (backend, stream) = self.enter()?;
+        let recorded = backend.record(lock(&self.fence).id, stream);
+        recorded.inspect_err(|_| drop(backend.wait_for_stream(stream)))
+    }
+
+    /// All that an event recorded from now on comes after.
+    pub fn past(&self) -> Past {
+        let mut past = self.own_past();
+        past.0.extend_from_slice(&lock(&self.follows).0);
+        past
+    }
+
+    fn own_past(&self) -> Past {
+        Past(vec![(Arc::clone(&self.clock), self.clock.enqueued.load(SeqCst))])
+    }
+
+    /// Notes that a wait for `past` has been enqueued.
+    pub fn note_follows(&self, past: &Past) {
+        let follows = &mut lock(&self.follows).0;
+        for (clock, tick) in past.0.iter().filter(|(clock, _)| !Arc::ptr_eq(clock, &self.clock)) {
+            match follows.iter_mut().find(|known| Arc::ptr_eq(&known.0, clock)) {
+                Some(known) => known.1 = known.1.max(*tick),
+                None => follows.push((Arc::clone(clock), *tick)),
+            }
+        }
+        follows.retain(|(clock, tick)| clock.finished.load(SeqCst) < *tick);
+    }
+
+    /// Makes later work on this stream wait for `mark` of another, unless it would anyway.
+    pub fn follow(&self, mark: &Mark) -> Result<()> {
+        let covers = |(clock, tick): &(Arc<Clock>, u64)| {
+            Arc::ptr_eq(clock, &mark.tracker.clock) && *tick >= mark.tick
+        };
+        if mark.is_known_finished() || lock(&self.follows).0.iter().any(covers) {
+            return Ok(());
+        }
+        let ((backend, stream), other) = (self.enter()?, &mark.tracker);
+        let fence = lock(&other.fence);
+        let past = if other.thread.is_some() { other.own_past() } else { other.past() };
+        if other.thread.is_none() {
+            other.in_turn(|| backend.record(fence.id, other.stream.id))?;
+        }
+        self.in_turn(|| backend.order_after(stream, fence.id))?;
+        self.note_follows(&past);
+        Ok(())
+    }
+
+    /// Waits, on any thread, for all that has been enqueued.
+    pub fn drain(&self) -> Result<()> {
+        let (backend, enqueued) = (self.device().backend()?, self.clock.enqueued.load(SeqCst));
+        let fence = || lock(&self.fence).id;
+        let outcome = match self.enter() {
+            Ok((_, stream)) => backend.wait_for_stream(stream),
+            Err(_) => backend.wait_for_event(fence()),
+        };
+        match &outcome {
+            Ok(()) => drop(self.clock.finished.fetch_max(enqueued, SeqCst)),
+            // A dead context may return before its callbacks have run, and they may hold borrows.
+            Err(error) if error.is_sticky() => {
+                let pending: Vec<Arc<Pending>> =
+                    lock(&self.callbacks).iter().filter_map(Weak::upgrade).collect();
+                pending.iter().for_each(|callback| callback.run(Err(error.clone())));
+            }
+            Err(_) => {}
+        }
+        outcome
+    }
+
+    pub fn add_callback(&self, pending: &Arc<Pending>) -> Result<()> {
+        let (backend, stream) = self.enter()?;
+        let mut callbacks = lock(&self.callbacks);
+        if callbacks.len() == callbacks.capacity() {
+            callbacks.retain(|callback| callback.strong_count() > 0);
+        }
+        callbacks.push(Arc::downgrade(pending));
+        drop(callbacks);
+        let pending = Arc::clone(pending);
+        backend.add_callback(stream, Box::new(move |status| pending.run(status)))
+    }
+}
+
+impl Drop for Tracker {
+    fn drop(&mut self) {
+        // No mark is left to wait for, so other streams may forget this one.
+        self.clock.finished.store(u64::MAX, SeqCst);
+    }
+}

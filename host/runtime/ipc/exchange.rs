@@ -1,0 +1,96 @@
+//! Exporting memory and events, and opening those of another process.
+
+use super::handle::{Contents, EventHandle, MemoryHandle};
+use crate::backend::{EventFlags, Memory};
+use crate::runtime::device::handle::Device;
+use crate::runtime::device::owned::Owned;
+use crate::runtime::memory::array::DeviceArray;
+use crate::runtime::memory::element::Element;
+use crate::runtime::memory::region::{Owner, Region};
+use crate::runtime::memory::slice::DeviceSlice;
+use crate::runtime::stream::event::Event;
+use crate::{Error, Result};
+use ndarray::{Dimension, Ix1};
+use std::sync::Arc;
+
+const IPC: &str = "sharing between processes";
+
+impl<T: Element> DeviceSlice<'_, T> {
+    /// A handle with which another process can [open](DeviceArray::open) these elements.
+    ///
+    /// The driver shares the whole allocation, and freeing it while it is open elsewhere is
+    /// undefined. So from now on dropping the array leaks it, unless you
+    /// [`revoke_export`](DeviceArray::revoke_export).
+    pub fn export(&self) -> Result<MemoryHandle> {
+        let access = self.access(false);
+        let (region, gpu) = (&access.region, access.region.device.gpu(IPC)?);
+        if region.owner() != Owner::Us(Memory::Device) || region.transient {
+            let cure = "copy it into a non-empty array from `DeviceArray::zeros`, and export that";
+            return Err(Error::Unsupported { what: "exporting this memory", cure });
+        }
+        let driver = gpu.export_memory(region.address)?;
+        region.set_exported(true);
+        Ok(MemoryHandle(Contents::memory::<T>(driver, access.bytes.start, self.len())))
+    }
+}
+
+impl<T: Element, D: Dimension> DeviceArray<T, D> {
+    /// [`DeviceSlice::export`] for the whole array.
+    pub fn export(&self) -> Result<MemoryHandle> {
+        DeviceSlice::from(self).export()
+    }
+
+    /// Lets an exported array be freed again.
+    ///
+    /// # Safety
+    /// Every other process must have closed it, and none may open it again.
+    pub unsafe fn revoke_export(&mut self) {
+        self.region.set_exported(false);
+    }
+}
+
+impl<T: Element> DeviceArray<T> {
+    /// Opens memory that another process exported. Dropping the array closes it.
+    ///
+    /// # Safety
+    /// The handle must be as that process made it, and the process must keep running while the
+    /// array lives. Neither side may write elements that the other is using: order the work with
+    /// an interprocess [`Event`]. That holds between two arrays opened from one export too.
+    pub unsafe fn open(device: &Device, MemoryHandle(contents): &MemoryHandle) -> Result<Self> {
+        contents.require_foreign()?;
+        let (offset, len) = contents.elements::<T>()?;
+        // SAFETY: the caller's promise.
+        let base = unsafe { device.gpu(IPC)?.open_memory(&contents.driver)? };
+        let region = Region::over(device, base, offset + len * size_of::<T>(), Owner::OtherProcess);
+        Ok(Self::within(region, offset, Ix1(len)))
+    }
+}
+
+impl Event {
+    /// A handle with which another process can [open](Self::open) this event, which must be
+    /// [interprocess](crate::EventOptions::interprocess). It then lasts until the process ends.
+    pub fn export(&self) -> Result<EventHandle> {
+        let gpu = self.device().gpu(IPC)?;
+        if !self.flags.interprocess {
+            return Err(Error::invalid(
+                "event",
+                "to export it, create it with `EventOptions::interprocess`",
+            ));
+        }
+        let driver = gpu.export_event(self.handle.id)?;
+        std::mem::forget(Arc::clone(&self.handle));
+        Ok(EventHandle(Contents::event(driver)))
+    }
+
+    /// Opens an event that another process exported.
+    ///
+    /// # Safety
+    /// The handle must be as that process made it, and the process must keep running while the
+    /// event is used.
+    pub unsafe fn open(device: &Device, EventHandle(contents): &EventHandle) -> Result<Self> {
+        contents.require_foreign()?;
+        // SAFETY: the caller's promise.
+        let event = unsafe { device.gpu(IPC)?.open_event(&contents.driver)? };
+        Ok(Self::around(Owned::new(device, event), EventFlags::UNTIMED, false))
+    }
+}

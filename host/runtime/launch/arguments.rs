@@ -1,0 +1,220 @@
+//! Typed kernel launches.
+//!
+//! The types of the arguments are checked by the compiler, and aliasing by the borrow checker. This
+//! module checks lengths and geometry.
+
+use super::options::LaunchOptions;
+use super::work::Work;
+use crate::backend::{Command, Launch, Parameters};
+use crate::runtime::device::handle::Device;
+use crate::runtime::device::label::Label;
+use crate::runtime::memory::element::Element;
+use crate::runtime::memory::region::Accesses;
+use crate::runtime::memory::slice::{DeviceSlice, DeviceSliceMut, resolve};
+use crate::timeline::Stage;
+use crate::{Error, Result};
+use ndstream_kernels::__private::{Field, Origin};
+use ndstream_kernels::Kernel;
+use ndstream_kernels::param::{Halo, In, InOut, Len, Out, Slice, SliceMut, Value};
+use sealed::{Bind, Binder};
+use std::ops::Range;
+
+/// A tuple of arguments that fits the kernel signature `S`.
+///
+/// | Parameter | Argument |
+/// |---|---|
+/// | `In<T>`, `Halo<T, _>`, `Slice<T>` | `&DeviceArray<T, _>` or a [`DeviceSlice`] |
+/// | `InOut<T>`, `Out<T>`, `SliceMut<T>` | `&mut DeviceArray<T, _>` or a [`DeviceSliceMut`] |
+/// | `Value<T>` | `T` |
+/// | `Len` | `usize` |
+#[diagnostic::on_unimplemented(message = "these arguments do not fit the kernel's signature `{S}`")]
+pub trait Arguments<'a, S>: Bind<'a, S> {}
+
+impl<'a, S, A: Bind<'a, S>> Arguments<'a, S> for A {}
+
+mod sealed {
+    use super::*;
+
+    #[diagnostic::on_unimplemented(message = "`{Self}` cannot be passed to a kernel as `{P}`")]
+    pub trait Bind<'a, P> {
+        fn bind(self, binder: &mut Binder) -> Result<()>;
+    }
+
+    pub struct Binder {
+        pub(super) parameters: Parameters,
+        pub(super) accesses: Accesses,
+        pub(super) range: Option<Range<usize>>,
+        /// Whether the arrays must all have one length.
+        pub(super) elementwise: bool,
+        /// The length of the first array of any kind.
+        pub(super) first_len: Option<usize>,
+        /// That of the first which is passed without its length, and of any that differs from it.
+        pub(super) lengths: (Option<usize>, Option<usize>),
+    }
+}
+
+impl Binder {
+    fn note_len(&mut self, len: usize) {
+        self.first_len.get_or_insert(len);
+        if *self.lengths.0.get_or_insert(len) != len {
+            self.lengths.1 = Some(len);
+        }
+    }
+
+    fn pointer<T: Element>(&mut self, array: DeviceSlice<'_, T>, writes: bool) -> Result<()> {
+        self.note_len(array.len());
+        self.parameters.push(array.address())?;
+        self.accesses
+            .push(self.range.clone().map_or(Ok(array), |range| array.slice(range))?.access(writes));
+        Ok(())
+    }
+
+    fn pointer_and_len<T: Element>(
+        &mut self,
+        array: DeviceSlice<'_, T>,
+        writes: bool,
+    ) -> Result<()> {
+        self.first_len.get_or_insert(array.len());
+        let access = array.access(writes);
+        // An empty array may have no address, and a Rust slice is never null.
+        self.parameters.push(if array.is_empty() { align_of::<T>() } else { access.address() })?;
+        self.parameters.push(array.len())?;
+        self.accesses.push(access);
+        Ok(())
+    }
+}
+
+macro_rules! bind_arrays {
+    ($($parameter:ident: $slice:ident, |$binder:ident, $array:ident| $bind:expr;)*) => {$(
+        impl<'a, T: Element, A: Into<$slice<'a, T>>> Bind<'a, $parameter<T>> for A {
+            fn bind(self, $binder: &mut Binder) -> Result<()> {
+                let $array = self.into();
+                $bind
+            }
+        }
+    )*};
+}
+
+bind_arrays! {
+    In: DeviceSlice, |binder, array| binder.pointer(array, false);
+    InOut: DeviceSliceMut, |binder, array| binder.pointer(array.0, true);
+    Out: DeviceSliceMut, |binder, array| binder.pointer(array.0, true);
+    Slice: DeviceSlice, |binder, array| binder.pointer_and_len(array, false);
+    SliceMut: DeviceSliceMut, |binder, array| binder.pointer_and_len(array.0, true);
+}
+
+impl<'a, T: Element, const ROWS: usize, A: Into<DeviceSlice<'a, T>>> Bind<'a, Halo<T, ROWS>> for A {
+    fn bind(self, binder: &mut Binder) -> Result<()> {
+        let array = self.into();
+        let (access, columns) = (array.access(false), array.columns.max(1));
+        binder.note_len(array.len());
+        binder.parameters.push(Field {
+            first: access.address() as *const T,
+            first_row: 0,
+            rows: array.len() / columns,
+            columns,
+        })?;
+        binder.accesses.push(access);
+        Ok(())
+    }
+}
+
+impl<T: Element> Bind<'_, Value<T>> for T {
+    fn bind(self, binder: &mut Binder) -> Result<()> {
+        binder.parameters.push(self).map(drop)
+    }
+}
+
+impl Bind<'_, Len> for usize {
+    fn bind(self, binder: &mut Binder) -> Result<()> {
+        binder.elementwise = true;
+        binder.note_len(self);
+        binder.parameters.push(self).map(drop)
+    }
+}
+
+/// Calls `$implement!` for tuples of 1 to 12, with a value, a parameter and a position for each.
+macro_rules! for_each_tuple {
+    ($implement:ident) => {
+        for_each_tuple!($implement [] A0 P0 0 A1 P1 1 A2 P2 2 A3 P3 3 A4 P4 4 A5 P5 5 A6 P6 6 A7 P7 7 A8 P8 8 A9 P9 9 A10 P10 10 A11 P11 11);
+    };
+    ($implement:ident [$($done:tt)*]) => {};
+    ($implement:ident [$($done:tt)*] $value:ident $parameter:ident $position:tt $($rest:tt)*) => {
+        $implement!($($done)* $value $parameter $position);
+        for_each_tuple!($implement [$($done)* $value $parameter $position] $($rest)*);
+    };
+}
+pub(crate) use for_each_tuple;
+
+macro_rules! bind_tuple {
+    ($($value:ident $parameter:ident $position:tt)*) => {
+        impl<'a, $($parameter, $value: Bind<'a, $parameter>),*> Bind<'a, ($($parameter,)*)> for ($($value,)*) {
+            fn bind(self, binder: &mut Binder) -> Result<()> {
+                $(self.$position.bind(binder)?;)*
+                Ok(())
+            }
+        }
+    };
+}
+for_each_tuple!(bind_tuple);
+
+pub(crate) fn prepare<'a, S>(
+    device: &Device,
+    kernel: Kernel<S>,
+    options: &LaunchOptions,
+    arguments: impl Arguments<'a, S>,
+) -> Result<Work> {
+    let kernel = kernel.definition();
+    let mut binder = Binder {
+        parameters: Parameters::new(),
+        accesses: Accesses::new(),
+        range: options.range.clone(),
+        elementwise: matches!(kernel.origin, Origin::Elementwise { .. }),
+        first_len: None,
+        lengths: (None, None),
+    };
+    arguments.bind(&mut binder)?;
+    let Binder { mut parameters, accesses, range, elementwise, first_len, lengths } = binder;
+    if let (true, (Some(len), Some(other))) = (elementwise, lengths) {
+        return Err(Error::shapes(
+            &[len],
+            &[other],
+            "a kernel's arrays need as many elements; slice the longer",
+        ));
+    }
+
+    let len = first_len.unwrap_or(1);
+    let threads = match kernel.origin {
+        Origin::Elementwise { lanes, .. } => {
+            let range = resolve(range.unwrap_or(0..len), len)?;
+            parameters.push(range.start)?;
+            parameters.push(range.end)?;
+            range.len().div_ceil(lanes)
+        }
+        _ if range.is_some() => {
+            return Err(Error::invalid(
+                "range",
+                "only an elementwise kernel takes one; pass slices of the arrays",
+            ));
+        }
+        _ => len,
+    };
+    let (grid, block) = options.geometry(kernel, threads)?;
+    let function = device.function(kernel, &parameters)?;
+    let label = Label::new(
+        Stage::Kernel,
+        kernel.entry,
+        accesses.iter().map(|access| access.bytes.len()).sum(),
+    );
+    Ok(Work {
+        command: Command::Launch(Launch {
+            function,
+            grid,
+            block,
+            shared_bytes: options.shared_bytes,
+            parameters,
+        }),
+        accesses,
+        label,
+    })
+}

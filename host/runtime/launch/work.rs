@@ -1,0 +1,128 @@
+//! Checks the arguments of a copy or fill, for streams and for captures alike.
+
+use crate::backend::{Command, Direction, Launch, Parameters, Transfer};
+use crate::runtime::device::builtin;
+use crate::runtime::device::handle::Device;
+use crate::runtime::device::label::Label;
+use crate::runtime::memory::element::Element;
+use crate::runtime::memory::host::sealed::HostEnd;
+use crate::runtime::memory::region::{Access, Accesses};
+use crate::runtime::memory::slice::{DeviceSlice, DeviceSliceMut};
+use crate::timeline::Stage;
+use crate::{Error, Result};
+use ndstream_kernels::builtin::movement::{FILL, Fill};
+
+/// One operation, and the tracked memory that it touches.
+pub(crate) struct Work {
+    pub command: Command,
+    pub accesses: Accesses,
+    pub label: Label,
+}
+
+impl Work {
+    pub fn upload<T: Element>(from: HostEnd, to: DeviceSliceMut<'_, T>) -> Result<Self> {
+        let target = to.0.access(true);
+        let transfer = Transfer::flat(
+            Direction::Up,
+            from.address,
+            target.address(),
+            same_bytes::<T>(from.len, to.len())?,
+        );
+        Ok(Self::transfer(transfer, [from.access, Some(target)]))
+    }
+
+    pub fn download<T: Element>(from: DeviceSlice<'_, T>, to: HostEnd) -> Result<Self> {
+        let source = from.access(false);
+        let transfer = Transfer::flat(
+            Direction::Down,
+            source.address(),
+            to.address,
+            same_bytes::<T>(from.len(), to.len)?,
+        );
+        Ok(Self::transfer(transfer, [Some(source), to.access]))
+    }
+
+    pub fn copy<T: Element>(from: DeviceSlice<'_, T>, to: DeviceSliceMut<'_, T>) -> Result<Self> {
+        let (source, target, bytes) =
+            (from.access(false), to.0.access(true), same_bytes::<T>(from.len(), to.len())?);
+        let transfer = Transfer::flat(Direction::Within, source.address(), target.address(), bytes);
+        Ok(Self::transfer(transfer, [Some(source), Some(target)]))
+    }
+
+    fn transfer(transfer: Transfer, accesses: [Option<Access>; 2]) -> Self {
+        let (stage, name) = match transfer.direction {
+            Direction::Up => (Stage::Upload, "upload"),
+            Direction::Down => (Stage::Download, "download"),
+            Direction::Within => (Stage::Kernel, "copy"),
+        };
+        let label = Label::new(stage, name, transfer.bytes());
+        Self {
+            command: Command::Copy(transfer),
+            accesses: accesses.into_iter().flatten().collect(),
+            label,
+        }
+    }
+
+    /// A memset if the value is one byte repeated, else a kernel for each word of it.
+    pub fn fill<T: Element>(
+        device: &Device,
+        target: DeviceSliceMut<'_, T>,
+        value: T,
+    ) -> Result<Vec<Self>> {
+        let (access, pattern) = (target.0.access(true), bytemuck::bytes_of(&value));
+        let (to, bytes) = (access.address(), access.bytes.len());
+        let work = |command: Command| Self {
+            command,
+            accesses: Accesses::from_elem(access.clone(), 1),
+            label: Label::new(Stage::Kernel, "fill", bytes),
+        };
+        if pattern.iter().all(|&byte| byte == pattern[0]) {
+            return Ok(vec![work(Command::Set { to, byte: pattern[0], bytes })]);
+        }
+        let word = widest_word([to, pattern.len()]);
+        let fill_word = |(k, part): (usize, &[u8])| {
+            let value = part.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+            let task = Fill {
+                to: (to + k * word) as *mut u8,
+                len: target.len(),
+                stride: pattern.len(),
+                word,
+                value,
+            };
+            let parameters = Parameters::of(task)?;
+            let function = device.function(&builtin::with_ptx(FILL), &parameters)?;
+            Ok(work(Command::Launch(Launch::line(
+                function,
+                target.len(),
+                Launch::BLOCK,
+                parameters,
+            ))))
+        };
+        pattern.chunks(word).enumerate().map(fill_word).collect()
+    }
+
+    /// The driver refuses some of these, and none would do anything.
+    pub fn is_empty(&self) -> bool {
+        matches!(self.command, Command::Copy(_) | Command::Set { .. }) && self.label.bytes == 0
+    }
+}
+
+/// The widest of the movement kernels' words that divides all of `numbers`.
+pub(crate) fn widest_word(numbers: impl IntoIterator<Item = usize>) -> usize {
+    match numbers.into_iter().fold(0, |bits, number| bits | number).trailing_zeros() {
+        0 | 1 => 1,
+        2 => 4,
+        _ => 8,
+    }
+}
+
+fn same_bytes<T>(from: usize, to: usize) -> Result<usize> {
+    if from != to {
+        return Err(Error::shapes(
+            &[to],
+            &[from],
+            "the two ends of a copy need as many elements; slice the longer",
+        ));
+    }
+    Ok(from * size_of::<T>())
+}

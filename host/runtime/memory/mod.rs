@@ -1,0 +1,10 @@
+//! Arrays on a device and on the host, and the record of the work that uses them.
+
+pub(crate) mod array;
+pub(crate) mod element;
+pub(crate) mod host;
+pub(crate) mod pages;
+pub(crate) mod pinned;
+pub(crate) mod region;
+pub(crate) mod shared;
+pub(crate) mod slice;

@@ -1,0 +1,63 @@
+//! An event count: a way to wait for a condition on atomics, which costs the thread that makes it
+//! true no lock unless somebody is asleep.
+
+use crate::sync::{lock, wait_until};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Condvar, Mutex};
+use std::time::{Duration, Instant};
+
+/// A thread without work watches for more this long before it sleeps. Waking takes about as long.
+pub(super) const WATCH: Duration = Duration::from_micros(100);
+
+/// What is waited for must be atomics, written and read with `SeqCst`. Then either the waiter sees
+/// the change, or the notifier sees the sleeper.
+#[derive(Default)]
+pub(super) struct EventCount {
+    sleepers: AtomicUsize,
+    mutex: Mutex<()>,
+    changed: Condvar,
+}
+
+impl EventCount {
+    pub fn wait_until(&self, ready: impl Fn() -> bool) {
+        if watch(&ready) {
+            return;
+        }
+        let mutex = lock(&self.mutex);
+        self.sleepers.fetch_add(1, SeqCst);
+        drop(wait_until(&self.changed, mutex, |()| ready()));
+        self.sleepers.fetch_sub(1, SeqCst);
+    }
+
+    /// Wakes up to `wanted` sleepers. With none asleep it costs one read.
+    pub fn notify(&self, wanted: usize) {
+        let sleepers = self.sleepers.load(SeqCst);
+        if sleepers == 0 {
+            return;
+        }
+        drop(lock(&self.mutex));
+        if wanted >= sleepers {
+            self.changed.notify_all();
+        } else {
+            (0..wanted).for_each(|_| self.changed.notify_one());
+        }
+    }
+}
+
+/// Whether `ready` came true soon.
+fn watch(ready: &impl Fn() -> bool) -> bool {
+    let mut began: Option<Instant> = None;
+    loop {
+        for _ in 0..32 {
+            if ready() {
+                return true;
+            }
+            std::hint::spin_loop();
+        }
+        if began.get_or_insert_with(Instant::now).elapsed() >= WATCH {
+            return false;
+        }
+        // The awaited thread may need this core.
+        std::thread::yield_now();
+    }
+}

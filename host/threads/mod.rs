@@ -1,0 +1,9 @@
+//! The host's threads: a [`Pool`] keeps them between jobs, and a [`Team`] shares out one job's copying.
+
+mod event_count;
+mod fork_join;
+mod pool;
+mod team;
+
+pub(crate) use pool::Pool;
+pub(crate) use team::{Feeder, Team};
