@@ -1,7 +1,7 @@
 //! The CUDA C++ baselines, loaded into this process so that they can take turns with ndstream.
 
-use crate::job::{ITER, Job};
 use crate::measure::Outcome;
+use crate::workload::{ITER, Workload};
 use libloading::Library;
 use ndarray::ArrayRef1;
 use ndstream::{DeviceArray, Element};
@@ -71,7 +71,7 @@ impl Cpp {
     pub fn on_host(
         self,
         way: Way,
-        job: Job,
+        workload: Workload,
         a: &mut ArrayRef1<f32>,
         b: &ArrayRef1<f32>,
     ) -> Outcome {
@@ -90,7 +90,7 @@ impl Cpp {
         else {
             return Err(format!("{way:?} does not fit these arrays").into());
         };
-        let (adding, a, b) = (job == Job::Add(ITER), a.as_mut_ptr(), b.as_ptr());
+        let (adding, a, b) = (workload == Workload::Add(ITER), a.as_mut_ptr(), b.as_ptr());
         // SAFETY: these are the functions' signatures. Each touches `len` elements, and waits.
         unsafe {
             match way {
@@ -113,9 +113,14 @@ impl Cpp {
     }
 
     /// The plain kernel for many additions, and CUB otherwise.
-    pub fn on_device(self, job: Job, a: &mut DeviceArray<f32>, b: &DeviceArray<f32>) -> Outcome {
-        let name: &[u8] = if job == Job::Add(ITER) { b"plain" } else { b"with_cub" };
-        let (adding, len) = (job != Job::Process, a.len().min(b.len()));
+    pub fn on_device(
+        self,
+        workload: Workload,
+        a: &mut DeviceArray<f32>,
+        b: &DeviceArray<f32>,
+    ) -> Outcome {
+        let name: &[u8] = if workload == Workload::Add(ITER) { b"plain" } else { b"with_cub" };
+        let (adding, len) = (workload != Workload::Process, a.len().min(b.len()));
         // SAFETY: as in `on_host`.
         unsafe { self.0.get::<Whole>(name)?(adding, a.as_raw()? as _, b.as_raw()? as _, len) };
         Ok(())

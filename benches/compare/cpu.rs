@@ -1,10 +1,10 @@
 //! The CPU device: against rayon, and working beside a GPU.
 
 use crate::cpp::Way;
-use crate::job::{Arrays, ITER, Job};
 use crate::link::best_cpp;
 use crate::measure::{Bench, Outcome, random, random_pinned};
 use crate::race::race;
+use crate::workload::{Arrays, ITER, Workload};
 use ndarray::{ArrayRef1, Zip};
 use ndstream::{Device, Pipeline};
 
@@ -13,13 +13,13 @@ pub fn alone(bench: &mut Bench) -> Outcome {
     for len in bench.lens.clone() {
         let (mut a, b) = (random(len), random(len));
         let arrays = Arrays::new(&mut a, &b);
-        for job in [Job::Add(1), Job::Add(ITER), Job::Process] {
+        for workload in [Workload::Add(1), Workload::Add(ITER), Workload::Process] {
             let mut rivals = vec![
-                arrays.rival("rayon", job, move |a, b| with_rayon(job, a, b))?,
-                arrays.through("cpu", job, Pipeline::new(&Device::cpu())?)?,
+                arrays.rival("rayon", workload, move |a, b| with_rayon(workload, a, b))?,
+                arrays.through("cpu", workload, Pipeline::new(&Device::cpu())?)?,
             ];
-            if let Some(cpp) = cpp.filter(|_| job == Job::Add(ITER)) {
-                rivals.push(best_cpp(cpp, "cpu C++", [Way::OnCpu], job, &arrays)?);
+            if let Some(cpp) = cpp.filter(|_| workload == Workload::Add(ITER)) {
+                rivals.push(best_cpp(cpp, "cpu C++", [Way::OnCpu], workload, &arrays)?);
             }
             race(bench, len, rivals)?;
         }
@@ -28,12 +28,12 @@ pub fn alone(bench: &mut Bench) -> Outcome {
 }
 
 /// Each arm is a loop of its own, so that the compiler can vectorise it.
-fn with_rayon(job: Job, a: &mut ArrayRef1<f32>, b: &ArrayRef1<f32>) -> Outcome {
+fn with_rayon(workload: Workload, a: &mut ArrayRef1<f32>, b: &ArrayRef1<f32>) -> Outcome {
     let zip = Zip::from(a).and(b);
-    match job {
-        Job::Add(1) => zip.par_for_each(|a, &b| *a += b),
-        Job::Add(_) => zip.par_for_each(|a, &b| *a = Job::Add(ITER).element(*a, b)),
-        Job::Process => zip.par_for_each(|a, &b| *a = Job::Process.element(*a, b)),
+    match workload {
+        Workload::Add(1) => zip.par_for_each(|a, &b| *a += b),
+        Workload::Add(_) => zip.par_for_each(|a, &b| *a = Workload::Add(ITER).element(*a, b)),
+        Workload::Process => zip.par_for_each(|a, &b| *a = Workload::Process.element(*a, b)),
     }
     Ok(())
 }
@@ -43,14 +43,20 @@ pub fn beside_gpu(bench: &mut Bench) -> Outcome {
     for len in bench.lens.clone() {
         let (mut a, b) = (random_pinned(&gpu, len)?, random_pinned(&gpu, len)?);
         let arrays = Arrays::new(&mut a, &b);
-        for job in [Job::Add(ITER), Job::Add(1), Job::Add(10 * ITER), Job::Process] {
+        for workload in
+            [Workload::Add(ITER), Workload::Add(1), Workload::Add(10 * ITER), Workload::Process]
+        {
             let mut rivals = vec![
-                arrays.through("alone: GPU", job, Pipeline::new(&gpu)?)?,
-                arrays.through("together", job, Pipeline::builder(&gpu).also_on(&cpu).build()?)?,
+                arrays.through("alone: GPU", workload, Pipeline::new(&gpu)?)?,
+                arrays.through(
+                    "together",
+                    workload,
+                    Pipeline::builder(&gpu).also_on(&cpu).build()?,
+                )?,
             ];
             // There the CPU is many times slower, which the shorter arrays show.
-            if job != Job::Add(10 * ITER) || len == bench.lens[0] {
-                rivals.push(arrays.through("alone: CPU", job, Pipeline::new(&cpu)?)?);
+            if workload != Workload::Add(10 * ITER) || len == bench.lens[0] {
+                rivals.push(arrays.through("alone: CPU", workload, Pipeline::new(&cpu)?)?);
             }
             race(bench, len, rivals)?;
         }

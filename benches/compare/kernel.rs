@@ -1,8 +1,8 @@
 //! Where the kernel is the limit: arrays that are on the GPU already, and a heavy kernel.
 
-use crate::job::{Arrays, ITER, Job};
 use crate::measure::{Bench, Outcome, median, random, random_pinned};
 use crate::race::{Rival, race};
+use crate::workload::{Arrays, ITER, Workload};
 use ndarray::arr0;
 use ndstream::{DeviceArray, Pipeline, kernels};
 use std::cell::RefCell;
@@ -14,29 +14,32 @@ pub fn resident(bench: &mut Bench) -> Outcome {
         let (mut a, b) = (random(len), random(len));
         let on_a = &RefCell::new(DeviceArray::zeros(&device, len)?);
         let on_b = &DeviceArray::from_array(&device, &b)?;
-        for job in [Job::Add(1), Job::Add(ITER), Job::Process] {
+        for workload in [Workload::Add(1), Workload::Add(ITER), Workload::Process] {
             let ours = ("", None);
-            let theirs =
-                cpp.map(|cpp| (if job == Job::Add(ITER) { " C++" } else { " CUB" }, Some(cpp)));
+            let theirs = cpp.map(|cpp| {
+                (if workload == Workload::Add(ITER) { " C++" } else { " CUB" }, Some(cpp))
+            });
             let mut rivals = Vec::new();
             for (suffix, cpp) in [ours].into_iter().chain(theirs) {
                 let run = move || -> Outcome {
                     let on_a = &mut *on_a.borrow_mut();
-                    let launched = match (cpp, job) {
-                        (Some(cpp), _) => return cpp.on_device(job, on_a, on_b),
-                        (None, Job::Add(iter)) => stream.launch(kernels::add(), (on_a, on_b, iter)),
-                        (None, Job::Process) => {
+                    let launched = match (cpp, workload) {
+                        (Some(cpp), _) => return cpp.on_device(workload, on_a, on_b),
+                        (None, Workload::Add(iter)) => {
+                            stream.launch(kernels::add(), (on_a, on_b, iter))
+                        }
+                        (None, Workload::Process) => {
                             stream.launch(kernels::process(), (on_b, 2.0, 1.0, on_a))
                         }
                     };
                     Ok(launched?.synchronize()?)
                 };
-                job.check(&mut a, &b, |a| {
+                workload.check(&mut a, &b, |a| {
                     stream.scope(|stream| stream.upload(&*a, &mut *on_a.borrow_mut()).map(drop))?;
                     run()?;
                     Ok(stream.scope(|stream| stream.download(&*on_a.borrow(), a).map(drop))?)
                 })?;
-                rivals.push(Rival::new(format!("{} resident{suffix}", job.name()), run));
+                rivals.push(Rival::new(format!("{} resident{suffix}", workload.name()), run));
             }
             race(bench, len, rivals)?;
         }
@@ -64,11 +67,11 @@ pub fn heavy(bench: &mut Bench) -> Outcome {
         let steps = step.broadcast(len).ok_or("a scalar broadcasts to anything")?;
         let (pinned, ordinary) =
             (Arrays::new(&mut pinned, &steps), Arrays::new(&mut ordinary, &steps));
-        let job = Job::Add(iter);
+        let workload = Workload::Add(iter);
         let rivals = [
             Rival::new("heavy kernel alone", || kernel(iter)),
-            pinned.through("", job, Pipeline::new(&device)?)?.named("heavy pinned"),
-            ordinary.through("", job, Pipeline::new(&device)?)?.named("heavy ordinary"),
+            pinned.through("", workload, Pipeline::new(&device)?)?.named("heavy pinned"),
+            ordinary.through("", workload, Pipeline::new(&device)?)?.named("heavy ordinary"),
         ];
         race(bench, len, rivals)?;
     }

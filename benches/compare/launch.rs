@@ -1,7 +1,7 @@
 //! The host's cost of small work: against raw driver calls, and against replaying a graph.
 
-use crate::job::Job;
 use crate::measure::{Bench, Outcome, median, random, random_pinned};
+use crate::workload::Workload;
 use cust::module::Module;
 use cust::sys::{self, CUresult, CUstream};
 use ndstream::{CaptureMode, DeviceArray, Pipeline, SharedArray, kernels};
@@ -83,11 +83,11 @@ pub fn run(bench: &mut Bench) -> Outcome {
         }
         bench.note(&format!("small {memory} raw"), LEN, median(|| round(array))?);
         let other = if memory == "pinned" { &*random_pinned(&device, LEN)? } else { &*random(LEN) };
-        for job in Job::BOTH {
+        for workload in Workload::BOTH {
             bench.note(
-                &format!("{} small {memory}", job.name()),
+                &format!("{} small {memory}", workload.name()),
                 LEN,
-                job.time(&mut pipeline, array, other)?,
+                workload.time(&mut pipeline, array, other)?,
             );
         }
     }

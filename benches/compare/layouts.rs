@@ -1,7 +1,7 @@
 //! Views that are not contiguous, in ordinary memory.
 
-use crate::job::Job;
 use crate::measure::{Bench, Outcome, random};
+use crate::workload::Workload;
 use ndarray::s;
 use ndstream::Pipeline;
 
@@ -18,22 +18,25 @@ pub fn run(bench: &mut Bench) -> Outcome {
         let (row, scalar) = (b.row(0), b.slice(s![..1, ..1]));
         let stretch = "a row and a scalar broadcast to the array that they are from";
 
-        for job in Job::BOTH {
+        for workload in Workload::BOTH {
             let mut pipeline = fresh()?;
             let (mut flat_a, flat_b) =
                 (a.view_mut().into_shape_with_order(len)?, b.view().into_shape_with_order(len)?);
-            let stepped =
-                job.time(&mut fresh()?, &mut flat_a.slice_mut(s![..;2]), &flat_b.slice(s![..;2]))?;
+            let stepped = workload.time(
+                &mut fresh()?,
+                &mut flat_a.slice_mut(s![..;2]),
+                &flat_b.slice(s![..;2]),
+            )?;
             let (mut left, right) = wide.multi_slice_mut((s![.., ..columns], s![.., columns..]));
             let figures = [
                 ("stepped", stepped),
-                ("contiguous", job.time(&mut fresh()?, &mut a, &b)?),
-                ("transposed", job.time(&mut fresh()?, &mut a, &transposed)?),
-                ("columns", job.time(&mut fresh()?, &mut left, &right)?),
-                ("reversed", job.time(&mut fresh()?, &mut a, &b.slice(s![.., ..;-1]))?),
+                ("contiguous", workload.time(&mut fresh()?, &mut a, &b)?),
+                ("transposed", workload.time(&mut fresh()?, &mut a, &transposed)?),
+                ("columns", workload.time(&mut fresh()?, &mut left, &right)?),
+                ("reversed", workload.time(&mut fresh()?, &mut a, &b.slice(s![.., ..;-1]))?),
                 (
                     "scalar",
-                    job.time(
+                    workload.time(
                         &mut fresh()?,
                         &mut a,
                         &scalar.broadcast((rows, columns)).ok_or(stretch)?,
@@ -41,7 +44,7 @@ pub fn run(bench: &mut Bench) -> Outcome {
                 ),
                 (
                     "row",
-                    job.time(
+                    workload.time(
                         &mut pipeline,
                         &mut a,
                         &row.broadcast((rows, columns)).ok_or(stretch)?,
@@ -49,9 +52,9 @@ pub fn run(bench: &mut Bench) -> Outcome {
                 ),
             ];
             figures.iter().for_each(|(layout, time)| {
-                bench.note(&format!("{} {layout}", job.name()), len, *time)
+                bench.note(&format!("{} {layout}", workload.name()), len, *time)
             });
-            if job == Job::Process && bench.device.info().is_gpu() {
+            if workload == Workload::Process && bench.device.info().is_gpu() {
                 bench.note("row uploaded (bytes)", len, pipeline.last_run().uploaded_bytes as f64);
                 bench.note("row (bytes)", len, (columns * size_of::<f32>()) as f64);
             }

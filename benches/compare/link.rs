@@ -1,9 +1,9 @@
 //! Contiguous arrays across the link, beside the link's floor and the C++.
 
 use crate::cpp::{Cpp, Way};
-use crate::job::{Arrays, JOBS_FOR_BOTH_ROUTES, Job};
 use crate::measure::{Bench, Outcome, middle, random, random_pinned, sample};
 use crate::race::{Rival, fastest, race};
+use crate::workload::{Arrays, JOBS_FOR_BOTH_ROUTES, Workload};
 use ndarray::{Array1, Ix1};
 use ndstream::Pipeline;
 use rayon::prelude::*;
@@ -15,7 +15,7 @@ pub fn contiguous(bench: &mut Bench) -> Outcome {
         let (mut a, b) = (random(len), random(len));
         let (mut pinned_a, pinned_b) = (random_pinned(&device, len)?, random_pinned(&device, len)?);
         let (ordinary, pinned) = (Arrays::new(&mut a, &b), Arrays::new(&mut pinned_a, &pinned_b));
-        for job in Job::BOTH {
+        for workload in Workload::BOTH {
             let mut rivals = Vec::new();
             // Recording always uses the copy engines, and so do these two settings.
             let with_engines = [
@@ -33,22 +33,22 @@ pub fn contiguous(bench: &mut Bench) -> Outcome {
                 ] {
                     rivals.push(arrays.through(
                         &format!("{memory}{suffix}"),
-                        job,
+                        workload,
                         builder.build()?,
                     )?);
                 }
             }
             if let Some(cpp) = cpp {
-                let (pinned, floor) = (&pinned, format!("{} floor", job.name()));
+                let (pinned, floor) = (&pinned, format!("{} floor", workload.name()));
                 rivals.push(Rival::new(floor, move || {
-                    pinned.lend(|a, b| cpp.on_host(Way::CopiesOnly, job, a, b))
+                    pinned.lend(|a, b| cpp.on_host(Way::CopiesOnly, workload, a, b))
                 }));
                 let chunked = [(1, 1), (4, 2), (8, 8), (32, 4), (32, 8), (128, 4)]
                     .map(|(chunks, streams)| Way::Chunked { chunk: len / chunks, streams });
-                rivals.push(best_cpp(cpp, "pinned C++", chunked, job, pinned)?);
-                rivals.push(best_cpp(cpp, "pinned C++", [Way::KernelReadsHost], job, pinned)?);
+                rivals.push(best_cpp(cpp, "pinned C++", chunked, workload, pinned)?);
+                rivals.push(best_cpp(cpp, "pinned C++", [Way::KernelReadsHost], workload, pinned)?);
                 let ways = staged_ways(8).chain(staged_ways(16));
-                rivals.push(best_cpp(cpp, "staged C++", ways, job, &ordinary)?);
+                rivals.push(best_cpp(cpp, "staged C++", ways, workload, &ordinary)?);
             }
             race(bench, len, rivals)?;
         }
@@ -61,13 +61,14 @@ pub fn two_threads(bench: &mut Bench) -> Outcome {
     let (len, cpp) = (bench.lens[0], bench.cpp()?);
     let (mut a, b) = (random(len), random(len));
     let arrays = Arrays::new(&mut a, &b);
-    for job in Job::BOTH {
+    for workload in Workload::BOTH {
         let ours = arrays.through(
             "on 2 threads",
-            job,
+            workload,
             Pipeline::builder(&bench.device).threads(2).build()?,
         )?;
-        let theirs = cpp.map(|cpp| best_cpp(cpp, "on 2 threads C++", staged_ways(2), job, &arrays));
+        let theirs =
+            cpp.map(|cpp| best_cpp(cpp, "on 2 threads C++", staged_ways(2), workload, &arrays));
         race(bench, len, [ours].into_iter().chain(theirs.transpose()?))?;
     }
     Ok(())
@@ -83,12 +84,13 @@ pub fn best_cpp<'a>(
     cpp: Cpp,
     name: &str,
     ways: impl IntoIterator<Item = Way>,
-    job: Job,
+    workload: Workload,
     arrays: &'a Arrays<'_, Ix1>,
 ) -> Outcome<Rival<'a>> {
     let variant = |way: Way| {
-        let rival =
-            arrays.rival(&format!("{name}: {way:?}"), job, move |a, b| cpp.on_host(way, job, a, b));
+        let rival = arrays.rival(&format!("{name}: {way:?}"), workload, move |a, b| {
+            cpp.on_host(way, workload, a, b)
+        });
         rival.map(|rival| rival.resting(way.spins_after()))
     };
     fastest(ways.into_iter().map(variant))

@@ -7,7 +7,6 @@
 mod cooperative;
 mod cpp;
 mod cpu;
-mod job;
 mod kernel;
 mod launch;
 mod layouts;
@@ -19,6 +18,7 @@ mod python;
 mod race;
 mod sizes;
 mod targets;
+mod workload;
 
 use measure::{Bench, Outcome};
 use ndstream::Device;

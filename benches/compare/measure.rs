@@ -68,29 +68,29 @@ pub fn size_name(len: usize) -> String {
 
 /// The median milliseconds of at least 7 runs and 100 ms, after one to warm up.
 pub fn median<E: Into<Box<dyn std::error::Error>>>(
-    job: impl FnMut() -> Result<(), E>,
+    workload: impl FnMut() -> Result<(), E>,
 ) -> Outcome<f64> {
-    median_of(7, Duration::from_millis(100), job)
+    median_of(7, Duration::from_millis(100), workload)
 }
 
 pub fn median_of<E: Into<Box<dyn std::error::Error>>>(
     runs: usize,
     at_least: Duration,
-    job: impl FnMut() -> Result<(), E>,
+    workload: impl FnMut() -> Result<(), E>,
 ) -> Outcome<f64> {
-    times_of(runs, at_least, job).map(middle)
+    times_of(runs, at_least, workload).map(middle)
 }
 
 pub fn times_of<E: Into<Box<dyn std::error::Error>>>(
     runs: usize,
     at_least: Duration,
-    mut job: impl FnMut() -> Result<(), E>,
+    mut workload: impl FnMut() -> Result<(), E>,
 ) -> Outcome<Vec<Duration>> {
-    job().map_err(Into::into)?;
+    workload().map_err(Into::into)?;
     let (mut times, began) = (Vec::new(), Instant::now());
     while times.len() < runs || began.elapsed() < at_least {
         let start = Instant::now();
-        job().map_err(Into::into)?;
+        workload().map_err(Into::into)?;
         times.push(start.elapsed());
     }
     Ok(times)

@@ -3,9 +3,9 @@
 #[path = "../../examples/custom-kernels/src/formula.rs"]
 mod formula;
 
-use crate::job::JOBS_FOR_BOTH_ROUTES;
 use crate::measure::{Bench, Outcome, median, random, sample};
 use crate::race::{Rival, race};
+use crate::workload::JOBS_FOR_BOTH_ROUTES;
 use example_kernels::{BLACK_SCHOLES, black_scholes};
 use ndarray::{Array1, Zip};
 use ndstream::{DeviceArray, Expr, Pipeline};

@@ -1,8 +1,8 @@
 //! From a thousand elements to four billion.
 
-use crate::job::{Arrays, ITER, Job};
 use crate::measure::{Bench, Outcome, middle, random, random_pinned};
 use crate::race::{fastest, race};
+use crate::workload::{Arrays, ITER, Workload};
 use ndarray::{ArrayRef1, s};
 use ndstream::{Device, Pipeline, PipelineBuilder};
 use std::time::{Duration, Instant};
@@ -48,7 +48,7 @@ fn sweep_over(
             len * 4 / chunk <= 2048
                 && (memory == "pinned" || threads >= 8 || len * 4 <= threads * 16 * MIB)
         };
-        for job in Job::BOTH {
+        for workload in Workload::BOTH {
             let variants =
                 grid.iter().zip(&mut tuned).filter(may_win).map(|(setting, pipeline)| {
                     let name = format!(
@@ -57,14 +57,18 @@ fn sweep_over(
                         setting.1,
                         setting.2
                     );
-                    arrays.rival(&name, job, move |a, b| job.run(pipeline, a, b))
+                    arrays.rival(&name, workload, move |a, b| workload.run(pipeline, a, b))
                 });
             let mut rivals = vec![
                 fastest(variants)?,
-                arrays.through(&format!("{memory} default"), job, Pipeline::new(&device)?)?,
+                arrays.through(&format!("{memory} default"), workload, Pipeline::new(&device)?)?,
             ];
-            if memory == "ordinary" && job != Job::Process {
-                rivals.push(arrays.through("cpu default", job, Pipeline::new(&Device::cpu())?)?);
+            if memory == "ordinary" && workload != Workload::Process {
+                rivals.push(arrays.through(
+                    "cpu default",
+                    workload,
+                    Pipeline::new(&Device::cpu())?,
+                )?);
             }
             race(bench, len, rivals)?;
         }
@@ -78,9 +82,13 @@ pub fn huge(bench: &mut Bench) -> Outcome {
     let before = bench.device.usage();
     let mut pipeline = Pipeline::builder(&bench.device).budget(256 * MIB).build()?;
     let (mut a, b) = (random(len), random(len));
-    for job in [Job::Add(ITER), Job::Process] {
+    for workload in [Workload::Add(ITER), Workload::Process] {
         for len in [small, len] {
-            job.check_routes(&mut pipeline, &mut a.slice_mut(s![..len]), &b.slice(s![..len]))?;
+            workload.check_routes(
+                &mut pipeline,
+                &mut a.slice_mut(s![..len]),
+                &b.slice(s![..len]),
+            )?;
         }
         // Writing 5 resets the peak to what is resident now.
         std::fs::write("/proc/self/clear_refs", "5")?;
@@ -91,16 +99,16 @@ pub fn huge(bench: &mut Bench) -> Outcome {
             for (times, len) in times.iter_mut().zip([small, len]) {
                 let (mut a, b) = (a.slice_mut(s![..len]), b.slice(s![..len]));
                 let start = Instant::now();
-                job.run(&mut pipeline, &mut a, &b)?;
+                workload.run(&mut pipeline, &mut a, &b)?;
                 times.push(start.elapsed());
             }
         }
         let [of_small, of_huge] = times.map(middle);
         let scaled = of_small * (len / small) as f64;
-        bench.note(&format!("{} huge, from 1 GiB arrays", job.name()), len, scaled);
-        bench.note(&format!("{} huge", job.name()), len, of_huge);
+        bench.note(&format!("{} huge, from 1 GiB arrays", workload.name()), len, scaled);
+        bench.note(&format!("{} huge", workload.name()), len, of_huge);
         bench.note(
-            &format!("{} huge, growth of the peak (MiB)", job.name()),
+            &format!("{} huge, growth of the peak (MiB)", workload.name()),
             len,
             peak_mib()? - peak,
         );

@@ -74,8 +74,8 @@ pub fn table(bench: &Bench) -> String {
     );
     for (rows, worst_only) in [(ROWS, false), (SWEPT, true)] {
         for &(ours, theirs, goal) in rows {
-            for job in if ours.contains('*') { &["add", "process"][..] } else { &[""] } {
-                let (ours, theirs) = (ours.replace('*', job), theirs.replace('*', job));
+            for workload in if ours.contains('*') { &["add", "process"][..] } else { &[""] } {
+                let (ours, theirs) = (ours.replace('*', workload), theirs.replace('*', workload));
                 let pair =
                     |len: usize| Some((len, bench.best(&ours, len)?, bench.best(&theirs, len)?));
                 let mut pairs: Vec<(usize, f64, f64)> =

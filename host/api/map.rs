@@ -139,7 +139,8 @@ impl Pipeline {
         let code = I::record(closure)?;
         let mut operands = read_only(inputs)?;
         let shape = domain_of(&operands)?;
-        let (inputs, results) = (operands.len(), code.output_slots.len());
+        let inputs = operands.len();
+        let results = code.output_slots.len();
         let mut arrays = Vec::new();
         for _ in 0..results {
             let (array, output) =

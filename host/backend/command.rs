@@ -116,7 +116,8 @@ impl Parameters {
     pub fn push<T: Copy>(&mut self, value: T) -> Result<usize> {
         let used =
             self.values[..self.count].last().map_or(0, |&(start, size)| usize::from(start + size));
-        let (start, size) = (used.next_multiple_of(align_of::<T>().min(16)), size_of::<T>());
+        let start = used.next_multiple_of(align_of::<T>().min(16));
+        let size = size_of::<T>();
         if size == 0 || start + size > MAX_PARAMETER_BYTES || self.count == MAX_PARAMETERS {
             let problem = "values must not be empty, and must fit in 512 bytes together: pass large ones as arrays";
             return Err(Error::invalid("kernel arguments", problem));

@@ -42,7 +42,9 @@ fn add_as<T: Scalar>(a: &Input, b: &Input, arguments: &Add) -> Result<()> {
 
 /// The pipeline would check the shapes too, but only after A has been copied.
 fn check_addable(a: &Input, b: &Input) -> Result<()> {
-    let (a_name, of_a, of_b) = (a.path.display(), &a.header, &b.header);
+    let a_name = a.path.display();
+    let of_a = &a.header;
+    let of_b = &b.header;
     if of_a.dtype != of_b.dtype {
         let problem = format!(
             "it holds {}, and {a_name} holds {}; give them one dtype with NumPy's astype",
@@ -101,7 +103,8 @@ fn process_as<T: Scalar>(input: &Input, arguments: &Process) -> Result<()> {
 
 fn typed<T: Scalar>(option: &str, number: &Decimal, input: &Input) -> Result<T> {
     T::from_decimal(number).map_err(|cure| {
-        let (dtype, file) = (T::DTYPE, input.path.display());
+        let dtype = T::DTYPE;
+        let file = input.path.display();
         Failure::Other(format!(
             "{option} {number} does not fit {dtype}, the dtype of {file}; {cure}"
         ))

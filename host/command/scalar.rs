@@ -82,7 +82,9 @@ macro_rules! integers {
             fn from_decimal(decimal: &Decimal) -> Result<Self, String> {
                 let whole = decimal.whole().ok_or("use a whole number, or save the array as floats")?;
                 Self::try_from(whole).map_err(|_| {
-                    let (min, max, wrapped) = (Self::MIN, Self::MAX, whole as Self);
+                    let min = Self::MIN;
+                    let max = Self::MAX;
+                    let wrapped = whole as Self;
                     let range = format!("use a number from {min} to {max}");
                     if (-i128::from(max)..0).contains(&whole) {
                         format!("{range} (integers wrap, so {wrapped} acts as {whole})")

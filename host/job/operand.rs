@@ -52,7 +52,8 @@ impl Operand {
             .iter()
             .map(|stride| stride.wrapping_mul(size_of::<T>() as isize))
             .collect();
-        let (address, shape) = (address as Address, array.shape().to_vec());
+        let address = address as Address;
+        let shape = array.shape().to_vec();
         Ok(Self {
             address,
             shape,
@@ -71,8 +72,10 @@ impl Operand {
         shape: &[usize],
         writes: bool,
     ) -> Result<Self> {
-        let (access, size) = (slice.access(writes), size_of::<T>());
-        let (address, strides) = (access.address(), row_major_strides(shape, size));
+        let access = slice.access(writes);
+        let size = size_of::<T>();
+        let address = access.address();
+        let strides = row_major_strides(shape, size);
         Ok(Self {
             address,
             shape: shape.to_vec(),

@@ -104,7 +104,8 @@ mod tests {
     fn the_parts_hold_every_element_once() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
-            let (size, rank) = (rng.usize(1..13), rng.usize(..5));
+            let size = rng.usize(1..13);
+            let rank = rng.usize(..5);
             let (mut axes, mut bytes) = ([Axis::default(); MAX_AXES], size);
             for axis in &mut axes[..rank] {
                 *axis = Axis { len: rng.usize(1..7), from: rng.isize(1..5000), to: bytes as isize };

@@ -138,7 +138,8 @@ mod tests {
     /// A job that copies f32 from one place to another. No array stands behind its ports.
     fn job(domain: &[usize], places: [Place; 2]) -> Job<'static> {
         let port = |(place, writes): (Place, bool)| {
-            let (strides, role) = (row_major_strides(domain, 4), Role::Elements);
+            let strides = row_major_strides(domain, 4);
+            let role = Role::Elements;
             Port { address: 1 << 40, strides, size: 4, reads: !writes, writes, role, place }
         };
         let code = Bytecode { instructions: Vec::new(), output_slots: vec![0], slots: 1 };
@@ -148,7 +149,8 @@ mod tests {
     }
 
     fn plan_on_gpu(job: &Job<'_>, cores: usize, transport: Transport) -> DevicePlan {
-        let (capability, driver) = ((9, 0), (13, 0));
+        let capability = (9, 0);
+        let driver = (13, 0);
         let gpu =
             GpuInfo { ordinal: 0, memory: 0, capability, driver, stream_ordered_allocation: true };
         let info = DeviceInfo { gpu: Some(gpu), ..Device::cpu().info().clone() };

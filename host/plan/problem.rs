@@ -61,7 +61,8 @@ impl<'a> Problem<'a> {
     /// Cuts the space into chunks of up to `elements`.
     pub fn tiling(&self, elements: usize) -> Result<Tiling> {
         let lengths = &self.space.lengths;
-        let (last, whole) = (lengths.len() - 1, |axis: usize| (axis, lengths[axis]));
+        let last = lengths.len() - 1;
+        let whole = |axis: usize| (axis, lengths[axis]);
         let extents = match self.job.order() {
             Order::Rows => {
                 let rows =

@@ -123,7 +123,8 @@ impl Path {
             strides: [0; MAX_AXES],
         };
         for &(place, continues) in &self.order {
-            let (len, stride) = (lengths[place], self.strides[tiling.axes[place]]);
+            let len = lengths[place];
+            let stride = self.strides[tiling.axes[place]];
             packing.strides[place] = stride.signum() * packing.bytes as isize;
             if stride < 0 {
                 packing.lead_in_array += (len - 1) * stride.unsigned_abs();

@@ -61,7 +61,9 @@ mod tests {
     /// When a job ends on a made-up clock, if each slot does so many units in a tick.
     fn ending(slots: &[(ChunkSizer, f64)]) -> f64 {
         let (mut free_at, mut own) = (vec![Some(0.0_f64); slots.len()], vec![0; slots.len()]);
-        let (mut begun, mut most_by_slot, mut end) = (0, 0, 0.0_f64);
+        let mut begun = 0;
+        let mut most_by_slot = 0;
+        let mut end = 0.0_f64;
         while begun < UNITS {
             let free = free_at.iter().enumerate().filter_map(|(slot, &time)| Some((slot, time?)));
             let (slot, now): (usize, f64) =

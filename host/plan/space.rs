@@ -47,7 +47,8 @@ impl Space {
                 .collect(),
         };
         for axis in axes {
-            let (len, reversed) = (shape[axis], order == Order::Any && layouts[lead][axis] < 0);
+            let len = shape[axis];
+            let reversed = order == Order::Any && layouts[lead][axis] < 0;
             let stride = |layout: usize| {
                 if reversed { -layouts[layout][axis] } else { layouts[layout][axis] }
             };

@@ -49,10 +49,8 @@ pub(super) fn extents_for(lengths: &[usize], wishes: &[Wish], elements: usize) -
         return vec![len.min(elements)];
     }
     loop {
-        let (size, spanned) = (
-            extents.iter().product::<usize>(),
-            extents.iter().filter(|&&extent| extent > 1).count(),
-        );
+        let size = extents.iter().product::<usize>();
+        let spanned = extents.iter().filter(|&&extent| extent > 1).count();
         let growth = |wish: &Wish| {
             let unmet = wish.iter().position(|&(axis, limit)| extents[axis] < limit)?;
             let (axis, limit) = wish[unmet];

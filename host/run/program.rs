@@ -45,7 +45,8 @@ unsafe fn enqueue_formula(
     chunk: &DeviceChunk<'_>,
 ) -> Result<usize> {
     let evaluate = |outputs: &[Address]| {
-        let (device, inputs) = (chunk.tracker.device(), &chunk.arrays[..formula.inputs]);
+        let device = chunk.tracker.device();
+        let inputs = &chunk.arrays[..formula.inputs];
         let launch = formula_launch(
             formula,
             device,

@@ -37,7 +37,8 @@ impl<'a> ChunkQueue<'a> {
     /// The next chunk and its number, for a slot that has finished `own` units.
     pub fn take(&self, sizer: &ChunkSizer, own: usize) -> Option<(usize, Chunk)> {
         let mut state = lock(&self.state);
-        let (begun, left) = (state.next_unit, self.units - state.next_unit);
+        let begun = state.next_unit;
+        let left = self.units - state.next_unit;
         if state.stopped || left == 0 {
             return None;
         }

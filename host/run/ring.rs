@@ -23,8 +23,8 @@ pub(super) struct Ring {
 
 impl Ring {
     pub fn new(device: Device) -> Self {
-        let (on_device, pinned) =
-            (Arc::new(Region::empty(&device)), Arc::new(Region::empty(&device)));
+        let on_device = Arc::new(Region::empty(&device));
+        let pinned = Arc::new(Region::empty(&device));
         Self {
             device,
             trackers: Vec::new(),
@@ -68,7 +68,8 @@ impl Ring {
         if device.constants.bytes == 0 {
             return Ok(0);
         }
-        let (start, tracker) = (self.pinned.address as *mut u8, &self.trackers[0]);
+        let start = self.pinned.address as *mut u8;
+        let tracker = &self.trackers[0];
         let (backend, stream) = tracker.enter()?;
         let upload = Transfer::flat(
             Direction::Up,

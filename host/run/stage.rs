@@ -46,7 +46,8 @@ impl Pieces {
         self.download = 0..0;
         let mut offset = 0;
         for &port in &device.slot.packed {
-            let (path, piece) = (&device.paths[port], &mut self.of[port]);
+            let path = &device.paths[port];
+            let piece = &mut self.of[port];
             let end = offset + piece.packing.bytes;
             if path.route == Route::Staged && path.reads {
                 self.upload.end = end;
@@ -115,7 +116,8 @@ impl Piece {
     fn new(path: &Path, tiling: &Tiling, chunk: &Chunk, constants: Address) -> Self {
         let base = if path.route == Route::Resident { constants } else { 0 };
         let mut first = (base + path.base).wrapping_add_signed(tiling.offset(chunk, &path.strides));
-        let (mut lengths, mut halo_before) = (chunk.lengths, 0);
+        let mut lengths = chunk.lengths;
+        let mut halo_before = 0;
         if let Some(halo) = path.halo {
             let (place, (rows, all_rows)) = (tiling.axes.len() - 1, tiling.rows(chunk));
             let (above, below) = (halo.min(rows.start), halo.min(all_rows - rows.end));

@@ -80,7 +80,8 @@ impl<'a> Stopwatch<'a> {
     /// Turns the laps into spans, once the stream has been drained.
     pub fn read(&mut self, chunk: usize) -> Result<()> {
         let Some(zero) = self.time_zeros.get(self.device) else { return Ok(()) };
-        let (mut start, later) = (self.started, zero.instant - self.time_zeros[0].instant);
+        let mut start = self.started;
+        let later = zero.instant - self.time_zeros[0].instant;
         for (&lap, event) in self.laps.iter().zip(&self.ring.events[self.slot]) {
             // The two clocks agree only to some microseconds.
             let end = (zero.time_of(event.id)? + later).max(start);
@@ -96,7 +97,9 @@ impl<'a> Stopwatch<'a> {
         chunk: usize,
         time: Range<Duration>,
     ) -> Span {
-        let (device, stream, chunk) = (self.device, self.stream, Some(chunk));
+        let device = self.device;
+        let stream = self.stream;
+        let chunk = Some(chunk);
         Span { stage, name, device, stream, thread: None, chunk, bytes, pageable: false, time }
     }
 }

@@ -149,7 +149,8 @@ mod tests {
     #[test]
     fn a_small_lead_is_found_under_drift_and_noise() {
         for seed in 0..20 {
-            let (mut tuner, mut rng) = (TransportTuner::default(), fastrand::Rng::with_seed(seed));
+            let mut tuner = TransportTuner::default();
+            let mut rng = fastrand::Rng::with_seed(seed);
             let job = |job: u32| {
                 let drift = 1.0 + 0.2 * (f64::from(job) / 15.0).sin();
                 let times = [1.04, 1.0].map(|time| time * drift * (1.0 + 0.08 * rng.f64()));

@@ -39,7 +39,8 @@ impl Stream<'_> {
         array: impl Into<DeviceSliceMut<'d, T>>,
         enqueue: impl FnOnce(*mut c_void, u64) -> R,
     ) -> Result<R> {
-        let (stream, access) = (self.as_raw()?, [array.into().0.access(true)]);
+        let stream = self.as_raw()?;
+        let access = [array.into().0.access(true)];
         region::submit(&self.tracker, &access, |_, _| Ok(()))?;
         let result = catch_unwind(AssertUnwindSafe(|| enqueue(stream, access[0].address() as u64)));
         let recorded = region::submit(&self.tracker, &access, |_, _| Ok(()));

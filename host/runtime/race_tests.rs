@@ -99,12 +99,14 @@ fn turns_with_a_shared_array() {
 #[test]
 fn explicit_waits_on_one_event() {
     let scenario: Scenario = |bench| {
-        let (event, done) = (bench.device.event()?, Arc::new(AtomicBool::new(false)));
+        let event = bench.device.event()?;
+        let done = Arc::new(AtomicBool::new(false));
         let early = Arc::new(AtomicBool::new(false));
         let flag = Arc::clone(&done);
         bench.streams[0].callback(move || flag.store(true, SeqCst))?.record(&event)?;
         for waiter in &bench.streams[1..] {
-            let (done, early) = (Arc::clone(&done), Arc::clone(&early));
+            let done = Arc::clone(&done);
+            let early = Arc::clone(&early);
             waiter
                 .wait(&event)?
                 .callback(move || _ = early.fetch_or(!done.load(SeqCst), SeqCst))?;

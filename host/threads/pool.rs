@@ -85,7 +85,8 @@ mod tests {
 
     #[test]
     fn a_panic_arrives_after_the_other_workers_have_ended() {
-        let (mut pool, ended) = (Pool::default(), AtomicUsize::new(0));
+        let mut pool = Pool::default();
+        let ended = AtomicUsize::new(0);
         let task = |worker: usize| {
             assert!(worker >= 2, "one of the first two");
             thread::sleep(WATCH * 10);

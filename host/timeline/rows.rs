@@ -29,7 +29,8 @@ impl Activity {
 impl Turn<'_> {
     /// Its waits and its work, in order.
     pub fn parts(&self) -> impl Iterator<Item = (Activity, Range<Duration>)> {
-        let (stage, mut since) = (self.span.stage, self.reached);
+        let stage = self.span.stage;
+        let mut since = self.reached;
         let wait = if stage == Stage::Kernel { Activity::Sharing } else { Activity::Queued };
         self.pieces.iter().flat_map(move |piece| {
             let waited = std::mem::replace(&mut since, piece.end)..piece.start;
@@ -54,7 +55,8 @@ pub(super) struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     pub fn new(timeline: &'a Timeline, most_streams: usize) -> Self {
-        let (tracks, devices) = (timeline.tracks(), timeline.devices());
+        let tracks = timeline.tracks();
+        let devices = timeline.devices();
         let mut streams = BTreeMap::<_, Vec<_>>::new();
         for turn in tracks.iter().flat_map(|track| &track.turns) {
             streams.entry((turn.span.stream, turn.span.device)).or_default().push(turn.clone());

@@ -152,7 +152,8 @@ impl fmt::Display for Summary {
         let name = |load: &Load| text::stage_on(load.stage, load.device, &self.devices);
         let width = self.loads.iter().map(|load| name(load).len()).max().unwrap_or(0);
         for load in &self.loads {
-            let (percent, work) = (100.0 * load.busy, text::time(load.work));
+            let percent = 100.0 * load.busy;
+            let work = text::time(load.work);
             write!(f, "\n  {:width$} {percent:3.0}% busy {work:>9} in {}", name(load), load.spans)?;
             f.write_str(if load.spans == 1 { " span" } else { " spans" })?;
             if load.places > 1 {

@@ -31,7 +31,8 @@ impl Timeline {
     /// Up to 400 spans are drawn one by one, each with a tooltip. More are merged into narrow
     /// columns, so the file stays small however long the run.
     pub fn to_svg(&self, title: &str) -> String {
-        let (rows, summary) = (Rows::new(self, MOST_STREAMS), self.summary());
+        let rows = Rows::new(self, MOST_STREAMS);
+        let summary = self.summary();
         let detailed = self.spans.len() <= FEW_SPANS;
         let mut page = Page { rows: &rows, detailed, body: String::new(), y: MARGIN / 2 };
 
@@ -47,7 +48,9 @@ impl Timeline {
         page.line(r#" font-weight="bold""#, &summary.headline());
         summary.advice().iter().for_each(|advice| page.line("", &advice.to_string()));
 
-        let (height, title, body) = (page.y + MARGIN, escaped(title), page.body);
+        let height = page.y + MARGIN;
+        let title = escaped(title);
+        let body = page.body;
         format!(
             r##"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" font-family="sans-serif" font-size="12" fill="#222">
 <title>{title}</title>
@@ -95,7 +98,8 @@ impl Page<'_> {
     }
 
     fn row(&mut self, label: &str, height: usize, draw: impl FnOnce(&mut Self)) {
-        let (y, size) = (self.y, (height - 1).min(12));
+        let y = self.y;
+        let size = (height - 1).min(12);
         let attributes = format!(r#" text-anchor="end" font-size="{size}""#);
         self.text(LEFT - 8, y + height / 2 + 4, &attributes, label);
         self.body += &format!(
@@ -163,7 +167,8 @@ impl Page<'_> {
     }
 
     fn axis(&mut self) {
-        let (y, wall) = (self.y, self.rows.wall);
+        let y = self.y;
+        let wall = self.rows.wall;
         let step = tick_step(wall);
         let mut outline = format!("M{LEFT} {y}h{PLOT}");
         for time in (0..).map(|tick| step * tick).take_while(|&time| time <= wall) {

@@ -84,3 +84,7 @@ impl<T> AtPath<T> for io::Result<T> {
         self.map_err(|cause| Error::Io { path: path.to_owned(), cause })
     }
 }
+
+pub(crate) fn invalid_crate(dir: &Path, problem: impl ToString) -> Error {
+    Error::InvalidCrate { dir: dir.to_owned(), problem: problem.to_string() }
+}

@@ -341,7 +341,8 @@ impl Backend for Cpu {
 
     fn instantiate(&self, graph: GraphId) -> Result<ExecId> {
         let mut objects = self.enter("instantiate a graph")?;
-        let (exec, nodes) = (ExecId(objects.new_handle()), Arc::clone(&objects.graphs[&graph]));
+        let exec = ExecId(objects.new_handle());
+        let nodes = Arc::clone(&objects.graphs[&graph]);
         objects.execs.insert(exec, nodes);
         Ok(exec)
     }

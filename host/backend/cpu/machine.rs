@@ -125,7 +125,8 @@ impl Engine {
         let mut line = lock(&self.0);
         if line.free == 0 || !line.waiting.is_empty() {
             line.arrivals += 1;
-            let (ticket, called) = ((priority, line.arrivals), Arc::new(Condvar::new()));
+            let ticket = (priority, line.arrivals);
+            let called = Arc::new(Condvar::new());
             line.waiting.insert(ticket, Arc::clone(&called));
             line = wait_until(&called, line, |line| {
                 line.free > 0 && line.waiting.keys().next() == Some(&ticket)

@@ -54,7 +54,8 @@ impl Cuda {
     }
 
     fn query(&self, operation: &'static str, call: impl FnOnce() -> sys::CUresult) -> Result<bool> {
-        let (_bound, _relaxed) = (self.context.bind()?, Relaxed::enter());
+        let _bound = self.context.bind()?;
+        let _relaxed = Relaxed::enter();
         check_ready(operation, call())
     }
 
@@ -188,7 +189,8 @@ impl Backend for Cuda {
 
     fn load(&self, kernel: &Definition) -> Result<FunctionId> {
         // A kernel's first launch may be inside a capture.
-        let (_bound, _relaxed) = (self.context.bind()?, Relaxed::enter());
+        let _bound = self.context.bind()?;
+        let _relaxed = Relaxed::enter();
         self.modules.function(kernel)
     }
 
@@ -255,7 +257,8 @@ impl Backend for Cuda {
     fn last_captured(&self, stream: StreamId) -> Result<NodeId> {
         const OPERATION: &str = "find a captured node";
         let mut status = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-        let (mut frontier, mut count) = (null(), 0);
+        let mut frontier = null();
+        let mut count = 0;
         // SAFETY: the handle is alive, and the call only fills the three outputs.
         self.call(OPERATION, || unsafe {
             sys::cuStreamGetCaptureInfo_v2(
@@ -317,7 +320,8 @@ impl Backend for Cuda {
     }
 
     fn update_exec(&self, exec: ExecId, graph: GraphId) -> Result<()> {
-        let (mut node, mut reason) = (null_mut(), 0_u32);
+        let mut node = null_mut();
+        let mut reason = 0_u32;
         // SAFETY: the handles are alive. The reason goes to an integer, as newer drivers have more.
         let updated = self.call("update a graph", || unsafe {
             sys::cuGraphExecUpdate(exec.0 as _, graph.0 as _, &mut node, (&raw mut reason).cast())
@@ -345,7 +349,9 @@ impl Gpu for Cuda {
     fn reserve_stack(&self, bytes: usize) -> Result<()> {
         // Two threads that both found too little could otherwise end at the smaller size.
         static TURN: Mutex<()> = Mutex::new(());
-        let (_turn, limit, mut held) = (lock(&TURN), sys::CUlimit::CU_LIMIT_STACK_SIZE, 0);
+        let _turn = lock(&TURN);
+        let limit = sys::CUlimit::CU_LIMIT_STACK_SIZE;
+        let mut held = 0;
         // SAFETY: the call only fills `held`.
         self.call("read the stack's size", || unsafe { sys::cuCtxGetLimit(&mut held, limit) })?;
         if held >= bytes {
@@ -366,7 +372,8 @@ impl Gpu for Cuda {
 
     unsafe fn open_memory(&self, handle: &IpcBytes) -> Result<Address> {
         const LAZY_PEER_ACCESS: u32 = 0x1;
-        let (handle, mut base) = (sys::CUipcMemHandle { reserved: bytemuck::cast(*handle) }, 0);
+        let handle = sys::CUipcMemHandle { reserved: bytemuck::cast(*handle) };
+        let mut base = 0;
         // SAFETY: the caller's promise.
         self.call("open another process's memory", || unsafe {
             sys::cuIpcOpenMemHandle_v2(&mut base, handle, LAZY_PEER_ACCESS)

@@ -37,7 +37,8 @@ pub(super) unsafe fn enqueue(stream: CUstream, command: &Command) -> Result<()> 
             }
             Command::Launch(launch) => {
                 let ([gx, gy, gz], [bx, by, bz]) = (launch.grid, launch.block);
-                let (function, shared) = (launch.function.0 as _, launch.shared_bytes);
+                let function = launch.function.0 as _;
+                let shared = launch.shared_bytes;
                 let mut pointers = launch.parameters.pointers();
                 let values = pointers.as_mut_ptr().cast();
                 let status = sys::cuLaunchKernel(
@@ -105,7 +106,8 @@ pub(super) fn update_node(
     node: NodeId,
     command: &Command,
 ) -> Result<()> {
-    let (exec, node) = (exec.0 as _, node.0 as _);
+    let exec = exec.0 as _;
+    let node = node.0 as _;
     let status = match command {
         // SAFETY: the handles are alive, and the driver copies the description.
         Command::Copy(copy) => unsafe {

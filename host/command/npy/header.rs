@@ -39,7 +39,8 @@ impl Header {
 
     /// Version 1.0, which every reader knows, for elements in this machine's byte order.
     pub(super) fn encode(&self) -> Vec<u8> {
-        let (descr, shape) = (self.dtype.descr(), self.shape_text());
+        let descr = self.dtype.descr();
+        let shape = self.shape_text();
         let order = if self.fortran_order { "True" } else { "False" };
         let text = format!("{{'descr': '{descr}', 'fortran_order': {order}, 'shape': {shape}, }}");
         let preamble = MAGIC.len() + 4;

@@ -80,7 +80,8 @@ impl Input {
         progress: &Progress,
     ) -> Result<()> {
         let read_failed = |error| Failure::reading(&self.path, error);
-        let (mut source, bytes) = (&self.file, self.header.bytes());
+        let mut source = &self.file;
+        let bytes = self.header.bytes();
         source.seek(SeekFrom::Start(self.offset)).map_err(read_failed)?;
         progress.begin("reading", bytes);
         let mut buffer = vec![0; BLOCK.min(bytes)];

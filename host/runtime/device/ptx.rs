@@ -176,7 +176,8 @@ mod tests {
 
     #[test]
     fn stale_or_missing_ptx_is_refused() {
-        let (kernel, device) = (*kernels::add::<f32>().definition(), gpu((9, 0), (13, 0)));
+        let kernel = *kernels::add::<f32>().definition();
+        let device = gpu((9, 0), (13, 0));
         let stale =
             Definition { origin: Origin::Elementwise { lanes: 4, stamp: 1 << 30 }, ..kernel };
         assert!(problem(&stale, &device).contains("have changed"));

@@ -71,7 +71,8 @@ impl Recorder {
     /// The streams must have been drained. They are numbered in the order of their first use.
     pub fn finish(&self) -> Result<Timeline> {
         let (zero, timed) = &*self.0;
-        let (mut streams, mut spans) = (Vec::<Arc<Clock>>::new(), Vec::new());
+        let mut streams = Vec::<Arc<Clock>>::new();
+        let mut spans = Vec::new();
         for Timed { stream, label, events } in std::mem::take(&mut *lock(timed)) {
             let number = streams
                 .iter()

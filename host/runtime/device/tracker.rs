@@ -193,7 +193,8 @@ impl Tracker {
 
     /// Waits, on any thread, for all that has been enqueued.
     pub fn drain(&self) -> Result<()> {
-        let (backend, enqueued) = (self.device().backend()?, self.clock.enqueued.load(SeqCst));
+        let backend = self.device().backend()?;
+        let enqueued = self.clock.enqueued.load(SeqCst);
         let fence = || lock(&self.fence).id;
         let outcome = match self.enter() {
             Ok((_, stream)) => backend.wait_for_stream(stream),

@@ -132,7 +132,8 @@ impl Draft {
         )?;
 
         let mut branches = self.branches.borrow_mut();
-        let (mut tips, past) = (branches[other].tips.clone(), branches[other].past.clone());
+        let mut tips = branches[other].tips.clone();
+        let past = branches[other].past.clone();
         let own = &mut branches[branch];
         tips.retain(|tip| !own.tips.contains(tip));
         own.tips.extend(tips);
@@ -242,7 +243,8 @@ impl<'a> Capture<'a> {
         mut callback: impl FnMut(&mut [T]) + Send + 'static,
     ) -> Result<()> {
         let access = array.access(true);
-        let (address, len) = (access.address(), array.len());
+        let address = access.address();
+        let len = array.len();
         self.add_callback(vec![access], move || {
             // SAFETY: the node keeps the memory and is recorded as writing it, so other use waits.
             callback(unsafe { std::slice::from_raw_parts_mut(address as *mut T, len) })
@@ -254,8 +256,10 @@ impl<'a> Capture<'a> {
         accesses: Vec<Access>,
         callback: impl FnMut() + Send + 'static,
     ) -> Result<()> {
-        let (panics, stream) = (Arc::clone(self.draft.device.panics()), Arc::<Mutex<_>>::default());
-        let (callback, told) = (Repeated::new(callback), Arc::clone(&stream));
+        let panics = Arc::clone(self.draft.device.panics());
+        let stream = Arc::<Mutex<_>>::default();
+        let callback = Repeated::new(callback);
+        let told = Arc::clone(&stream);
         let function: HostFunction = Arc::new(Box::new(move || {
             panics.guard(|| Arc::clone(&lock(&told)), || callback.run())
         }));
@@ -284,10 +288,13 @@ impl<'a> Capture<'a> {
     }
 
     fn add(&self, work: Work, callback: Option<Callback>) -> Result<Place> {
-        let (draft, backend, stream) =
-            (self.draft, self.draft.device.backend()?, self.draft.stream(self.branch));
-        let (mut nodes, mut branches) = (draft.nodes.borrow_mut(), draft.branches.borrow_mut());
-        let (index, branch) = (nodes.len(), &mut branches[self.branch]);
+        let draft = self.draft;
+        let backend = self.draft.device.backend()?;
+        let stream = self.draft.stream(self.branch);
+        let mut nodes = draft.nodes.borrow_mut();
+        let mut branches = draft.branches.borrow_mut();
+        let index = nodes.len();
+        let branch = &mut branches[self.branch];
         nodes::admit(&draft.device, &work, index, &nodes, |other, node| {
             nodes::follows(&branch.past, other, node)
         })?;
@@ -298,7 +305,8 @@ impl<'a> Capture<'a> {
 
         branch.past.resize(branch.past.len().max(self.branch + 1), 0);
         branch.past[self.branch] = index + 1;
-        let (after, past) = (std::mem::replace(&mut branch.tips, vec![index]), branch.past.clone());
+        let after = std::mem::replace(&mut branch.tips, vec![index]);
+        let past = branch.past.clone();
         let (kind, Work { accesses, label, .. }) = (Kind::of(&work.command), work);
         nodes.push(Node { id, kind, label, accesses, callback, after, branch: self.branch, past });
         Ok(Place { graph: draft.serial, index })

@@ -119,7 +119,8 @@ impl GraphExec {
     ///
     /// If the graph has callbacks, this waits for its replays, since the old callbacks are dropped.
     pub fn update(&mut self, graph: &Graph) -> Result<()> {
-        let (backend, new) = (self.handle.device.backend()?, &graph.0.nodes);
+        let backend = self.handle.device.backend()?;
+        let new = &graph.0.nodes;
         self.handle.device.require_same(&lock(&graph.0.handle).device, "graph")?;
         // With the same structure in the same order, the driver can only pair node k with node k.
         let same_place =
@@ -144,7 +145,8 @@ impl GraphExec {
                 "it is of another graph; use one from this graph's capture",
             ));
         }
-        let (device, own) = (&self.handle.device, &self.nodes[index]);
+        let device = &self.handle.device;
+        let own = &self.nodes[index];
         require_kind(own.kind, Kind::of(&work.command))?;
         let is_ordered = |other: usize, node: &Node| {
             nodes::follows(&own.past, other, node) || nodes::follows(&node.past, index, own)
@@ -192,7 +194,8 @@ fn require_kind(old: Kind, new: Kind) -> Result<()> {
 impl Drop for GraphExec {
     fn drop(&mut self) {
         // Arrays wait for their own work. Callbacks cannot.
-        let (turn, callbacks) = (self.turn.clone(), std::mem::take(&mut self.callbacks));
+        let turn = self.turn.clone();
+        let callbacks = std::mem::take(&mut self.callbacks);
         if callbacks.is_empty() {
             return;
         }

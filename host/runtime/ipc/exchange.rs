@@ -23,7 +23,8 @@ impl<T: Element> DeviceSlice<'_, T> {
     /// [`revoke_export`](DeviceArray::revoke_export).
     pub fn export(&self) -> Result<MemoryHandle> {
         let access = self.access(false);
-        let (region, gpu) = (&access.region, access.region.device.gpu(IPC)?);
+        let region = &access.region;
+        let gpu = access.region.device.gpu(IPC)?;
         if region.owner() != Owner::Us(Memory::Device) || region.transient {
             let cure = "copy it into a non-empty array from `DeviceArray::zeros`, and export that";
             return Err(Error::Unsupported { what: "exporting this memory", cure });

@@ -55,7 +55,9 @@ fn bad(problem: &'static str) -> Error {
 
 impl Contents {
     pub fn memory<T>(driver: IpcBytes, offset: usize, len: usize) -> Self {
-        let (element, offset, len) = (element_tag::<T>(), offset as u64, len as u64);
+        let element = element_tag::<T>();
+        let offset = offset as u64;
+        let len = len as u64;
         Self { kind: MEMORY, element, offset, len, ..Self::event(driver) }.sealed()
     }
 

@@ -106,7 +106,8 @@ bind_arrays! {
 impl<'a, T: Element, const ROWS: usize, A: Into<DeviceSlice<'a, T>>> Bind<'a, Halo<T, ROWS>> for A {
     fn bind(self, binder: &mut Binder) -> Result<()> {
         let array = self.into();
-        let (access, columns) = (array.access(false), array.columns.max(1));
+        let access = array.access(false);
+        let columns = array.columns.max(1);
         binder.note_len(array.len());
         binder.parameters.push(Field {
             first: access.address() as *const T,

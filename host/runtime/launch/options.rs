@@ -114,7 +114,8 @@ impl LaunchOptions {
             Origin::Elementwise { .. } | Origin::Foreign => MAX_SHARED_BYTES,
         };
         if self.shared_bytes as usize > room {
-            let (asked, entry) = (self.shared_bytes, kernel.entry);
+            let asked = self.shared_bytes;
+            let entry = kernel.entry;
             return Err(Error::invalid(
                 "shared memory",
                 format!("`{entry}` has room for {room} bytes, not {asked}: ask for less"),

@@ -43,8 +43,9 @@ impl Work {
     }
 
     pub fn copy<T: Element>(from: DeviceSlice<'_, T>, to: DeviceSliceMut<'_, T>) -> Result<Self> {
-        let (source, target, bytes) =
-            (from.access(false), to.0.access(true), same_bytes::<T>(from.len(), to.len())?);
+        let source = from.access(false);
+        let target = to.0.access(true);
+        let bytes = same_bytes::<T>(from.len(), to.len())?;
         let transfer = Transfer::flat(Direction::Within, source.address(), target.address(), bytes);
         Ok(Self::transfer(transfer, [Some(source), Some(target)]))
     }
@@ -69,8 +70,10 @@ impl Work {
         target: DeviceSliceMut<'_, T>,
         value: T,
     ) -> Result<Vec<Self>> {
-        let (access, pattern) = (target.0.access(true), bytemuck::bytes_of(&value));
-        let (to, bytes) = (access.address(), access.bytes.len());
+        let access = target.0.access(true);
+        let pattern = bytemuck::bytes_of(&value);
+        let to = access.address();
+        let bytes = access.bytes.len();
         let work = |command: Command| Self {
             command,
             accesses: Accesses::from_elem(access.clone(), 1),

@@ -92,7 +92,8 @@ impl Device {
             Error::invalid("array to pin", "it has gaps; pin the whole array, and slice it inside")
         };
         let memory = array.as_slice_memory_order_mut().ok_or_else(gaps)?;
-        let (address, bytes) = (memory.as_mut_ptr() as Address, size_of_val(memory));
+        let address = memory.as_mut_ptr() as Address;
+        let bytes = size_of_val(memory);
         let _pinned = (bytes > 0).then(|| Registration::new(self, address, bytes)).transpose()?;
         work(array.view_mut())
     }

@@ -163,8 +163,8 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        let (reserved, own) =
-            (&mut lock(&self.0.region.state).reserved, (self.0.bytes.clone(), self.0.writes));
+        let reserved = &mut lock(&self.0.region.state).reserved;
+        let own = (self.0.bytes.clone(), self.0.writes);
         if let Some(position) = reserved.iter().position(|entry| *entry == own) {
             reserved.swap_remove(position);
         }
@@ -274,8 +274,10 @@ fn counter(device: &Device, memory: Memory) -> &AtomicUsize {
 impl Drop for Region {
     fn drop(&mut self) {
         let mut state = lock(&self.state);
-        let (address, bytes) = (self.address, self.bytes);
-        let (owner, uses) = (state.owner, std::mem::take(&mut state.uses));
+        let address = self.address;
+        let bytes = self.bytes;
+        let owner = state.owner;
+        let uses = std::mem::take(&mut state.uses);
         if state.exported || owner == Owner::Nobody {
             return;
         }

@@ -101,7 +101,8 @@ impl<'scope> Stream<'scope> {
         callback: impl FnOnce(&mut [T]) + Send + 'scope,
     ) -> Result<&Self> {
         let access = array.access(true);
-        let (address, len) = (access.address(), array.len());
+        let address = access.address();
+        let len = array.len();
         let visit = move |status: Result<()>| {
             if status.is_ok() {
                 // SAFETY: this is recorded as a write, so all other use, and the free, wait for it.

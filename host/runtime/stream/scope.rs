@@ -168,7 +168,8 @@ impl<'scope> Scope<'scope, '_> {
         &self,
         job: impl FnOnce() -> Result<R> + Send + 'scope,
     ) -> Result<JobHandle<'scope, R>> {
-        let (promise, failure) = (Arc::new(Promise::new()), Arc::new(Mutex::new(None)));
+        let promise = Arc::new(Promise::new());
+        let failure = Arc::new(Mutex::new(None));
         lock(&self.loan.failures).push(Arc::clone(&failure));
         let handle = JobHandle::new(Arc::clone(&promise), Arc::clone(&failure));
         let run = move || {

@@ -4,9 +4,8 @@ use std::path::Path;
 
 use cargo_platform::{Cfg, Platform};
 
-use super::invalid_crate;
 use super::metadata::{Dependency, Kind, Package};
-use crate::error::Result;
+use crate::error::{Result, invalid_crate};
 use crate::files;
 use crate::fingerprint::THIS_PACKAGE;
 

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::invalid_crate;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, invalid_crate};
 use crate::{cargo, process};
 
 #[derive(Deserialize)]

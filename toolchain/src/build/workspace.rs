@@ -6,14 +6,17 @@
 use std::path::{Path, PathBuf};
 
 use super::local_crates::{LocalCrate, LocalCrates, MIRRORS};
-use super::{PTX_FILE, fingerprint_of, manifest};
+use super::manifest;
 use crate::cache::{Cache, Lock};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, invalid_crate};
+use crate::fingerprint::fingerprint;
 use crate::hash::stable_hash;
 use crate::patch::Patch;
 use crate::setup::requirements::{self, Requirement};
 use crate::setup::{COMPILER_BUILTINS, Toolchain};
 use crate::{assemble, cargo, files, patch, process};
+
+pub(crate) const PTX_FILE: &str = "kernels.ptx";
 
 /// Versions that are known to build. Cargo keeps each one that the manifests allow.
 const PINS: &str = include_str!("../../assets/kernel-pins.lock");
@@ -158,4 +161,8 @@ fn remove_orphans(cache: &Cache) {
             let _ = files::remove(&home);
         }
     }
+}
+
+pub(super) fn fingerprint_of(dir: &Path) -> Result<String> {
+    fingerprint(dir).map_err(|error| invalid_crate(dir, error))
 }

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::toml_scan::{Entry, scan};
-use super::{THIS_PACKAGE, naming};
+
+/// The build-dependency by which a kernel crate compiles itself. It is no input to the PTX.
+pub(crate) const THIS_PACKAGE: &str = env!("CARGO_PKG_NAME");
 
 /// The folders of the normal and build dependencies that `crate_dir` names by path, whether
 /// directly or through its workspace.
@@ -49,4 +51,9 @@ fn read_manifest(dir: &Path) -> io::Result<Vec<Entry>> {
     scan(&text)
         .ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, "not valid TOML"))
         .map_err(naming(&path))
+}
+
+/// Adds the path to an I/O error, which does not carry one.
+pub(super) fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::process::Command;
 
-use super::{Toolchain, download, pins};
+use super::folders::Toolchain;
+use super::{download, pins};
 use crate::cache::fill_once;
 use crate::error::Result;
 use crate::{cargo, files, patch, process};

@@ -105,7 +105,8 @@ fn from_rustup(scratch: &Path, out: &Path) -> Result<()> {
 
 /// No registry has the compiler's internal crates, so the stock compiler builds them.
 fn from_packages(scratch: &Path, out: &Path) -> Result<()> {
-    let (stock, sources) = (scratch.join("stock"), scratch.join("sources"));
+    let stock = scratch.join("stock");
+    let sources = scratch.join("sources");
     eprintln!("  downloading the compiler and its sources");
     fill_once(&stock, || download::conda(&pins::RUST, &stock))?;
     fill_once(&sources, || {

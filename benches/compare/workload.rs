@@ -14,12 +14,12 @@ pub const JOBS_FOR_BOTH_ROUTES: usize = 3;
 
 /// The two jobs that everything is measured on, as `a = f(a, b)`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Job {
+pub enum Workload {
     Add(u32),
     Process,
 }
 
-impl Job {
+impl Workload {
     pub const BOTH: [Self; 2] = [Self::Add(ITER), Self::Process];
 
     pub fn name(self) -> &'static str {
@@ -116,17 +116,22 @@ impl<'a, D: Dimension> Arrays<'a, D> {
     pub fn rival<'s>(
         &'s self,
         name: &str,
-        job: Job,
+        workload: Workload,
         mut run: impl FnMut(&mut ArrayRef<f32, D>, &ArrayRef<f32, D>) -> Outcome + 's,
     ) -> Outcome<Rival<'s>> {
-        self.lend(|a, b| job.check(a, b, |a| run(a, b)))?;
-        Ok(Rival::new(format!("{} {name}", job.name()), move || self.lend(&mut run)))
+        self.lend(|a, b| workload.check(a, b, |a| run(a, b)))?;
+        Ok(Rival::new(format!("{} {name}", workload.name()), move || self.lend(&mut run)))
     }
 
-    pub fn through(&self, name: &str, job: Job, mut pipeline: Pipeline) -> Outcome<Rival<'_>> {
-        self.lend(|a, b| job.check_routes(&mut pipeline, a, b))?;
-        Ok(Rival::new(format!("{} {name}", job.name()), move || {
-            self.lend(|a, b| job.run(&mut pipeline, a, b))
+    pub fn through(
+        &self,
+        name: &str,
+        workload: Workload,
+        mut pipeline: Pipeline,
+    ) -> Outcome<Rival<'_>> {
+        self.lend(|a, b| workload.check_routes(&mut pipeline, a, b))?;
+        Ok(Rival::new(format!("{} {name}", workload.name()), move || {
+            self.lend(|a, b| workload.run(&mut pipeline, a, b))
         }))
     }
 }
