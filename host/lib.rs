@@ -69,7 +69,7 @@ pub use runtime::memory::pinned::PinnedArray;
 pub use runtime::memory::shared::{ReadGuard, SharedArray, WriteGuard};
 pub use runtime::memory::slice::{DeviceSlice, DeviceSliceMut};
 pub use runtime::stream::event::{Event, EventOptions};
-pub use runtime::stream::future::{Finished, JobHandle as Job};
+pub use runtime::stream::future::{Finished, Job};
 pub use runtime::stream::handle::{PerThreadStream, Stream, StreamOptions};
 pub use runtime::stream::scope::{Scope, ScopedStream};
 

@@ -202,7 +202,7 @@ impl Pipeline {
         if outputs != code.output_slots.len() {
             return Err(wrong_count(code.output_slots.len(), outputs));
         }
-        let formula = Formula { code, inputs, float: T::TYPE };
+        let formula = Formula { code, inputs, float: T::FORMULA_TYPE };
         // SAFETY: the caller's promise.
         unsafe { self.executor.execute(operands, Program::Formula(formula)) }
     }

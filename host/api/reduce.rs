@@ -116,10 +116,11 @@ impl<T: Float, D: Dimension> Reduction<'_, T, D> {
         domain_of(&self.expression.as_ref().map_err(Error::clone)?.1)
     }
 
-    /// Merges the values into `totals`, which is broadcast along the axes to reduce.
+    /// Merges the values into `totals`, which is row-major, and broadcast along the axes to reduce.
     fn accumulate(self, totals: ArrayViewMutD<'_, f64>, fold: Fold) -> Result<()> {
+        assert!(totals.is_standard_layout());
         let (code, mut operands) = self.expression?;
-        let formula = Formula { code, inputs: operands.len(), float: T::TYPE };
+        let formula = Formula { code, inputs: operands.len(), float: T::FORMULA_TYPE };
         // The host merges into the totals, and the program itself never touches them.
         let totals = Operand { reads: false, writes: false, ..totals.describe()? };
         operands.push(totals.used_as(Role::Accumulator(fold)));

@@ -9,18 +9,18 @@ pub trait Float: Element + sealed::Typed {}
 
 mod sealed {
     pub trait Typed: super::Real {
-        const TYPE: super::FloatType;
+        const FORMULA_TYPE: super::FloatType;
     }
 }
 
 impl Float for f32 {}
 
 impl sealed::Typed for f32 {
-    const TYPE: FloatType = FloatType::F32;
+    const FORMULA_TYPE: FloatType = FloatType::F32;
 }
 
 impl Float for f64 {}
 
 impl sealed::Typed for f64 {
-    const TYPE: FloatType = FloatType::F64;
+    const FORMULA_TYPE: FloatType = FloatType::F64;
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 /// The kind of memory that an array is in.
 pub(crate) enum Place {
-    /// Ordinary host memory. A new array comes with its extent, which has yet to be mapped.
+    /// Ordinary host memory. A new array comes with its extent, whose pages nothing has touched yet.
     Pageable {
         unmapped: Option<Range<Address>>,
     },
@@ -41,6 +41,12 @@ impl Port {
         };
         let Operand { address, size, reads, writes, role, .. } = operand;
         Ok(Self { address, strides, size, reads, writes, role, place })
+    }
+
+    /// Counts its elements, without the repeats of a broadcast.
+    pub fn distinct_elements(&self, domain: &[usize]) -> usize {
+        let moving = domain.iter().zip(&self.strides).filter(|&(_, &stride)| stride != 0);
+        moving.map(|(len, _)| len).product()
     }
 
     pub fn on_device(&self) -> Option<&Access> {

@@ -81,7 +81,8 @@ impl Program<'_> {
         }
     }
 
-    /// A hook gets device slices, so all arrays must pass through the pipeline's own memory.
+    /// Whether it is the caller's own function. That gets device slices, so all arrays must pass
+    /// through the pipeline's own memory.
     pub fn is_hook(&self) -> bool {
         matches!(self, Self::Hook(_))
     }

@@ -17,7 +17,7 @@ pub(crate) struct DevicePlan {
     /// One for each of the job's streamed ports.
     pub paths: Vec<Path>,
     pub transport: Transport,
-    /// Whether both transports could carry this job, so that either may be the faster.
+    /// Whether it takes the copy engines although zero-copy would work too, and may be faster.
     pub has_choice_of_transport: bool,
     pub constants: Constants,
     pub slot: SlotLayout,
@@ -69,7 +69,9 @@ impl DevicePlan {
         let is_in_order = |path: &Path| {
             path.route == Route::Resident || (path.dense.is_none() && path.halo.is_none())
         };
-        let zero_copy = (problem.has_one_device() && is_free && is_simple && device.is_gpu())
+        let crosses_link =
+            device.is_gpu() && job.ports.iter().any(|port| port.on_device().is_none());
+        let zero_copy = (problem.has_one_device() && is_free && is_simple && crosses_link)
             .then(|| Self::with_transport(problem, tiling, device, Transport::ZeroCopy))
             .filter(|plan| plan.paths.iter().all(is_in_order) && plan.zero_copy_bytes() != [0; 2]);
 

@@ -8,7 +8,6 @@ use super::schedule::Schedule;
 use super::settings::{Machine, Settings};
 use super::tiling::Tiling;
 use super::tuning::SMALL_CHUNK;
-use crate::backend::Address;
 use crate::job::Job;
 use crate::{Error, Result};
 
@@ -21,8 +20,9 @@ const MAX_CHUNK: usize = usize::MAX >> 8;
 pub(crate) struct Plan {
     pub tiling: Tiling,
     pub devices: Vec<DevicePlan>,
-    /// The accumulator's address at index zero of the tiling, and its strides along those axes.
-    pub accumulator: Option<(Address, Vec<isize>)>,
+    /// Where index zero of the space lies in the accumulator, and a step along each axis of the
+    /// space. Both are in bytes.
+    pub accumulator: Option<(isize, Vec<isize>)>,
     /// The bytes of the widest element.
     widest: usize,
 }
@@ -93,12 +93,11 @@ impl Plan {
 
     /// A plan with this chunk size, and no schedule yet.
     fn draft(problem: &Problem<'_>, chunk_size: usize) -> Result<Self> {
-        let Problem { job, space, machine, .. } = problem;
+        let Problem { space, machine, .. } = problem;
         let tiling = problem.tiling((chunk_size.min(MAX_CHUNK) / problem.widest).max(1))?;
-        let accumulator = problem.accumulator_layout().map(|layout| {
-            let address = job.ports[layout].address.wrapping_add_signed(space.offsets[layout]);
-            (address, space.strides[layout].clone())
-        });
+        let accumulator = problem
+            .accumulator_layout()
+            .map(|layout| (space.offsets[layout], space.strides[layout].clone()));
         let devices =
             machine.devices.iter().map(|info| DevicePlan::new(problem, &tiling, info)).collect();
         Ok(Self { tiling, devices, accumulator, widest: problem.widest })

@@ -34,7 +34,7 @@ pub(crate) enum Transport {
 /// How one array gets to the device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Route {
-    /// The array is in the device's own memory already.
+    /// Kernels reach the array where it is: it is on the GPU, or the device is the CPU.
     InPlace,
     /// The array is pinned, and a zero-copy kernel uses it where it lies.
     Mapped,

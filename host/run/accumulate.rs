@@ -64,23 +64,19 @@ pub(super) unsafe fn enqueue_passes(
     Ok(left.count() * size_of::<f64>())
 }
 
-/// Merges a chunk's partial results into the accumulator.
-///
-/// # Safety
-/// The accumulator must still be borrowed, and no other thread may use it meanwhile.
-pub(super) unsafe fn merge(plan: &Plan, chunk: &Chunk, partials: &[f64], fold: Fold) {
-    let Some((base, strides)) = &plan.accumulator else { return };
+/// Merges a chunk's partial results into the accumulator's `totals`.
+pub(super) fn merge(plan: &Plan, chunk: &Chunk, partials: &[f64], totals: &mut [f64], fold: Fold) {
+    let Some((start, strides)) = &plan.accumulator else { return };
     let Folding { inner, outer, .. } = folding(plan, chunk);
     let parts = partials.len() / (inner * outer);
 
     // This walks the chunk's kept axes like an odometer, in the order of the results.
     let kept = || plan.tiling.axes.iter().enumerate().filter(|&(_, &axis)| strides[axis] != 0);
     let mut index = Lengths::default();
-    let mut offset = plan.tiling.offset(chunk, strides);
+    let mut offset = start + plan.tiling.offset(chunk, strides);
     for plane in partials.chunks(parts * inner) {
         for first in 0..inner {
-            // SAFETY: the offset is that of an element of the chunk, and the caller vouches for the rest.
-            let total = unsafe { &mut *(base.wrapping_add_signed(offset) as *mut f64) };
+            let total = &mut totals[offset as usize / size_of::<f64>()];
             let own_parts = plane[first..].iter().step_by(inner);
             *total = own_parts.fold(*total, |total, &part| fold.apply(total, part));
             for (place, &axis) in kept() {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub(super) struct DeviceChunk<'a> {
     pub plan: &'a Plan,
-    pub device: &'a DevicePlan,
+    pub device_plan: &'a DevicePlan,
     pub chunk: &'a Chunk,
     pub number: usize,
     pub tracker: &'a Arc<Tracker>,
@@ -27,14 +27,14 @@ pub(super) struct DeviceChunk<'a> {
 impl DeviceChunk<'_> {
     /// Where the chunk's values are folded for the accumulator.
     pub fn workspace(&self) -> Address {
-        self.ring.address + self.slot.start + self.device.slot.workspace
+        self.ring.address + self.slot.start + self.device_plan.slot.workspace
     }
 
     /// # Safety
     /// As for `Backend::enqueue`.
     pub unsafe fn launch(&self, launch: Launch) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { enqueue(self.tracker, self.device, &Command::Launch(launch)) }
+        unsafe { enqueue(self.tracker, self.device_plan, &Command::Launch(launch)) }
     }
 }
 
@@ -42,12 +42,12 @@ impl DeviceChunk<'_> {
 /// As for `Backend::enqueue`.
 pub(super) unsafe fn enqueue(
     tracker: &Tracker,
-    device: &DevicePlan,
+    device_plan: &DevicePlan,
     command: &Command,
 ) -> Result<()> {
     let (backend, stream) = tracker.enter()?;
     // A feeder with one slot has nothing to do meanwhile, so the CPU device may use its thread.
-    let would_wait = device.schedule.streams == device.schedule.feeders;
+    let would_wait = device_plan.schedule.streams == device_plan.schedule.feeders;
     // SAFETY: the caller's promise.
     unsafe {
         if would_wait {

@@ -71,6 +71,8 @@ impl Executor {
     ///
     /// # Safety
     /// The operands' arrays must be borrowed for the whole call, and be those that `program` expects.
+    /// An accumulator must come last, be a row-major host array of `f64` that came by `&mut`, and go
+    /// with a formula.
     pub unsafe fn execute(&mut self, operands: Vec<Operand>, program: Program<'_>) -> Result<()> {
         self.report = Report { elements_by_device: vec![0; self.rings.len()], ..Report::default() };
         self.timeline = None;
@@ -89,12 +91,12 @@ impl Executor {
         let _reserved: Vec<Reservation> =
             on_device.map(Reservation::take).collect::<Result<_>>()?;
         let mut time_zeros = Vec::new();
-        for (&ring, device) in taking_part.iter().zip(&plan.devices) {
+        for (&ring, device_plan) in taking_part.iter().zip(&plan.devices) {
             let ring = &mut self.rings[ring];
-            ring.prepare(device, self.observers.record)?;
+            ring.prepare(device_plan, self.observers.record)?;
             // SAFETY: the caller's promise.
             self.report.uploaded_bytes +=
-                unsafe { ring.upload_constants(device, job.program.constants())? };
+                unsafe { ring.upload_constants(device_plan, job.program.constants())? };
             if self.observers.record {
                 time_zeros.push(TimeZero::now(&ring.trackers[0])?);
             }

@@ -126,7 +126,7 @@ unsafe fn enqueue_kernel(job: &Job<'_>, call: &KernelCall, chunk: &DeviceChunk<'
     }
     parameters.set(call.positions[job.ports.len()], len);
     let function = chunk.tracker.device().function(&call.kernel, &parameters)?;
-    let threads = len.div_ceil(call.lanes).min(chunk.device.most_in_grid);
+    let threads = len.div_ceil(call.lanes).min(chunk.device_plan.most_in_grid);
     let block = call.kernel.block.map_or(Launch::BLOCK, |[threads, ..]| threads);
     // SAFETY: the kernel touches `0..len` of each array and the halo, which the chunk provides.
     unsafe { chunk.launch(Launch::line(function, threads, block, parameters)) }

@@ -36,15 +36,15 @@ impl Ring {
     }
 
     /// Does all of a job's allocating, so that its loop has none to do.
-    pub fn prepare(&mut self, device: &DevicePlan, record: bool) -> Result<()> {
-        while self.trackers.len() < device.schedule.streams {
+    pub fn prepare(&mut self, device_plan: &DevicePlan, record: bool) -> Result<()> {
+        while self.trackers.len() < device_plan.schedule.streams {
             self.trackers.push(Tracker::plain(&self.device)?);
         }
-        while record && self.events.len() < device.schedule.streams {
+        while record && self.events.len() < device_plan.schedule.streams {
             let event = || Owned::event(&self.device, EventFlags::default());
             self.events.push([event()?, event()?, event()?]);
         }
-        let (device_bytes, pinned_bytes) = device.memory();
+        let (device_bytes, pinned_bytes) = device_plan.memory();
         if self.on_device.bytes < device_bytes {
             self.uploaded.clear();
         }
@@ -55,17 +55,17 @@ impl Ring {
     /// Uploads `constants` and the resident arrays, and returns how many bytes that took.
     ///
     /// # Safety
-    /// The residents' arrays must be readable, and the ring prepared for `share`.
+    /// The residents' arrays must be readable, and the ring prepared for `device_plan`.
     pub unsafe fn upload_constants(
         &mut self,
-        device: &DevicePlan,
+        device_plan: &DevicePlan,
         constants: &[u8],
     ) -> Result<usize> {
-        if device.constants.residents.is_empty() && self.uploaded == constants {
+        if device_plan.constants.residents.is_empty() && self.uploaded == constants {
             return Ok(0);
         }
         self.uploaded.clear();
-        if device.constants.bytes == 0 {
+        if device_plan.constants.bytes == 0 {
             return Ok(0);
         }
         let start = self.pinned.address as *mut u8;
@@ -75,12 +75,12 @@ impl Ring {
             Direction::Up,
             self.pinned.address,
             self.on_device.address,
-            device.constants.bytes,
+            device_plan.constants.bytes,
         );
         // SAFETY: the ring is idle and has room, and the drain follows at once.
         let enqueued = unsafe {
             start.copy_from_nonoverlapping(constants.as_ptr(), constants.len());
-            for resident in &device.constants.residents {
+            for resident in &device_plan.constants.residents {
                 strided::copy(
                     resident.from as *const u8,
                     start.add(resident.offset),
@@ -92,7 +92,7 @@ impl Ring {
         };
         enqueued.and(tracker.drain())?;
         self.uploaded.extend_from_slice(constants);
-        Ok(device.constants.bytes)
+        Ok(device_plan.constants.bytes)
     }
 }
 

@@ -47,7 +47,7 @@ pub(super) struct Tally {
 pub(super) struct Slot<'a> {
     run: &'a Run<'a>,
     ring: &'a Ring,
-    device: &'a DevicePlan,
+    device_plan: &'a DevicePlan,
     feeder: &'a Feeder<'a>,
     tracker: &'a Arc<Tracker>,
     pinned: Address,
@@ -83,19 +83,21 @@ impl<'a> Slot<'a> {
         device_number: usize,
         index: usize,
     ) -> Self {
-        let device = &run.plan.devices[device_number];
-        let ports = device.paths.len();
+        let device_plan = &run.plan.devices[device_number];
+        let ports = device_plan.paths.len();
         Self {
             run,
             ring,
-            device,
+            device_plan,
             feeder,
             stopwatch: Stopwatch::new(ring, run.plan, run.time_zeros, device_number, index),
             tracker: &ring.trackers[index],
-            pinned: ring.pinned.address + device.constants.bytes + index * device.slot.pinned_bytes,
+            pinned: ring.pinned.address
+                + device_plan.constants.bytes
+                + index * device_plan.slot.pinned_bytes,
             on_device: ring.on_device.address
-                + device.constants.bytes
-                + index * device.slot.device_bytes,
+                + device_plan.constants.bytes
+                + index * device_plan.slot.device_bytes,
             in_flight: None,
             pieces: Pieces { of: Vec::with_capacity(ports), ..Pieces::default() },
             arrays: vec![0; ports],
@@ -105,14 +107,14 @@ impl<'a> Slot<'a> {
     }
 
     pub fn sizer(&self) -> &ChunkSizer {
-        &self.device.schedule.sizer
+        &self.device_plan.schedule.sizer
     }
 
     /// Gathers a chunk, and enqueues its upload, its kernels and its download.
     pub fn start(&mut self, number: usize, chunk: Chunk) -> Result<()> {
         let &Run { job, plan, .. } = self.run;
         let ring = &self.ring.on_device;
-        self.pieces.lay_out(self.device, &plan.tiling, &chunk, ring.address);
+        self.pieces.lay_out(self.device_plan, &plan.tiling, &chunk, ring.address);
         self.in_flight =
             Some(InFlight { number, chunk: chunk.clone(), moved: [0; 2], partials: 0 });
         self.stage(number, Stage::Gather);
@@ -125,21 +127,21 @@ impl<'a> Slot<'a> {
         let offset = self.on_device - ring.address;
         let arrived = DeviceChunk {
             plan,
-            device: self.device,
+            device_plan: self.device_plan,
             chunk: &chunk,
             number,
             tracker: self.tracker,
             arrays: &self.arrays,
             ring,
-            slot: offset..offset + self.device.slot.device_bytes,
+            slot: offset..offset + self.device_plan.slot.device_bytes,
         };
         // SAFETY: the stream will have brought this chunk of every port to `arrays`.
         let partials = unsafe { program::enqueue(job, &arrived)? };
         self.undo_dense()?;
-        let worked_on = self.device.paths.iter().map(|path| path.size * chunk.len()).sum();
+        let worked_on = self.device_plan.paths.iter().map(|path| path.size * chunk.len()).sum();
         self.stopwatch.lap(Stage::Kernel, job.name(), worked_on)?;
 
-        let to_host = self.pinned + self.device.slot.partials;
+        let to_host = self.pinned + self.device_plan.slot.partials;
         let partial_results =
             Transfer::flat(Direction::Down, arrived.workspace(), to_host, partials);
         let downloaded = self.transfer(Direction::Down, self.pieces.download.clone())?
@@ -158,19 +160,21 @@ impl<'a> Slot<'a> {
         self.ring.device.panics().resume(Some(&self.tracker.clock));
         self.stopwatch.read(done.number)?;
         self.stage(done.number, Stage::Scatter);
-        if let Some((_, fold)) = job.accumulator()
+        if let Some((port, fold)) = job.accumulator()
             && queue.wait_for_turn(&done.chunk)
         {
-            let first = (self.pinned + self.device.slot.partials) as *const f64;
+            let first = (self.pinned + self.device_plan.slot.partials) as *const f64;
             // SAFETY: the download that wrote the partial results has finished, and they are aligned.
-            // No later chunk gets its turn at the accumulator until this one is finished below.
-            unsafe {
-                let partials = std::slice::from_raw_parts(first, done.partials / size_of::<f64>());
-                accumulate::merge(plan, &done.chunk, partials, fold);
-            }
+            let partials =
+                unsafe { std::slice::from_raw_parts(first, done.partials / size_of::<f64>()) };
+            let count = port.distinct_elements(&job.domain);
+            // SAFETY: the job has these contiguous `f64`s to itself, and no later chunk gets its turn
+            // at them until this one is finished below.
+            let totals = unsafe { std::slice::from_raw_parts_mut(port.address as *mut f64, count) };
+            accumulate::merge(plan, &done.chunk, partials, totals, fold);
         }
 
-        let [read, written] = self.device.zero_copy_bytes();
+        let [read, written] = self.device_plan.zero_copy_bytes();
         self.tally.units += done.chunk.units.len();
         self.tally.elements += done.chunk.len();
         self.tally.uploaded += done.moved[0] + read * done.chunk.len();
@@ -190,7 +194,7 @@ impl<'a> Slot<'a> {
     fn stage(&mut self, number: usize, stage: Stage) {
         self.stopwatch.start();
         // SAFETY: the stream is idle, and this chunk of the arrays is this slot's alone.
-        let bytes = unsafe { self.pieces.stage(self.device, self.pinned, stage, self.feeder) };
+        let bytes = unsafe { self.pieces.stage(self.device_plan, self.pinned, stage, self.feeder) };
         self.tally.staged += bytes;
         self.stopwatch.stop_on_host(stage, number, bytes);
     }
@@ -204,12 +208,12 @@ impl<'a> Slot<'a> {
                     if direction == Direction::Up { (host, device) } else { (device, host) };
                 self.copy(Transfer { direction, from, to, width, rows, from_pitch, to_pitch })
             };
-        let mut bytes = if self.device.transport == Transport::ZeroCopy {
+        let mut bytes = if self.device_plan.transport == Transport::ZeroCopy {
             0
         } else {
             between(self.pinned + staged.start, staged.len(), staged.start, staged.len(), 1)?
         };
-        for (path, piece) in self.pieces.taking(self.device, Route::Direct) {
+        for (path, piece) in self.pieces.taking(self.device_plan, Route::Direct) {
             let travels = if direction == Direction::Up { path.reads } else { path.writes };
             if let Some((width, rows, pitch)) = piece.packing.as_rows(path.size).filter(|_| travels)
             {
@@ -222,7 +226,7 @@ impl<'a> Slot<'a> {
     fn copy(&self, transfer: Transfer) -> Result<usize> {
         if transfer.bytes() > 0 {
             // SAFETY: both ends are this slot's or this chunk's, and the slot is drained before it goes.
-            unsafe { enqueue(self.tracker, self.device, &Command::Copy(transfer))? };
+            unsafe { enqueue(self.tracker, self.device_plan, &Command::Copy(transfer))? };
         }
         Ok(transfer.bytes())
     }
@@ -236,13 +240,16 @@ impl<'a> Slot<'a> {
             Route::InPlace | Route::Mapped | Route::Resident => {
                 (piece.first, path.strides_in(&self.run.plan.tiling))
             }
-            Route::Staged if self.device.transport == Transport::ZeroCopy => packed_in(self.pinned),
+            Route::Staged if self.device_plan.transport == Transport::ZeroCopy => {
+                packed_in(self.pinned)
+            }
             Route::Staged | Route::Direct => packed_in(self.on_device),
         }
     }
 
     fn make_dense(&mut self) -> Result<()> {
-        for (port, (path, piece)) in self.device.paths.iter().zip(&self.pieces.of).enumerate() {
+        for (port, (path, piece)) in self.device_plan.paths.iter().zip(&self.pieces.of).enumerate()
+        {
             let dense = path
                 .dense
                 .map_or_else(|| self.held(path, piece).0, |offset| self.on_device + offset);
@@ -260,7 +267,7 @@ impl<'a> Slot<'a> {
 
     fn undo_dense(&self) -> Result<()> {
         let mut written =
-            self.device.paths.iter().zip(&self.pieces.of).filter(|(path, _)| path.writes);
+            self.device_plan.paths.iter().zip(&self.pieces.of).filter(|(path, _)| path.writes);
         written.try_for_each(|(path, piece)| {
             path.dense.map_or(Ok(()), |offset| {
                 self.rearrange(path, piece, self.on_device + offset, false)
@@ -278,7 +285,7 @@ impl<'a> Slot<'a> {
         );
         let launch = task_launch(&self.ring.device, REARRANGE, task, task.len, Launch::BLOCK)?;
         // SAFETY: both layouts are this slot's or this chunk's, and the slot is drained before it goes.
-        unsafe { enqueue(self.tracker, self.device, &Command::Launch(launch)) }
+        unsafe { enqueue(self.tracker, self.device_plan, &Command::Launch(launch)) }
     }
 }
 

@@ -35,18 +35,20 @@ impl Pieces {
     /// `constants` is where resident arrays are.
     pub fn lay_out(
         &mut self,
-        device: &DevicePlan,
+        device_plan: &DevicePlan,
         tiling: &Tiling,
         chunk: &Chunk,
         constants: Address,
     ) {
         self.of.clear();
-        self.of.extend(device.paths.iter().map(|path| Piece::new(path, tiling, chunk, constants)));
+        self.of.extend(
+            device_plan.paths.iter().map(|path| Piece::new(path, tiling, chunk, constants)),
+        );
         self.upload = 0..0;
         self.download = 0..0;
         let mut offset = 0;
-        for &port in &device.slot.packed {
-            let path = &device.paths[port];
+        for &port in &device_plan.slot.packed {
+            let path = &device_plan.paths[port];
             let piece = &mut self.of[port];
             let end = offset + piece.packing.bytes;
             if path.route == Route::Staged && path.reads {
@@ -63,10 +65,10 @@ impl Pieces {
 
     pub fn taking<'a>(
         &'a self,
-        device: &'a DevicePlan,
+        device_plan: &'a DevicePlan,
         route: Route,
     ) -> impl Iterator<Item = (&'a Path, &'a Piece)> {
-        device.paths.iter().zip(&self.of).filter(move |(path, _)| path.route == route)
+        device_plan.paths.iter().zip(&self.of).filter(move |(path, _)| path.route == route)
     }
 
     /// Gathers or scatters the staged arrays, in parts that the helpers share. Returns the bytes.
@@ -75,20 +77,23 @@ impl Pieces {
     /// The slot at `pinned` must be idle, and nothing else may use this chunk of the outputs.
     pub unsafe fn stage(
         &self,
-        device: &DevicePlan,
+        device_plan: &DevicePlan,
         pinned: Address,
         stage: Stage,
         feeder: &Feeder<'_>,
     ) -> usize {
         let gathers = stage == Stage::Gather;
         let moving = || {
-            self.taking(device, Route::Staged)
+            self.taking(device_plan, Route::Staged)
                 .filter(|(path, _)| if gathers { path.reads } else { path.writes })
         };
         let bytes: usize = moving().map(|(_, piece)| piece.packing.bytes).sum();
-        let part_bytes = device.schedule.part_bytes(bytes);
-        let stores =
-            device.uncached.then_some(if gathers { Stores::Cached } else { Stores::Streaming });
+        let part_bytes = device_plan.schedule.part_bytes(bytes);
+        let stores = device_plan.uncached.then_some(if gathers {
+            Stores::Cached
+        } else {
+            Stores::Streaming
+        });
         let copy_part = |mut number: usize| {
             for (path, piece) in moving() {
                 let parts = piece.packing.parts(part_bytes);

@@ -29,7 +29,7 @@ pub(super) struct Kind {
 }
 
 impl Kind {
-    /// `None` if only one transport can carry the job.
+    /// `None` if the plan leaves no choice of transport.
     pub fn of(job: &Job<'_>, plan: &Plan) -> Option<Self> {
         let device = plan.devices.iter().find(|device| device.has_choice_of_transport)?;
         let bytes = |route: Route| {

@@ -119,7 +119,7 @@ impl IntoFuture for &Event {
 
 /// Work begun by [`Scope::start`](crate::Scope::start). Join it or await it; otherwise the scope
 /// waits for it, and reports its failure.
-pub struct JobHandle<'scope, R> {
+pub struct Job<'scope, R> {
     /// `None` inside means that it failed.
     value: Arc<Promise<Option<R>>>,
     failure: Arc<Mutex<Option<Failure>>>,
@@ -128,7 +128,7 @@ pub struct JobHandle<'scope, R> {
     scope: PhantomData<&'scope ()>,
 }
 
-impl<R> JobHandle<'_, R> {
+impl<R> Job<'_, R> {
     pub(crate) fn new(
         value: Arc<Promise<Option<R>>>,
         failure: Arc<Mutex<Option<Failure>>>,
@@ -171,7 +171,7 @@ impl<R> JobHandle<'_, R> {
     }
 }
 
-impl<R> Future for JobHandle<'_, R> {
+impl<R> Future for Job<'_, R> {
     type Output = Result<R>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
@@ -188,7 +188,7 @@ impl fmt::Debug for Finished {
     }
 }
 
-impl<R> fmt::Debug for JobHandle<'_, R> {
+impl<R> fmt::Debug for Job<'_, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Job").field("done", &self.is_done()).finish()
     }

@@ -3,7 +3,7 @@
 //! A guard's destructor could be skipped with `mem::forget`. The end of a closure cannot, so, as in
 //! `std::thread::scope`, that is where the streams are drained.
 
-use super::future::{JobHandle, Promise};
+use super::future::{Job, Promise};
 use super::handle::Stream;
 use super::loan::{Failure, Loan};
 use crate::backend::Address;
@@ -167,11 +167,11 @@ impl<'scope> Scope<'scope, '_> {
     pub fn start<R: Send + 'scope>(
         &self,
         job: impl FnOnce() -> Result<R> + Send + 'scope,
-    ) -> Result<JobHandle<'scope, R>> {
+    ) -> Result<Job<'scope, R>> {
         let promise = Arc::new(Promise::new());
         let failure = Arc::new(Mutex::new(None));
         lock(&self.loan.failures).push(Arc::clone(&failure));
-        let handle = JobHandle::new(Arc::clone(&promise), Arc::clone(&failure));
+        let handle = Job::new(Arc::clone(&promise), Arc::clone(&failure));
         let run = move || {
             let outcome = catch_unwind(AssertUnwindSafe(job)).map_err(Failure::Panic);
             let value = outcome.and_then(|result| result.map_err(Failure::Error));
