@@ -152,7 +152,13 @@ fn what_cannot_work_fails_the_build_and_what_may_not_is_warned_of() {
         ),
         ("extern \"C\" { fn absent(); } absent();", "Unresolved extern function 'absent'"),
         ("core::arch::asm!(\"leap.u32;\");", "'leap'"),
-        ("*shared_array![u32; 20_000].add(*out as usize) = 1;", "too much shared data"),
+        (
+            "let large = shared_array![u32; 20_000];
+             *large.add(*out as usize) = 1;
+             thread::sync_threads();
+             *out = *large;",
+            "too much shared data",
+        ),
         ("*out = core::hint::black_box(*out);", "the intrinsic `black_box` is not supported"),
         (
             "struct Ring(&'static Ring); static A: Ring = Ring(&B); static B: Ring = Ring(&A);
