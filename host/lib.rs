@@ -2,22 +2,22 @@
 //!
 //! ```
 //! use ndstream::ndarray::{Array2, s};
-//! use ndstream::{Device, Pipeline};
+//! use ndstream::{Device, Engine};
 //!
 //! let device = Device::best()?; // the first GPU, else the CPU
-//! let mut pipeline = Pipeline::new(&device)?; // made once, and reused
+//! let engine = Engine::new(&device)?; // made once, and shared
 //!
 //! let (mut a, b) = (Array2::<f32>::zeros((500, 400)), Array2::<f32>::ones((400, 500)));
-//! pipeline.add(&mut a, b.t(), 100)?;
-//! let c = pipeline.map((a.slice(s![.., ..;2]), b.slice(s![0, ..200])), |a, b| (a * b).sqrt() + 1.0)?;
+//! engine.add(&mut a, b.t(), 100)?;
+//! let c = engine.map((a.slice(s![.., ..;2]), b.slice(s![0, ..200])), |a, b| (a * b).sqrt() + 1.0)?;
 //! assert!(c.iter().all(|&c| c == 11.0));
 //! # Ok::<(), ndstream::Error>(())
 //! ```
 //!
 //! | To | Start at |
 //! |---|---|
-//! | compute on arrays | [`Pipeline`], and [`Expr`] for what closures can do |
-//! | write a kernel | [`ndstream_kernels`], then [`Pipeline::run`] |
+//! | compute on arrays | [`Engine`], and [`Expr`] for what closures can do |
+//! | write a kernel | [`ndstream_kernels`], then [`Engine::run`] |
 //! | use streams, events and callbacks | [`Stream`], [`Device::scope`], [`Event`] |
 //! | manage memory | [`DeviceArray`], [`PinnedArray`], [`SharedArray`] |
 //! | replay graphs | [`Device::capture`] |
@@ -32,6 +32,8 @@ mod api;
 mod expr;
 
 mod run;
+
+mod compile;
 
 mod plan;
 
@@ -49,25 +51,32 @@ mod error;
 
 mod sync;
 
+mod tuples;
+
 pub use {bytemuck, ndarray, ndstream_kernels};
 
-pub use api::{ChunkContext, Overwrite, Pipeline, PipelineBuilder, Reduction, kernels};
+pub use api::{
+    Builder, ChunkContext, Engine, Overwrite, Pipeline, PipelineBuilder, Reduction, kernels,
+};
 pub use backend::cpu::CpuOptions;
 pub use backend::{CaptureMode, DeviceInfo};
 pub use error::{DriverError, Error, PartialOutput, Result, UpdateRefusal};
-pub use expr::{Expr, Float, Mask};
+pub use expr::{Expr, Float, Index, Indices, Lookup, Mask, Neighbours, Random, lit};
 pub use ndstream_kernels::{Kernel, half, param};
+pub use num_complex::Complex;
 pub use run::Report;
 pub use runtime::device::choice::DeviceChoice;
 pub use runtime::device::handle::{Device, Usage};
 pub use runtime::graph::{Capture, CopyNode, Graph, GraphExec, KernelNode};
 pub use runtime::ipc::{EventHandle, MemoryHandle};
 pub use runtime::launch::options::LaunchOptions;
+pub use runtime::launch::roles::{Edge, Stencil, Table};
 pub use runtime::memory::array::DeviceArray;
-pub use runtime::memory::element::Element;
+pub use runtime::memory::element::{Element, Storable};
 pub use runtime::memory::pinned::PinnedArray;
 pub use runtime::memory::shared::{ReadGuard, SharedArray, WriteGuard};
 pub use runtime::memory::slice::{DeviceSlice, DeviceSliceMut};
+pub use runtime::memory::view::{DeviceView, DeviceViewMut};
 pub use runtime::stream::event::{Event, EventOptions};
 pub use runtime::stream::future::{Finished, Job};
 pub use runtime::stream::handle::{PerThreadStream, Stream, StreamOptions};
@@ -76,7 +85,11 @@ pub use runtime::stream::scope::{Scope, ScopedStream};
 /// What this crate's functions accept. These traits are sealed, and need not be imported.
 pub mod traits {
     pub use crate::api::{Closure, Input, Inputs, Operands, Output, Outputs, Views};
-    pub use crate::expr::Results;
+    pub use crate::api::{
+        Formula, OnDevice, OnHost, Place, Source, Sources, Target, Targets, Values,
+    };
+    pub use crate::expr::{Arms, Results, Symbol};
+    pub use crate::expr::{Bits, Floating, Inexact, Integer, Numeric, Ordered, Scalar};
     pub use crate::runtime::launch::arguments::Arguments;
     pub use crate::runtime::memory::host::{HostSource, HostTarget};
 }

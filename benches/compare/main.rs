@@ -4,9 +4,12 @@
 //! `cargo bench --bench compare -- peers link`. With `NDSTREAM_BENCH_OUT=DIR` the figures and the
 //! plot are saved there. docs/performance.md explains each row.
 
+mod closures;
+mod compiling;
 mod cooperative;
 mod cpp;
 mod cpu;
+mod formulas;
 mod kernel;
 mod launch;
 mod layouts;
@@ -16,6 +19,7 @@ mod options;
 mod plot;
 mod python;
 mod race;
+mod sharing;
 mod sizes;
 mod targets;
 mod workload;
@@ -36,6 +40,10 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("busy", true, kernel::heavy),
     ("layouts", false, layouts::run),
     ("options", false, options::run),
+    ("closures", true, closures::on_gpu),
+    ("compiling", true, compiling::run),
+    ("sharing", false, sharing::run),
+    ("blocks", false, closures::on_cpu),
     ("cooperative", true, cooperative::run),
     ("cpu", false, cpu::alone),
     ("together", true, cpu::beside_gpu),

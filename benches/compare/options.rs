@@ -1,25 +1,16 @@
 //! Users' own computations: Black-Scholes as a closure and as a kernel, and a long sum.
 
-#[path = "../../examples/custom-kernels/src/formula.rs"]
-mod formula;
-
+use crate::formulas::{RATE, VOLATILITY, options as closure};
 use crate::measure::{Bench, Outcome, median, random, sample};
 use crate::race::{Rival, race};
 use crate::workload::JOBS_FOR_BOTH_ROUTES;
 use example_kernels::{BLACK_SCHOLES, black_scholes};
 use ndarray::{Array1, Zip};
-use ndstream::{DeviceArray, Expr, Pipeline};
+use ndstream::{DeviceArray, Pipeline};
 use rayon::prelude::*;
 use std::cell::RefCell;
 
-const RATE: f32 = 0.02;
-const VOLATILITY: f32 = 0.3;
-
 type Pricing<'a> = Box<dyn FnMut([&mut DeviceArray<f32>; 2]) -> Outcome + 'a>;
-
-fn closure(spot: Expr<f32>, strike: Expr<f32>, years: Expr<f32>) -> (Expr<f32>, Expr<f32>) {
-    formula::black_scholes(spot, strike, years, RATE, VOLATILITY)
-}
 
 pub fn run(bench: &mut Bench) -> Outcome {
     let (device, len) =

@@ -1,47 +1,77 @@
-//! A pipeline's settings.
+//! An engine's settings.
 
+use super::engine::Engine;
 use super::pipeline::Pipeline;
 use crate::plan::Settings;
-use crate::run::{Executor, Observers};
+use crate::run::{Executor, OnProgress, Outcome};
 use crate::{Device, Error, Result};
 use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
 
 /// Far more than can help: a GPU has at most 32 hardware queues.
 const MAX_STREAMS: usize = 1024;
 
-/// Settings for a [`Pipeline`]. Those that you leave out are chosen for each job.
+/// Settings for an [`Engine`] or a [`Pipeline`]. Those that you leave out are chosen for each job.
 ///
 /// ```
-/// use ndstream::{Device, Pipeline};
+/// use ndstream::{Device, Engine};
 ///
 /// let device = Device::best()?;
-/// let serial = Pipeline::builder(&device).streams(1).chunk_size(usize::MAX).build()?;
-/// let ping_pong = Pipeline::builder(&device).streams(2).threads(1).chunk_size(4 << 20).build()?;
-/// let frugal = Pipeline::builder(&device).budget(16 << 20).build()?;
-/// assert!(Pipeline::builder(&device).streams(0).build().is_err());
+/// let serial = Engine::builder(&device).streams(1).chunk_size(usize::MAX).build()?;
+/// let ping_pong = Engine::builder(&device).streams(2).threads(1).chunk_size(4 << 20).build()?;
+/// let frugal = Engine::builder(&device).budget(16 << 20).build()?;
+/// assert!(Engine::builder(&device).streams(0).build().is_err());
 /// # Ok::<(), ndstream::Error>(())
 /// ```
 #[must_use]
-pub struct PipelineBuilder {
+pub struct Builder<T> {
     devices: Vec<Device>,
     settings: Settings,
-    observers: Observers,
+    record: bool,
+    progress: Option<Box<OnProgress>>,
+    builds: PhantomData<fn() -> T>,
+}
+
+/// Settings for a [`Pipeline`].
+pub type PipelineBuilder = Builder<Pipeline>;
+
+impl Engine {
+    /// An engine that chooses its own streams, threads and chunk size for each job.
+    pub fn new(device: &Device) -> Result<Self> {
+        Self::builder(device).build()
+    }
+
+    /// Starts on an engine with settings of your own.
+    pub fn builder(device: &Device) -> Builder<Self> {
+        Builder::on(device)
+    }
 }
 
 impl Pipeline {
-    /// A pipeline that chooses its own streams, threads and chunk size for each job.
+    /// A pipeline with the default settings.
     pub fn new(device: &Device) -> Result<Self> {
         Self::builder(device).build()
     }
 
     /// Starts on a pipeline with settings of your own.
     pub fn builder(device: &Device) -> PipelineBuilder {
-        let devices = vec![device.clone()];
-        PipelineBuilder { devices, settings: Settings::default(), observers: Observers::default() }
+        Builder::on(device)
     }
 }
 
-impl PipelineBuilder {
+impl From<Engine> for Pipeline {
+    fn from(engine: Engine) -> Self {
+        Self { engine, last: Outcome::default() }
+    }
+}
+
+impl<T: From<Engine>> Builder<T> {
+    fn on(device: &Device) -> Self {
+        let (devices, settings) = (vec![device.clone()], Settings::default());
+        Self { devices, settings, record: false, progress: None, builds: PhantomData }
+    }
+
     /// The streams on each device, and so the chunks in flight. With 1, nothing overlaps.
     pub fn streams(mut self, streams: usize) -> Self {
         self.settings.streams = Some(streams);
@@ -55,13 +85,13 @@ impl PipelineBuilder {
         self
     }
 
-    /// The most bytes of one array in a chunk. A stencil's chunk holds at least one row.
+    /// The most bytes of one array in a chunk. A stencil's halo comes on top.
     pub fn chunk_size(mut self, bytes: usize) -> Self {
         self.settings.chunk_size = Some(bytes);
         self
     }
 
-    /// The most device memory, and the most pinned memory, to hold on each device.
+    /// The most device memory, and the most pinned memory, to hold on each device, for all jobs together.
     ///
     /// By default it is 256 MiB and 128 MiB, or what a chunk size of your own needs.
     pub fn budget(mut self, bytes: usize) -> Self {
@@ -86,20 +116,20 @@ impl PipelineBuilder {
         self
     }
 
-    /// Records a [timeline](Pipeline::timeline) of each job.
+    /// Records a [timeline](Engine::timeline) of each job.
     pub fn record(mut self, record: bool) -> Self {
-        self.observers.record = record;
+        self.record = record;
         self
     }
 
     /// Calls `report` with the elements done and the total after each chunk, on any of the threads.
     pub fn on_progress(mut self, report: impl Fn(usize, usize) + Send + Sync + 'static) -> Self {
-        self.observers.progress = Some(Box::new(report));
+        self.progress = Some(Box::new(report));
         self
     }
 
     /// Checks the settings. Streams, threads and memory come with the first job that needs them.
-    pub fn build(self) -> Result<Pipeline> {
+    pub fn build(self) -> Result<T> {
         let Settings { streams, threads, chunk_size, budget, .. } = self.settings;
         for (name, count) in [("stream count", streams), ("thread count", threads)] {
             if let Some(count) = count.filter(|count| !(1..=MAX_STREAMS).contains(count)) {
@@ -124,12 +154,13 @@ impl PipelineBuilder {
                 format!("{threads} threads cannot share {streams} streams; give each at least one");
             return Err(Error::invalid("thread count", problem));
         }
-        Ok(Pipeline { executor: Executor::new(self.devices, self.settings, self.observers) })
+        let executor = Arc::new(Executor::new(self.devices, self.settings, self.progress));
+        Ok(Engine { executor, record: self.record }.into())
     }
 }
 
-impl fmt::Debug for PipelineBuilder {
+impl<T> fmt::Debug for Builder<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PipelineBuilder").field("devices", &self.devices).finish_non_exhaustive()
+        f.debug_struct("Builder").field("devices", &self.devices).finish_non_exhaustive()
     }
 }

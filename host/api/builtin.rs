@@ -1,25 +1,25 @@
 //! `add` and `process`.
 
+use super::engine::Engine;
 use super::kernel::Call;
 use super::kernels::{self, Number};
 use super::operand::{Allocate, Input, Output, dimension};
-use super::pipeline::Pipeline;
 use crate::Result;
 
-impl Pipeline {
+impl Engine {
     /// `a += b`, `iter` times, one addition after another. `b` broadcasts to `a`'s shape.
     ///
     /// ```
     /// use ndstream::ndarray::{array, s};
     ///
-    /// let mut pipeline = ndstream::Pipeline::new(&ndstream::Device::best()?)?;
+    /// let engine = ndstream::Engine::new(&ndstream::Device::best()?)?;
     /// let mut a = array![0, 0, 0, 0];
-    /// pipeline.add(a.slice_mut(s![..;-2]), &array![1, 2], 100)?;
+    /// engine.add(a.slice_mut(s![..;-2]), &array![1, 2], 100)?;
     /// assert_eq!(a, array![0, 200, 0, 100]);
     /// # Ok::<(), ndstream::Error>(())
     /// ```
     pub fn add<T: Number>(
-        &mut self,
+        &self,
         a: impl Output<Elem = T>,
         b: impl Input<Elem = T>,
         iter: u32,
@@ -30,7 +30,7 @@ impl Pipeline {
     /// A new array of `input * scale + offset`, rounded after each operation. It is on the device
     /// if `input` is.
     pub fn process<T: Number, I: Input<Elem = T>>(
-        &mut self,
+        &self,
         input: I,
         scale: T,
         offset: T,
@@ -50,7 +50,7 @@ impl Pipeline {
 
     /// [`process`](Self::process) into `output`, to whose shape `input` broadcasts.
     pub fn process_into<T: Number>(
-        &mut self,
+        &self,
         input: impl Input<Elem = T>,
         output: impl Output<Elem = T>,
         scale: T,
@@ -61,7 +61,7 @@ impl Pipeline {
 
     /// [`process`](Self::process) in place.
     pub fn process_in_place<T: Number>(
-        &mut self,
+        &self,
         x: impl Output<Elem = T>,
         scale: T,
         offset: T,

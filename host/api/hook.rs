@@ -1,16 +1,19 @@
 //! Handing each chunk to the caller.
 
-use super::operand::{Describe, Input, Output};
-use super::pipeline::Pipeline;
-use crate::job::{HookChunk, Operand, Program};
-use crate::runtime::launch::arguments::for_each_tuple;
-use crate::{DeviceArray, DeviceSlice, DeviceSliceMut, Element, PinnedArray, Result, Stream};
-use ndarray::{ArrayBase, ArrayRef, ArrayView, ArrayViewMut};
+use super::engine::Engine;
+use super::operand::{Describe, Output};
+use crate::job::{HookChunk, Job, Operand, Program};
+use crate::tuples::for_each_tuple;
+use crate::{
+    DeviceArray, DeviceSlice, DeviceSliceMut, DeviceView, DeviceViewMut, Element, PinnedArray,
+    Result, Stream,
+};
+use ndarray::{ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Data, DataMut, Dimension};
 use sealed::{Dealer, Lend};
 use std::ops::Range;
 use std::sync::Arc;
 
-/// One chunk of [`Pipeline::for_each_chunk`].
+/// One chunk of [`Engine::for_each_chunk`].
 #[derive(Debug)]
 pub struct ChunkContext {
     stream: Stream<'static>,
@@ -35,12 +38,12 @@ impl ChunkContext {
     }
 }
 
-/// Marks an array in [`Pipeline::for_each_chunk`] as one that is only written, so that it is not
+/// Marks an array in [`Engine::for_each_chunk`] as one that is only written, so that it is not
 /// uploaded. Elements that the hook leaves unwritten get arbitrary values.
 #[derive(Debug)]
 pub struct Overwrite<A>(pub A);
 
-/// One array, or a tuple of them, for [`Pipeline::for_each_chunk`].
+/// One array, or a tuple of them, for [`Engine::for_each_chunk`].
 pub trait Views: Lend {
     /// A [`DeviceSlice`] for each that is read, and a [`DeviceSliceMut`] for each that is mutable.
     type Slices<'chunk>;
@@ -73,14 +76,14 @@ impl<'chunk> Dealer<'chunk> {
 
 macro_rules! views {
     ($slice:ident, $wrap:expr; $([$($generics:tt)*] $type:ty;)*) => {$(
-        impl<$($generics)*> Lend for $type where Self: Input {
+        impl<T: Element, $($generics)*> Lend for $type {
             fn lend(self, operands: &mut Vec<Operand>) -> Result<()> {
                 Describe::describe(self).map(|operand| operands.push(operand))
             }
         }
 
-        impl<$($generics)*> Views for $type where Self: Input {
-            type Slices<'chunk> = $slice<'chunk, <Self as Input>::Elem>;
+        impl<T: Element, $($generics)*> Views for $type {
+            type Slices<'chunk> = $slice<'chunk, T>;
 
             fn slices<'chunk>(dealer: &mut Dealer<'chunk>) -> Self::Slices<'chunk> {
                 $wrap(dealer.deal())
@@ -90,21 +93,26 @@ macro_rules! views {
 }
 
 views! { DeviceSlice, std::convert::identity;
-    [T, D] &ArrayRef<T, D>;
-    [S: ndarray::RawData, D] &ArrayBase<S, D>;
-    [T, D] &PinnedArray<T, D>;
-    [T, D] ArrayView<'_, T, D>;
-    [T, D] &DeviceArray<T, D>;
-    [T] DeviceSlice<'_, T>;
+    [D: Dimension] &ArrayRef<T, D>;
+    [S: Data<Elem = T>, D: Dimension] &ArrayBase<S, D>;
+    [D: Dimension] &PinnedArray<T, D>;
+    [D: Dimension] ArrayView<'_, T, D>;
+    [D: Dimension] &DeviceArray<T, D>;
+    [D: Dimension] DeviceView<'_, T, D>;
+    [D: Dimension] &DeviceView<'_, T, D>;
+    [D: Dimension] &DeviceViewMut<'_, T, D>;
+    [] DeviceSlice<'_, T>;
 }
 
 views! { DeviceSliceMut, DeviceSliceMut;
-    [T, D] &mut ArrayRef<T, D>;
-    [S: ndarray::RawData, D] &mut ArrayBase<S, D>;
-    [T, D] &mut PinnedArray<T, D>;
-    [T, D] ArrayViewMut<'_, T, D>;
-    [T, D] &mut DeviceArray<T, D>;
-    [T] DeviceSliceMut<'_, T>;
+    [D: Dimension] &mut ArrayRef<T, D>;
+    [S: DataMut<Elem = T>, D: Dimension] &mut ArrayBase<S, D>;
+    [D: Dimension] &mut PinnedArray<T, D>;
+    [D: Dimension] ArrayViewMut<'_, T, D>;
+    [D: Dimension] &mut DeviceArray<T, D>;
+    [D: Dimension] DeviceViewMut<'_, T, D>;
+    [D: Dimension] &mut DeviceViewMut<'_, T, D>;
+    [] DeviceSliceMut<'_, T>;
 }
 
 impl<A: Output> Lend for Overwrite<A> {
@@ -139,9 +147,9 @@ macro_rules! views_tuple {
         }
     };
 }
-for_each_tuple!(views_tuple);
+for_each_tuple!(views_tuple, up to 12);
 
-impl Pipeline {
+impl Engine {
     /// Calls `hook` for each chunk, between its upload and its download, to enqueue any kernels.
     ///
     /// The hook gets the chunk's stream and position, and its elements of each array in row-major
@@ -149,10 +157,10 @@ impl Pipeline {
     /// Chunks may differ in length.
     ///
     /// ```
-    /// use ndstream::{Device, Overwrite, Pipeline, kernels, ndarray::Array1};
+    /// use ndstream::{Device, Overwrite, Engine, kernels, ndarray::Array1};
     ///
     /// let (x, mut y) = (Array1::<i32>::ones(1000), Array1::zeros(1000));
-    /// Pipeline::new(&Device::best()?)?.for_each_chunk((&x, Overwrite(&mut y)), |chunk, (x, mut y)| {
+    /// Engine::new(&Device::best()?)?.for_each_chunk((&x, Overwrite(&mut y)), |chunk, (x, mut y)| {
     ///     chunk.stream().launch(kernels::process(), (x, 2, 1, &mut y))?.launch(kernels::add(), (y, x, 4))?;
     ///     Ok(())
     /// })?;
@@ -160,7 +168,7 @@ impl Pipeline {
     /// # Ok::<(), ndstream::Error>(())
     /// ```
     pub fn for_each_chunk<V: Views>(
-        &mut self,
+        &self,
         arrays: V,
         hook: impl for<'chunk> Fn(&ChunkContext, V::Slices<'chunk>) -> Result<()> + Sync,
     ) -> Result<()> {
@@ -173,6 +181,6 @@ impl Pipeline {
             hook(&context, V::slices(&mut Dealer { chunk: &chunk, dealt: 0 }))
         };
         // SAFETY: the arrays are borrowed until this returns, and `V::slices` knows their types.
-        unsafe { self.executor.execute(operands, Program::Hook(&call)) }
+        unsafe { self.execute(Job::new(operands, Program::Hook(&call))) }
     }
 }

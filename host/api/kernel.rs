@@ -1,19 +1,21 @@
 //! Running an `#[elementwise]` kernel.
 
+use super::engine::Engine;
 use super::operand::{Input, Output};
-use super::pipeline::Pipeline;
 use crate::backend::{Address, Parameters};
-use crate::job::{KernelCall, Operand, Program, Role};
-use crate::runtime::launch::arguments::for_each_tuple;
-use crate::{Element, Error, Kernel, Result};
-use ndstream_kernels::__private::{Field, Origin};
-use ndstream_kernels::param::{Halo, In, InOut, Out, Value};
+use crate::job::{Job, KernelCall, Operand, Program, Role};
+use crate::runtime::launch::roles::check_axes;
+use crate::tuples::for_each_tuple;
+use crate::{Element, Error, Kernel, Result, Stencil, Table};
+use ndstream_kernels::__private::{EdgeRule, Field, Origin, RawStencil, StencilAxis};
+use ndstream_kernels::param::{self, Halo, In, InOut, Out, Value};
 pub(super) use sealed::Call;
 use sealed::Pass;
 use std::ptr::null;
 
 /// A tuple of arguments that fits the kernel signature `S`: an [`Input`] for each `In` and `Halo`,
-/// an [`Output`] for each `InOut` and `Out`, and a `T` for each `Value<T>`.
+/// an [`Output`] for each `InOut` and `Out`, a [`Stencil`] or a [`Table`] of an input for each
+/// parameter of that name, and a `T` for each `Value<T>`.
 #[diagnostic::on_unimplemented(message = "these arguments do not fit the kernel's signature `{S}`")]
 pub trait Operands<S>: Pass<S> {}
 
@@ -34,21 +36,21 @@ mod sealed {
     }
 }
 
-impl Pipeline {
+impl Engine {
     /// Runs a kernel made by [`#[elementwise]`](ndstream_kernels) over arrays of any layout.
     ///
     /// `arguments` is a tuple: the function's parameters, then an array for each of its results.
     /// Inputs broadcast to the outputs' shape.
     ///
     /// ```
-    /// use ndstream::{Device, Pipeline, kernels, ndarray::array};
+    /// use ndstream::{Device, Engine, kernels, ndarray::array};
     ///
     /// let (x, mut y) = (array![1_u8, 200], array![0, 0]);
-    /// Pipeline::new(&Device::best()?)?.run(kernels::process(), (&x, 2, 1, &mut y))?;
+    /// Engine::new(&Device::best()?)?.run(kernels::process(), (&x, 2, 1, &mut y))?;
     /// assert_eq!(y, array![3, 145]);
     /// # Ok::<(), ndstream::Error>(())
     /// ```
-    pub fn run<S>(&mut self, kernel: Kernel<S>, arguments: impl Operands<S>) -> Result<()> {
+    pub fn run<S>(&self, kernel: Kernel<S>, arguments: impl Operands<S>) -> Result<()> {
         let mut call = Call::new(kernel)?;
         arguments.pass(&mut call)?;
         // SAFETY: the arguments fit the signature, and their borrows last until this returns.
@@ -60,12 +62,17 @@ impl Call {
     pub(super) fn new<S>(kernel: Kernel<S>) -> Result<Self> {
         let kernel = *kernel.definition();
         let Origin::Elementwise { lanes, .. } = kernel.origin else {
-            let cure = "launch it on each chunk with `Pipeline::for_each_chunk`";
-            let what = "a cooperative or foreign kernel in `Pipeline::run`";
+            let cure = "launch it on each chunk with `Engine::for_each_chunk`";
+            let what = "a cooperative or foreign kernel in `Engine::run`";
             return Err(Error::Unsupported { what, cure });
         };
-        let launch =
-            KernelCall { kernel, lanes, parameters: Parameters::new(), positions: Vec::new() };
+        let launch = KernelCall {
+            kernel,
+            lanes,
+            parameters: Parameters::new(),
+            positions: Vec::new(),
+            halos: Vec::new(),
+        };
         Ok(Self { launch, operands: Vec::new() })
     }
 
@@ -75,25 +82,25 @@ impl Call {
 
     /// Leaves room among the parameters for the array's address in each chunk.
     pub(super) fn array(&mut self, operand: Operand) -> Result<()> {
-        let KernelCall { parameters, positions, .. } = &mut self.launch;
-        positions.push(match operand.role {
-            Role::Halo(_) => {
-                parameters.push(Field::<u8> { first: null(), first_row: 0, rows: 0, columns: 0 })?
-            }
-            _ => parameters.push::<Address>(0)?,
-        });
+        self.port::<Address>(operand, 0, 0)
+    }
+
+    /// The same for an array that the kernel gets a struct for, of which `blank` has the rest.
+    fn port<P: Copy>(&mut self, operand: Operand, blank: P, halo: usize) -> Result<()> {
+        self.launch.positions.push(self.launch.parameters.push(blank)?);
+        self.launch.halos.push(halo);
         self.operands.push(operand);
         Ok(())
     }
 
     /// # Safety
     /// The arguments must be those of the kernel's signature, and their arrays still borrowed.
-    pub(super) unsafe fn run(mut self, pipeline: &mut Pipeline) -> Result<()> {
+    pub(super) unsafe fn run(mut self, engine: &Engine) -> Result<()> {
         // The kernel ends with a range of elements, which is from zero to the chunk's length.
         self.value(0_usize)?;
         self.launch.positions.push(self.launch.parameters.push(0_usize)?);
         // SAFETY: the caller's promise.
-        unsafe { pipeline.executor.execute(self.operands, Program::Kernel(self.launch)) }
+        unsafe { engine.execute(Job::new(self.operands, Program::Kernel(self.launch))) }
     }
 }
 
@@ -105,7 +112,29 @@ impl<T: Element, A: Input<Elem = T>> Pass<In<T>> for A {
 
 impl<T: Element, const ROWS: usize, A: Input<Elem = T>> Pass<Halo<T, ROWS>> for A {
     fn pass(self, call: &mut Call) -> Result<()> {
-        call.array(self.describe()?.read_only().used_as(Role::Halo(ROWS)))
+        let blank = Field::<u8> { first: null(), first_row: 0, rows: 0, columns: 0 };
+        call.port(self.describe()?.for_stencil()?.used_as(Role::Rows(ROWS)), blank, ROWS)
+    }
+}
+
+impl<T: Element, const AXES: usize, const HALO: usize, A: Input<Elem = T>>
+    Pass<param::Stencil<T, AXES, HALO>> for Stencil<A, T>
+{
+    fn pass(self, call: &mut Call) -> Result<()> {
+        let operand = self.0.describe()?.for_stencil()?;
+        check_axes(&operand.shape, AXES)?;
+        let (rule, constant) = self.1.parts();
+        let axes = [StencilAxis::default(); AXES];
+        let blank = RawStencil { first: null(), fault: null(), axes, rule, constant };
+        // The planner keeps an axis apart from the others only if a window reaches along it.
+        let window = Role::Window { reach: vec![HALO.max(1); AXES], wraps: rule == EdgeRule::Wrap };
+        call.port(operand.used_as(window), blank, HALO)
+    }
+}
+
+impl<T: Element, A: Input<Elem = T>> Pass<param::Table<T>> for Table<A> {
+    fn pass(self, call: &mut Call) -> Result<()> {
+        call.port(self.0.describe()?.into_table()?, [0_usize; 4], 0)
     }
 }
 
@@ -137,4 +166,4 @@ macro_rules! pass_tuple {
         }
     };
 }
-for_each_tuple!(pass_tuple);
+for_each_tuple!(pass_tuple, up to 12);

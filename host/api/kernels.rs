@@ -1,5 +1,5 @@
 //! The built-in kernels, for [`Stream::launch`](crate::Stream::launch) and
-//! [`Pipeline::run`](crate::Pipeline::run).
+//! [`Engine::run`](crate::Engine::run).
 
 use crate::Element;
 use crate::runtime::device::builtin;

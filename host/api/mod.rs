@@ -1,19 +1,27 @@
-//! `Pipeline` and its methods. Each turns its typed arguments into operands and a program.
+//! `Engine` and its methods. Each turns its typed arguments into a job.
 
+#[cfg(test)]
+mod assembly_tests;
 mod builder;
 mod builtin;
+mod closure;
+mod engine;
 mod hook;
 mod kernel;
 pub mod kernels;
 mod map;
 mod operand;
 mod pipeline;
+mod pipeline_closures;
 mod reduce;
+mod view;
 
-pub use builder::PipelineBuilder;
+pub use builder::{Builder, PipelineBuilder};
+pub use closure::{Formula, Sources, Targets, Values};
+pub use engine::Engine;
 pub use hook::{ChunkContext, Overwrite, Views};
 pub use kernel::Operands;
-pub use map::{Closure, Inputs, Outputs};
-pub use operand::{Input, Output};
+pub use operand::{Input, OnDevice, OnHost, Output, Place, Source, Target};
 pub use pipeline::Pipeline;
+pub use pipeline_closures::{Closure, Inputs, Outputs};
 pub use reduce::Reduction;

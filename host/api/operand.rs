@@ -1,18 +1,41 @@
-//! The kinds of array that a pipeline takes, and how each becomes an operand.
+//! The kinds of array that an engine takes, and how each becomes an operand.
 
 use crate::job::Operand;
 use crate::runtime::memory::host::zeroed_array_in_order;
-use crate::{Device, DeviceArray, DeviceSlice, DeviceSliceMut, Element, PinnedArray, Result};
+use crate::runtime::memory::layout::Layout;
+use crate::{Device, DeviceArray, DeviceSlice, DeviceSliceMut, DeviceView, DeviceViewMut};
+use crate::{Element, PinnedArray, Result, Storable};
 use ndarray::{Array, ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Data, DataMut, Dimension, Ix1};
-pub(super) use sealed::{Allocate, Describe};
+pub(super) use sealed::{Allocate, Describe, NewArrays};
 
-/// An array that a pipeline can read: a reference to an ndarray array, a [`PinnedArray`] or a
-/// [`DeviceArray`], a view, or a device slice.
+/// An array that an engine can read: a reference to an ndarray array, a [`PinnedArray`] or a
+/// [`DeviceArray`], a view of any of them, or a device slice.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not an array that a pipeline takes",
+    message = "`{Self}` is not an array that an engine takes",
     note = "pass `&array` or a view"
 )]
-pub trait Input: Describe {
+pub trait Source: Describe {
+    /// Its elements.
+    type Value: Storable;
+    /// Its number of axes.
+    type Axes: Dimension;
+    /// Where it is.
+    type Place: Place;
+}
+
+/// An array that an engine can write: as for [`Source`], but by `&mut` or as a mutable view.
+#[diagnostic::on_unimplemented(
+    message = "an engine cannot write to `{Self}`",
+    note = "pass `&mut array` or a mutable view"
+)]
+pub trait Target: Source {}
+
+/// A [`Source`] that a kernel can read, since its elements are plain bytes.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an array of plain elements",
+    note = "pass `&array` or a view"
+)]
+pub trait Input: Source<Value = <Self as Input>::Elem, Axes = <Self as Input>::Dim> {
     /// Its elements.
     type Elem: Element;
     /// Its number of axes.
@@ -21,15 +44,51 @@ pub trait Input: Describe {
     type New<D: Dimension>: Allocate<D>;
 }
 
-/// An array that a pipeline can write: as for [`Input`], but by `&mut` or as a mutable view.
+/// A [`Target`] that a kernel can write.
 #[diagnostic::on_unimplemented(
-    message = "a pipeline cannot write to `{Self}`",
+    message = "a kernel cannot write to `{Self}`",
     note = "pass `&mut array` or a mutable view"
 )]
-pub trait Output: Input {}
+pub trait Output: Input + Target {}
+
+impl<A: Source<Value: Element>> Input for A {
+    type Elem = A::Value;
+    type Dim = A::Axes;
+    type New<D: Dimension> = <A::Place as Place>::Array<A::Value, D>;
+}
+
+impl<A: Input + Target> Output for A {}
+
+/// [`OnHost`] or [`OnDevice`].
+pub trait Place: sealed::Sealed {
+    /// A new array there.
+    type Array<T: Storable, D: Dimension>: Allocate<D>;
+}
+
+/// The place of ndarray's arrays.
+#[derive(Debug)]
+pub enum OnHost {}
+
+/// The place of a [`DeviceArray`].
+#[derive(Debug)]
+pub enum OnDevice {}
+
+impl sealed::Sealed for OnHost {}
+
+impl Place for OnHost {
+    type Array<T: Storable, D: Dimension> = Array<T, D>;
+}
+
+impl sealed::Sealed for OnDevice {}
+
+impl Place for OnDevice {
+    type Array<T: Storable, D: Dimension> = DeviceArray<T, D>;
+}
 
 mod sealed {
     use super::*;
+
+    pub trait Sealed {}
 
     /// The borrow that `self` holds lasts for the whole call that it was passed to.
     pub trait Describe {
@@ -37,9 +96,29 @@ mod sealed {
         fn describe(self) -> Result<Operand>;
     }
 
+    /// Makes a job's new arrays, and collects the operands that overwrite them.
+    pub struct NewArrays<'a> {
+        pub(crate) shape: Vec<usize>,
+        pub(crate) like: &'a Operand,
+        pub(crate) device: &'a Device,
+        pub(crate) outputs: Vec<Operand>,
+    }
+
     pub trait Allocate<D>: Sized {
         /// A new array that suits `like`, and the operand that overwrites it.
         fn allocate(shape: D, like: &Operand, device: &Device) -> Result<(Self, Operand)>;
+    }
+}
+
+impl<'a> NewArrays<'a> {
+    pub(super) fn new(shape: Vec<usize>, like: &'a Operand, device: &'a Device) -> Self {
+        Self { shape, like, device, outputs: Vec::new() }
+    }
+
+    pub(super) fn next<A: Allocate<D>, D: Dimension>(&mut self) -> Result<A> {
+        let (array, output) = A::allocate(dimension(&self.shape), self.like, self.device)?;
+        self.outputs.push(output);
+        Ok(array)
     }
 }
 
@@ -51,47 +130,57 @@ pub(crate) fn dimension<D: Dimension>(lengths: &[usize]) -> D {
 }
 
 macro_rules! arrays {
-    ($new:ident: $([$($generics:tt)*] $type:ty, $dim:ty, |$this:pat_param| $describe:expr $(, $output:ident)?;)*) => {$(
-        impl<T: Element, $($generics)*> Describe for $type {
+    ($place:ident: $([$($generics:tt)*] $type:ty, $dim:ty, |$this:pat_param| $describe:expr $(, $target:ident)?;)*) => {$(
+        impl<T: Storable, $($generics)*> Describe for $type {
             fn describe(self) -> Result<Operand> {
                 let $this = self;
                 $describe
             }
         }
 
-        impl<T: Element, $($generics)*> Input for $type {
-            type Elem = T;
-            type Dim = $dim;
-            type New<E: Dimension> = $new<T, E>;
+        impl<T: Storable, $($generics)*> Source for $type {
+            type Value = T;
+            type Axes = $dim;
+            type Place = $place;
         }
 
-        arrays!(@output [$($generics)*] $type $(, $output)?);
+        arrays!(@target [$($generics)*] $type $(, $target)?);
     )*};
-    (@output [$($generics:tt)*] $type:ty, $output:ident) => {
-        impl<T: Element, $($generics)*> $output for $type {}
+    (@target [$($generics:tt)*] $type:ty, $target:ident) => {
+        impl<T: Storable, $($generics)*> $target for $type {}
     };
-    (@output [$($generics:tt)*] $type:ty) => {};
+    (@target [$($generics:tt)*] $type:ty) => {};
 }
 
-arrays! { Array:
+arrays! { OnHost:
     [D: Dimension] &ArrayRef<T, D>, D, |array| Operand::host(array.as_ptr(), array, false);
     [D: Dimension, S: Data<Elem = T>] &ArrayBase<S, D>, D, |array| (&**array).describe();
     [D: Dimension] &PinnedArray<T, D>, D, |array| (&**array).describe();
     [D: Dimension] ArrayView<'_, T, D>, D, |view| (&*view).describe();
-    [D: Dimension] &mut ArrayRef<T, D>, D, |array| Operand::host(array.as_mut_ptr(), array, true), Output;
-    [D: Dimension, S: DataMut<Elem = T>] &mut ArrayBase<S, D>, D, |array| (&mut **array).describe(), Output;
-    [D: Dimension] &mut PinnedArray<T, D>, D, |array| (&mut **array).describe(), Output;
-    [D: Dimension] ArrayViewMut<'_, T, D>, D, |mut view| (&mut *view).describe(), Output;
+    [D: Dimension] &mut ArrayRef<T, D>, D, |array| Operand::host(array.as_mut_ptr(), array, true), Target;
+    [D: Dimension, S: DataMut<Elem = T>] &mut ArrayBase<S, D>, D, |array| (&mut **array).describe(), Target;
+    [D: Dimension] &mut PinnedArray<T, D>, D, |array| (&mut **array).describe(), Target;
+    [D: Dimension] ArrayViewMut<'_, T, D>, D, |mut view| (&mut *view).describe(), Target;
 }
 
-arrays! { DeviceArray:
-    [D: Dimension] &DeviceArray<T, D>, D, |array| Operand::device(array.into(), array.shape(), false);
-    [] DeviceSlice<'_, T>, Ix1, |slice| Operand::device(slice, &[slice.len()], false);
-    [D: Dimension] &mut DeviceArray<T, D>, D, |array| Operand::device((&*array).into(), array.shape(), true), Output;
-    [] DeviceSliceMut<'_, T>, Ix1, |slice| Operand::device(slice.0, &[slice.len()], true), Output;
+arrays! { OnDevice:
+    [D: Dimension] &DeviceArray<T, D>, D, |array| array.view().describe();
+    [D: Dimension] DeviceView<'_, T, D>, D, |view| Ok(Operand::device(view.elements, view.layout, false));
+    [D: Dimension] &DeviceView<'_, T, D>, D, |view| view.clone().describe();
+    [D: Dimension] &DeviceViewMut<'_, T, D>, D, |view| view.view().describe();
+    [] DeviceSlice<'_, T>, Ix1, |slice| Ok(flat(slice, false));
+    [D: Dimension] &mut DeviceArray<T, D>, D, |array| array.view_mut().describe(), Target;
+    [D: Dimension] DeviceViewMut<'_, T, D>, D, |view| Ok(Operand::device(view.0.elements, view.0.layout, true)), Target;
+    [D: Dimension] &mut DeviceViewMut<'_, T, D>, D, |view| view.view_mut().describe(), Target;
+    [] DeviceSliceMut<'_, T>, Ix1, |slice| Ok(flat(slice.0, true)), Target;
 }
 
-impl<T: Element, D: Dimension> Allocate<D> for Array<T, D> {
+fn flat<T: Storable>(slice: DeviceSlice<'_, T>, writes: bool) -> Operand {
+    let operand = Operand::device(slice, Layout::row_major(&[slice.len()]), writes);
+    Operand { is_flattened: slice.columns != Some(1), ..operand }
+}
+
+impl<T: Storable, D: Dimension> Allocate<D> for Array<T, D> {
     fn allocate(shape: D, like: &Operand, _: &Device) -> Result<(Self, Operand)> {
         let mut array = zeroed_array_in_order(shape, like.is_column_major())?;
         let operand = Operand { untouched: true, ..(&mut array).describe()?.write_only() };
@@ -99,12 +188,10 @@ impl<T: Element, D: Dimension> Allocate<D> for Array<T, D> {
     }
 }
 
-impl<T: Element, D: Dimension> Allocate<D> for DeviceArray<T, D> {
+impl<T: Storable, D: Dimension> Allocate<D> for DeviceArray<T, D> {
     fn allocate(shape: D, like: &Operand, device: &Device) -> Result<(Self, Operand)> {
-        let mut array = Self::unwritten(
-            like.on_device.as_ref().map_or(device, |access| &access.region.device),
-            shape,
-        )?;
+        let device = like.on_device.as_ref().map_or(device, |access| &access.region.device);
+        let mut array = Self::unwritten(device, shape)?;
         let operand = (&mut array).describe()?.write_only();
         Ok((array, operand))
     }

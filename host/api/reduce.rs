@@ -1,9 +1,10 @@
 //! Reductions: a closure whose values go to an accumulator.
 
-use super::map::{Closure, read_only};
+use super::closure::{Formula, record};
+use super::engine::Engine;
 use super::operand::{Describe, Input, dimension};
-use super::pipeline::Pipeline;
-use crate::job::{Bytecode, Formula, Operand, Program, Role, domain_of};
+use crate::expr::Recording;
+use crate::run::Outcome;
 use crate::runtime::memory::host::zeroed_array;
 use crate::{Error, Expr, Float, Result};
 use ndarray::{Array, ArrayD, ArrayViewMutD, Axis, Dimension, IxDyn, arr0};
@@ -11,62 +12,72 @@ use ndstream_kernels::builtin::reduce::Fold;
 use std::fmt;
 use std::marker::PhantomData;
 
-/// An expression over arrays, waiting to be reduced. See [`Pipeline::reduce`].
+/// An expression over arrays, waiting to be reduced. See [`Engine::reduce`].
 ///
 /// Values are added in `f64`, in an order that the shapes, the kinds of memory and the settings fix.
 /// So the same input gives the same bits on every run. Any NaN makes the result NaN.
 #[must_use = "nothing is computed until a method such as `sum` is called"]
 pub struct Reduction<'a, T, D> {
-    pipeline: &'a mut Pipeline,
-    /// The operands are borrowed for `'a`.
-    expression: Result<(Bytecode, Vec<Operand>)>,
+    engine: &'a Engine,
+    /// Where a pipeline keeps its last job's report.
+    last: Option<&'a mut Outcome>,
+    /// Its inputs are borrowed for `'a`.
+    recording: Result<Recording>,
     result: PhantomData<(T, D)>,
 }
 
-impl Pipeline {
+impl Engine {
     /// Reduces what `closure` gives for each element, with no intermediate array. The arguments
-    /// are as for [`map`](Self::map).
+    /// are as for [`map`](Self::map), and the closure returns an `f32` or an `f64`.
     ///
     /// ```
     /// use ndstream::ndarray::{Axis, array};
     ///
-    /// let mut pipeline = ndstream::Pipeline::new(&ndstream::Device::best()?)?;
+    /// let engine = ndstream::Engine::new(&ndstream::Device::best()?)?;
     /// let (x, y) = (array![[1.0, 2.0], [3.0, 4.0]], array![1.0, 1.0]);
-    /// assert_eq!(pipeline.reduce((&x, &y), |x, y| (x - y).powi(2)).mean()?, 3.5);
-    /// assert_eq!(pipeline.reduce(&x, |x| x).sum_axis(Axis(0))?, array![4.0, 6.0]);
+    /// assert_eq!(engine.reduce((&x, &y), |x, y| (x - y).powi(2)).mean()?, 3.5);
+    /// assert_eq!(engine.reduce(&x, |x| x).sum_axis(Axis(0))?, array![4.0, 6.0]);
     /// # Ok::<(), ndstream::Error>(())
     /// ```
-    pub fn reduce<'a, T, I, F>(&'a mut self, inputs: I, closure: F) -> Reduction<'a, T, I::Dim>
+    pub fn reduce<'a, T, I, F>(&'a self, inputs: I, closure: F) -> Reduction<'a, T, I::Axes>
     where
         T: Float,
-        I: Closure<F, Expr<T>, Elem = T> + 'a,
+        I: Formula<F, Expr<T>> + 'a,
     {
-        let expression = I::record(closure).and_then(|code| Ok((code, read_only(inputs)?)));
-        Reduction { pipeline: self, expression, result: PhantomData }
+        Reduction::new(self, None, record(inputs, closure))
     }
 
     /// The sum of the elements, or 0 for none. [`reduce`](Self::reduce) has the other reductions.
-    pub fn sum<T: Float>(&mut self, x: impl Input<Elem = T>) -> Result<T> {
+    pub fn sum<T: Float>(&self, x: impl Input<Elem = T>) -> Result<T> {
         self.reduce(x, |x| x).sum()
     }
 
     /// The sum of the products of two arrays of one shape, or 0 if they are empty.
     pub fn dot<T: Float, D: Dimension>(
-        &mut self,
+        &self,
         x: impl Input<Elem = T, Dim = D>,
         y: impl Input<Elem = T, Dim = D>,
     ) -> Result<T> {
-        let reduction = self.reduce((x, y), |x, y| x * y);
-        match reduction.expression.as_ref().map(|(_, operands)| &operands[..]) {
-            Ok([x, y]) if x.shape != y.shape => {
+        let recording = record((x, y), |x, y| x * y)?;
+        match &recording.inputs[..] {
+            [x, y] if x.shape != y.shape => {
                 Err(Error::shapes(&x.shape, &y.shape, "a dot product needs equal shapes"))
             }
-            _ => reduction.sum(),
+            _ => Reduction::<T, D>::new(self, None, Ok(recording)).sum(),
         }
     }
 }
 
-impl<T: Float, D: Dimension> Reduction<'_, T, D> {
+impl<'a, T: Float, D: Dimension> Reduction<'a, T, D> {
+    /// The recording's result must be a `T`, and its inputs be borrowed for `'a`.
+    pub(super) fn new(
+        engine: &'a Engine,
+        last: Option<&'a mut Outcome>,
+        recording: Result<Recording>,
+    ) -> Self {
+        Self { engine, last, recording: recording.map(Recording::read_only), result: PhantomData }
+    }
+
     /// The sum, or 0 for no elements.
     pub fn sum(self) -> Result<T> {
         self.fold_all(Fold::Sum).map(|(sum, _)| T::narrow(sum))
@@ -113,19 +124,19 @@ impl<T: Float, D: Dimension> Reduction<'_, T, D> {
     }
 
     fn domain(&self) -> Result<Vec<usize>> {
-        domain_of(&self.expression.as_ref().map_err(Error::clone)?.1)
+        self.recording.as_ref().map_err(Error::clone)?.shape()
     }
 
     /// Merges the values into `totals`, which is row-major, and broadcast along the axes to reduce.
     fn accumulate(self, totals: ArrayViewMutD<'_, f64>, fold: Fold) -> Result<()> {
         assert!(totals.is_standard_layout());
-        let (code, mut operands) = self.expression?;
-        let formula = Formula { code, inputs: operands.len(), float: T::FORMULA_TYPE };
-        // The host merges into the totals, and the program itself never touches them.
-        let totals = Operand { reads: false, writes: false, ..totals.describe()? };
-        operands.push(totals.used_as(Role::Accumulator(fold)));
-        // SAFETY: `self` holds the borrows of the formula's inputs, and this call that of the totals.
-        unsafe { self.pipeline.executor.execute(operands, Program::Formula(formula)) }
+        let job = self.recording?.into_reduction(totals.describe()?, fold);
+        // SAFETY: `self` holds the borrows of the closure's inputs, and this call that of the totals.
+        let result = unsafe { self.engine.execute(job) };
+        if let Some(last) = self.last {
+            *last = self.engine.take_last().unwrap_or_default();
+        }
+        result
     }
 
     fn fold_some(self, fold: Fold, reduction: &'static str) -> Result<(f64, usize)> {

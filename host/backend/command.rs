@@ -85,7 +85,7 @@ impl Launch {
 const MAX_PARAMETERS: usize = 26;
 const MAX_PARAMETER_BYTES: usize = 512;
 
-/// A kernel's arguments, stored inline so that a launch allocates nothing.
+/// A kernel's arguments. They are stored inline, so that a launch allocates nothing.
 #[derive(Clone)]
 #[repr(C, align(16))]
 pub(crate) struct Parameters {
@@ -93,6 +93,8 @@ pub(crate) struct Parameters {
     /// Where each value starts, and its size.
     values: [(u16, u16); MAX_PARAMETERS],
     count: usize,
+    /// Holds a lone value that is too long for `bytes`.
+    long: Option<Box<[u64]>>,
 }
 
 impl Parameters {
@@ -102,6 +104,7 @@ impl Parameters {
             bytes: [MaybeUninit::uninit(); MAX_PARAMETER_BYTES],
             values: [(0, 0); MAX_PARAMETERS],
             count: 0,
+            long: None,
         }
     }
 
@@ -109,6 +112,18 @@ impl Parameters {
         let mut parameters = Self::new();
         parameters.push(value)?;
         Ok(parameters)
+    }
+
+    /// One value, an array of these words.
+    pub fn of_words(words: &[u64]) -> Self {
+        let mut parameters = Self { count: 1, ..Self::new() };
+        parameters.values[0].1 = size_of_val(words) as u16;
+        if size_of_val(words) <= MAX_PARAMETER_BYTES {
+            parameters.set_start(0, words);
+        } else {
+            parameters.long = Some(words.into());
+        }
+        parameters
     }
 
     /// Appends a value, and returns its position.
@@ -138,12 +153,22 @@ impl Parameters {
         unsafe { room.as_mut_ptr().cast::<T>().write_unaligned(value) };
     }
 
+    /// Replaces the first words of a value.
+    pub fn set_start(&mut self, position: usize, words: &[u64]) {
+        let (start, size) = self.values[position];
+        let bytes: &[u8] = bytemuck::cast_slice(words);
+        let room = &mut self.bytes[start.into()..][..size.into()][..bytes.len()];
+        room.iter_mut().zip(bytes).for_each(|(room, &byte)| *room = MaybeUninit::new(byte));
+    }
+
     pub fn sizes(&self) -> impl Iterator<Item = usize> {
         self.values[..self.count].iter().map(|&(_, size)| size.into())
     }
 
     /// A pointer to each value, as `cuLaunchKernel` takes them.
     pub fn pointers(&self) -> [*const u8; MAX_PARAMETERS] {
-        self.values.map(|(start, _)| self.bytes.as_ptr().cast::<u8>().wrapping_add(start.into()))
+        let bytes: *const u8 =
+            self.long.as_ref().map_or(self.bytes.as_ptr().cast(), |words| words.as_ptr().cast());
+        self.values.map(|(start, _)| bytes.wrapping_add(start.into()))
     }
 }

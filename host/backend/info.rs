@@ -75,6 +75,14 @@ impl DeviceInfo {
         self.priorities.clone()
     }
 
+    /// A GPU that does not exist.
+    #[cfg(test)]
+    pub(crate) fn of_gpu(capability: (u32, u32), driver: (u32, u32)) -> Self {
+        let gpu =
+            GpuInfo { ordinal: 0, memory: 0, capability, driver, stream_ordered_allocation: true };
+        Self { gpu: Some(gpu), ..crate::Device::cpu().info().clone() }
+    }
+
     /// Whether kernels should work on host memory where it lies.
     pub(crate) fn shares_host_memory(&self) -> bool {
         !self.is_gpu() && !self.simulated

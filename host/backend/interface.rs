@@ -4,7 +4,7 @@ use super::command::Command;
 use super::info::DeviceInfo;
 use super::types::{
     Address, CaptureMode, EventFlags, EventId, ExecId, FunctionId, GraphId, IpcBytes, Memory,
-    NodeId, StatusCallback, StreamId, StreamKind,
+    ModuleId, NodeId, StatusCallback, StreamId, StreamKind,
 };
 use crate::{Error, Result};
 use ndstream_kernels::__private::Definition;
@@ -92,9 +92,14 @@ pub(crate) trait Backend: Send + Sync {
     }
 }
 
-/// Sharing with other processes and libraries.
+/// Compiling at run time, and sharing with other processes and libraries.
 pub(crate) trait Gpu {
     fn raw_context(&self) -> usize;
+    /// Compiles a module that has the one kernel `entry`.
+    fn load_module(&self, ptx: &str, entry: &'static str) -> Result<(ModuleId, FunctionId)>;
+    /// # Safety
+    /// Its kernel must not be running, nor be launched again.
+    unsafe fn unload_module(&self, module: ModuleId);
     /// Raises each thread's stack to at least `bytes`.
     fn reserve_stack(&self, bytes: usize) -> Result<()>;
     fn export_memory(&self, base: Address) -> Result<IpcBytes>;

@@ -13,12 +13,10 @@ mod types;
 
 pub(crate) use command::{Command, Direction, Launch, Parameters, Transfer};
 pub use info::DeviceInfo;
-#[cfg(test)]
-pub(crate) use info::GpuInfo;
 pub(crate) use interface::{Backend, Gpu, duration};
 pub(crate) use open::{count_gpus, open_gpu};
 pub use types::CaptureMode;
 pub(crate) use types::{
     Address, EventFlags, EventId, ExecId, FunctionId, GraphId, HostFunction, IpcBytes, Memory,
-    NodeId, StatusCallback, StreamId, StreamKind,
+    ModuleId, NodeId, StatusCallback, StreamId, StreamKind,
 };

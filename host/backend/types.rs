@@ -12,7 +12,7 @@ macro_rules! handles {
         pub(crate) struct $name(pub usize);
     )*};
 }
-handles!(StreamId, EventId, FunctionId, GraphId, NodeId, ExecId);
+handles!(StreamId, EventId, FunctionId, ModuleId, GraphId, NodeId, ExecId);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Memory {

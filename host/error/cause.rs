@@ -95,6 +95,16 @@ pub enum Error {
     #[non_exhaustive]
     BadFormula { problem: String },
 
+    /// A closure or a kernel looked up an index that is not in its table. The device is unharmed.
+    #[error("the index {index} is not in a table of {len} elements: clamp it, or give a default")]
+    #[non_exhaustive]
+    BadIndex { index: i64, len: usize },
+
+    /// A kernel asked for a neighbour beyond the halo that it declares. The device is unharmed.
+    #[error("the kernel reaches {steps} steps, past its halo of {halo}: declare a wider one")]
+    #[non_exhaustive]
+    PastHalo { steps: i64, halo: usize },
+
     /// A mean, minimum or maximum of no elements was asked for.
     #[error("an empty array has no {reduction}: check `is_empty` first")]
     #[non_exhaustive]
@@ -121,11 +131,12 @@ impl fmt::Debug for Error {
 impl Error {
     /// The driver's error, if that is the cause.
     pub fn driver(&self) -> Option<&DriverError> {
-        match self {
-            Self::Driver(error) => Some(error),
-            Self::Interrupted { cause, .. } => cause.driver(),
-            _ => None,
-        }
+        if let Self::Driver(error) = self.root_cause() { Some(error) } else { None }
+    }
+
+    /// What interrupted the job if this is [`Error::Interrupted`], and otherwise the error itself.
+    pub fn root_cause(&self) -> &Self {
+        if let Self::Interrupted { cause, .. } = self { cause.root_cause() } else { self }
     }
 
     /// Whether the device is lost until the process restarts.

@@ -1,14 +1,28 @@
-//! Closures as programs: [`value`] gives the symbolic values, [`tape`] records what the closure does
-//! with them, and [`compile`] turns that into instructions for the formula kernel.
+//! Closures as programs. [`value`] and [`mask`] are the symbolic values that a closure computes
+//! with, [`tape`] records what it does with them, and [`recording`] turns that into a job's graph.
 
-mod compile;
-mod float;
-mod record;
+mod cast;
+mod complex;
+mod index;
+mod lookup;
+mod mask;
+mod neighbours;
+mod operators;
+mod random;
+mod recording;
 mod results;
+mod scalar;
 mod tape;
 mod value;
 
-pub use float::Float;
-pub(crate) use record::record;
-pub use results::Results;
-pub use value::{Expr, Mask};
+pub use index::{Index, Indices};
+pub use lookup::Lookup;
+pub use mask::{Arms, Mask};
+pub use neighbours::Neighbours;
+pub use random::Random;
+pub(crate) use recording::Recording;
+pub(crate) use results::Unpack;
+pub use results::{Results, Symbol};
+pub use scalar::{Bits, Float, Floating, Inexact, Integer, Numeric, Ordered, Scalar};
+pub(crate) use tape::InputId;
+pub use value::{Expr, lit};

@@ -1,31 +1,54 @@
-//! Records the operations that a closure performs. It is per thread, so that [`Expr`] can be `Copy`
-//! and have no lifetime.
+//! Records the operations that a closure performs. It is per thread, so that [`Expr`](super::Expr)
+//! can be `Copy` and have no lifetime.
 
-use super::float::Float;
+use crate::job::{Node, NodeId, PieceId};
 use crate::{Error, Result};
-use ndstream_kernels::builtin::formula::{Op, evaluate};
+use ndstream_kernels::builtin::pieces::{MAX_OPERANDS, Piece, Type};
+use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Value {
-    /// The bits of a number.
-    Constant(u64),
-    /// The inputs are numbered first, then the nodes.
-    Computed { tape: u64, number: usize },
+/// Past this, compiling takes many seconds, and a kernel of your own can loop.
+pub(super) const MAX_OPERATIONS: usize = 4096;
+
+/// The most operations that are kept before the unused ones are dropped. It stops a runaway loop
+/// from filling the memory.
+const MAX_RECORDED: usize = 1 << 20;
+
+/// A number as it lies in memory, padded with zeroes.
+pub(super) type Bits = [u64; 2];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Value {
+    pub(super) of: Type,
+    pub(super) origin: Origin,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Node {
-    pub op: Op,
-    pub operands: [Option<Value>; 3],
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Origin {
+    Constant(Bits),
+    Node { tape: u64, id: NodeId },
 }
 
-struct Tape {
+/// One of a closure's inputs. It is `pub` only because sealed traits take it.
+#[derive(Clone, Copy, Debug)]
+pub struct InputId {
+    tape: u64,
+    pub(super) number: usize,
+}
+
+/// Until it becomes a graph, a node's port is the number of an input, or of an index below, and a
+/// constant's word is its place in `constants`.
+#[derive(Default)]
+pub(super) struct Tape {
     serial: u64,
-    inputs: usize,
-    nodes: Vec<Node>,
-    known: HashMap<Node, Value>,
+    pub nodes: Vec<(Node, Type)>,
+    pub constants: Vec<Bits>,
+    /// Each index is of an input, and counts along one axis or through all.
+    pub indices: Vec<(usize, Option<usize>)>,
+    known: FxHashMap<Node, NodeId>,
+    known_constants: FxHashMap<(Bits, Type), NodeId>,
+    /// The first mistake. An operator has no way to return one.
+    mistake: Option<String>,
 }
 
 thread_local! {
@@ -33,65 +56,99 @@ thread_local! {
     static SERIALS: Cell<u64> = const { Cell::new(0) };
 }
 
-/// What an operation gives outside any closure. No tape has this serial number.
-const STRAY: Value = Value::Computed { tape: 0, number: 0 };
-
 impl Tape {
-    fn push(&mut self, node: Node) -> Value {
-        self.nodes.push(node);
-        Value::Computed { tape: self.serial, number: self.inputs + self.nodes.len() - 1 }
+    /// Records `node`, unless it has been recorded before.
+    pub fn push(&mut self, node: Node, of: Type) -> NodeId {
+        if self.nodes.len() >= MAX_RECORDED {
+            return self.refuse(|| too_long(&format!("over {MAX_RECORDED}")));
+        }
+        *self.known.entry(node).or_insert_with_key(|node| {
+            self.nodes.push((node.clone(), of));
+            self.nodes.len() - 1
+        })
     }
 
-    /// Puts a constant where only a computed value can go.
-    fn computed(&mut self, value: Value) -> Value {
-        match value {
-            Value::Constant(_) => {
-                self.push(Node { op: Op::Copy, operands: [Some(value), None, None] })
+    pub fn node_of(&mut self, value: Value) -> NodeId {
+        match value.origin {
+            Origin::Node { tape, id } if tape == self.serial => id,
+            Origin::Node { .. } => self.refuse(foreign),
+            Origin::Constant(bits) => {
+                *self.known_constants.entry((bits, value.of)).or_insert_with(|| {
+                    self.nodes.push((Node::Constant(self.constants.len()), value.of));
+                    self.constants.push(bits);
+                    self.nodes.len() - 1
+                })
             }
-            Value::Computed { .. } => value,
         }
     }
 
-    fn apply(&mut self, node: Node) -> Value {
-        if let Some(&value) = self.known.get(&node) {
-            return value;
+    pub fn number_of(&mut self, input: InputId) -> usize {
+        if input.tape == self.serial { input.number } else { self.refuse(foreign) }
+    }
+
+    /// Notes a mistake, and returns a number that will never be used.
+    pub fn refuse(&mut self, problem: impl FnOnce() -> String) -> usize {
+        self.mistake.get_or_insert_with(problem);
+        0
+    }
+}
+
+fn foreign() -> String {
+    "it uses an `Expr` from another closure; use only its own parameters".into()
+}
+
+pub(super) fn too_long(operations: &str) -> String {
+    let limit = MAX_OPERATIONS;
+    format!(
+        "it has {operations} operations, and the limit is {limit}; split it in two, or write an \
+         `#[elementwise]` kernel"
+    )
+}
+
+impl InputId {
+    /// The input with this number, of the closure that is being recorded.
+    pub(crate) fn new(number: usize) -> Self {
+        Self { tape: TAPE.with_borrow(|tape| tape.as_ref().map_or(0, |tape| tape.serial)), number }
+    }
+}
+
+/// The value of the node that `make` gives. Outside any closure, it is one that no tape accepts.
+pub(super) fn record(of: Type, make: impl FnOnce(&mut Tape) -> Node) -> Value {
+    let origin = TAPE.with_borrow_mut(|tape| match tape {
+        Some(tape) if tape.mistake.is_none() => {
+            let node = make(tape);
+            Origin::Node { tape: tape.serial, id: tape.push(node, of) }
         }
-        // An instruction has room for one constant.
-        let mut placed = node;
-        let constants = placed
-            .operands
-            .iter_mut()
-            .flatten()
-            .filter(|value| matches!(value, Value::Constant(_)));
-        constants.skip(1).for_each(|extra| *extra = self.computed(*extra));
-        let value = self.push(placed);
-        self.known.insert(node, value);
-        value
-    }
+        _ => Origin::Node { tape: 0, id: 0 },
+    });
+    Value { of, origin }
 }
 
-/// Records one operation, unless it is on constants or has been recorded before.
-pub(super) fn apply<T: Float>(op: Op, values: &[Value]) -> Value {
-    let operands: [Option<Value>; 3] = std::array::from_fn(|k| values.get(k).copied());
-    let constant = |operand: Option<Value>| match operand {
-        Some(Value::Computed { .. }) => None,
-        Some(Value::Constant(bits)) => Some(T::from_word(bits)),
-        None => Some(T::ZERO),
-    };
-    if let [Some(x), Some(y), Some(z)] = operands.map(constant) {
-        return Value::Constant(evaluate(op, [x, y, z]).to_word());
+/// Records one operation, or does it now if all of its operands are constants.
+pub(super) fn apply(piece: &'static Piece, values: &[Value]) -> Value {
+    // The pieces rely on this, so it is checked although the types of `Expr` ensure it.
+    assert!(values.iter().map(|value| &value.of).eq(piece.operands), "{}", piece.name);
+    let mut constants = [std::ptr::null(); MAX_OPERANDS];
+    for (constant, value) in constants.iter_mut().zip(values) {
+        let Origin::Constant(bits) = &value.origin else {
+            return record(piece.result, |tape| {
+                let node = |k: usize| values.get(k).map_or(0, |&value| tape.node_of(value));
+                Node::Apply { piece: PieceId(piece), operands: std::array::from_fn(node) }
+            });
+        };
+        *constant = bits.as_ptr().cast();
     }
-    TAPE.with_borrow_mut(|tape| {
-        tape.as_mut().map_or(STRAY, |tape| tape.apply(Node { op, operands }))
-    })
+    let mut bits = Bits::default();
+    // SAFETY: each operand is one value of the right type. No piece that takes an address gets
+    // here, since a table's fields are not constants.
+    unsafe { (piece.on_cpu)(1, &constants, bits.as_mut_ptr().cast()) };
+    Value { of: piece.result, origin: Origin::Constant(bits) }
 }
 
-/// Calls `closure` on symbolic inputs with a new tape. Returns the operations that it performed and
-/// the values that it returned.
+/// Calls `closure` with a new tape. Returns that, and the nodes of the values that it returned.
 pub(super) fn with_new_tape(
-    inputs: usize,
-    closure: impl FnOnce(Vec<Value>) -> Vec<Value>,
-) -> Result<(Vec<Node>, Vec<Value>)> {
+    closure: impl FnOnce() -> Result<Vec<Value>>,
+) -> Result<(Tape, Vec<NodeId>)> {
     /// Brings back the tape of an enclosing closure, also after a panic.
     struct Restore(Option<Tape>);
 
@@ -101,26 +158,16 @@ pub(super) fn with_new_tape(
         }
     }
 
-    let serial = SERIALS.get() + 1;
-    SERIALS.set(serial);
-    let _outer = Restore(TAPE.replace(Some(Tape {
-        serial,
-        inputs,
-        nodes: Vec::new(),
-        known: HashMap::new(),
-    })));
-    let results =
-        closure((0..inputs).map(|number| Value::Computed { tape: serial, number }).collect());
-
-    let foreign = || Error::BadFormula {
-        problem: "it uses an `Expr` from another closure; use only its own parameters".into(),
-    };
-    let mut tape = TAPE.take().ok_or_else(foreign)?;
-    let outputs: Vec<Value> = results.into_iter().map(|result| tape.computed(result)).collect();
-    let mut used =
-        tape.nodes.iter().flat_map(|node| node.operands.iter().flatten()).chain(&outputs);
-    if used.any(|value| matches!(value, Value::Computed { tape, .. } if *tape != serial)) {
-        return Err(foreign());
+    SERIALS.set(SERIALS.get() + 1);
+    // Growing the table step by step would take longer than all the rest of a short recording.
+    let known = FxHashMap::with_capacity_and_hasher(100, Default::default());
+    let _outer =
+        Restore(TAPE.replace(Some(Tape { serial: SERIALS.get(), known, ..Tape::default() })));
+    let results = closure()?;
+    let mut tape = TAPE.take().unwrap_or_default();
+    let results = results.into_iter().map(|result| tape.node_of(result)).collect();
+    match tape.mistake.take() {
+        Some(problem) => Err(Error::BadFormula { problem }),
+        None => Ok((tape, results)),
     }
-    Ok((tape.nodes, outputs))
 }

@@ -1,8 +1,9 @@
 //! The whole of a job, and what follows from its parts.
 
-use super::operand::{Operand, Role, domain_of};
+use super::operand::{Operand, domain_of};
 use super::port::Port;
 use super::program::Program;
+use super::role::Role;
 use crate::Result;
 use ndstream_kernels::builtin::reduce::Fold;
 
@@ -29,7 +30,11 @@ pub(crate) struct Job<'a> {
 impl<'a> Job<'a> {
     /// Checks that the operands' shapes fit together.
     pub fn new(operands: Vec<Operand>, program: Program<'a>) -> Result<Self> {
-        let domain = domain_of(&operands)?;
+        Self::over(domain_of(&operands)?, operands, program)
+    }
+
+    /// A job whose operands broadcast to `domain`.
+    pub fn over(domain: Vec<usize>, operands: Vec<Operand>, program: Program<'a>) -> Result<Self> {
         let ports = operands.into_iter().map(|operand| Port::new(operand, &domain));
         let ports = ports.collect::<Result<_>>()?;
         Ok(Self { domain, ports, program })
@@ -51,10 +56,26 @@ impl<'a> Job<'a> {
         if let Role::Accumulator(fold) = last.role { Some((last, fold)) } else { None }
     }
 
+    /// Whether any port is a window that reaches along an axis of the domain.
+    pub fn has_window_along(&self, axis: usize) -> bool {
+        self.ports.iter().any(|port| port.role.reach(self.domain.len() - 1 - axis) > 0)
+    }
+
+    /// The bytes of the widest element that a chunk holds.
+    pub fn widest(&self) -> usize {
+        let held = self.streamed().iter().filter(|port| port.role.follows_chunks());
+        let results = self.program.graph().into_iter().flat_map(|graph| {
+            let results = graph.results.iter().filter(|_| graph.fold.is_none());
+            results.map(|&(node, _)| graph.type_of(node).size())
+        });
+        // Without any array, chunks are cut as they would be for `f32`.
+        held.map(|port| port.size).chain(results).max().unwrap_or(size_of::<f32>())
+    }
+
     pub fn order(&self) -> Order {
         if self.program.is_hook() {
             Order::RowMajor
-        } else if self.ports.iter().any(|port| port.halo().is_some()) {
+        } else if self.ports.iter().any(|port| matches!(port.role, Role::Rows(_))) {
             Order::Rows
         } else {
             Order::Any

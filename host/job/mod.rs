@@ -1,15 +1,17 @@
 //! A job as a plain value: a domain to cut into chunks, a port for each array, and a program.
 //!
-//! The methods of `Pipeline` make one, `plan` reads it, and `run` carries it out.
+//! The methods of `Engine` make one, `plan` reads it, and `run` carries it out.
 
 mod description;
+mod graph;
 mod operand;
 mod port;
 mod program;
+mod role;
 
 pub(crate) use description::{Job, Order};
-#[cfg(test)]
-pub(crate) use operand::row_major_strides;
-pub(crate) use operand::{Operand, Role, domain_of};
+pub(crate) use graph::{Graph, Node, NodeId, PieceId, Read, TableField};
+pub(crate) use operand::{Operand, domain_of};
 pub(crate) use port::{Place, Port};
-pub(crate) use program::{Bytecode, FloatType, Formula, HookChunk, KernelCall, Program};
+pub(crate) use program::{Formula, HookChunk, KernelCall, Program};
+pub(crate) use role::Role;

@@ -1,25 +1,16 @@
 //! An array as the caller passed it, without its types.
 
+use super::role::Role;
 use crate::backend::Address;
 use crate::runtime::memory::element::{bytes_for, check_type};
+use crate::runtime::memory::layout::{Layout, broadcast_strides, extent};
 use crate::runtime::memory::region::Access;
-use crate::{DeviceSlice, Element, Error, Result};
+use crate::{DeviceSlice, Error, Result, Storable};
 use ndarray::{ArrayRef, Dimension};
-use ndstream_kernels::builtin::reduce::Fold;
-
-/// How each chunk uses an array.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    /// The chunk needs its own elements alone.
-    Elements,
-    /// The chunk also reads this many rows on each side of its own.
-    Halo(usize),
-    /// The array holds `f64` totals on the host, and is broadcast along the axes that are reduced.
-    /// Chunks merge their values into it in order.
-    Accumulator(Fold),
-}
+use ndstream_kernels::builtin::pieces::Type;
 
 /// It is `pub` only because sealed traits return it.
+#[derive(Clone)]
 pub struct Operand {
     /// The address of the element at index zero.
     pub(crate) address: Address,
@@ -28,6 +19,10 @@ pub struct Operand {
     pub(crate) strides: Vec<isize>,
     /// The bytes of an element.
     pub(crate) size: usize,
+    /// The type of its elements, if it is an input of a closure.
+    pub(crate) holds: Option<Type>,
+    /// Whether it is a flat slice of an array that has rows.
+    pub(crate) is_flattened: bool,
     /// Whether the program reads the array.
     pub(crate) reads: bool,
     /// Whether the program writes it. That is only ever set for an array that came by `&mut`.
@@ -52,41 +47,71 @@ impl Operand {
             .iter()
             .map(|stride| stride.wrapping_mul(size_of::<T>() as isize))
             .collect();
-        let address = address as Address;
-        let shape = array.shape().to_vec();
-        Ok(Self {
+        let operand =
+            Self::new(address as Address, array.shape().to_vec(), strides, size_of::<T>());
+        Ok(Self { writes, ..operand })
+    }
+
+    /// The elements of `slice` that `layout` picks.
+    pub(crate) fn device<T: Storable>(
+        slice: DeviceSlice<'_, T>,
+        layout: Layout,
+        writes: bool,
+    ) -> Self {
+        let size = size_of::<T>();
+        let strides = layout.strides.iter().map(|stride| stride * size as isize).collect();
+        let mut access = slice.access(writes);
+        let address = access.address() + layout.offset * size;
+        let used = layout.extent();
+        access.bytes = access.bytes.start + used.start * size..access.bytes.start + used.end * size;
+        Self { writes, on_device: Some(access), ..Self::new(address, layout.shape, strides, size) }
+    }
+
+    /// Stands for the indices of `shape`. Its strides are set when one of them is used.
+    pub(crate) fn indices(shape: &[usize]) -> Result<Self> {
+        bytes_for::<u8>(&ndarray::IxDyn(shape))?;
+        Ok(Self::new(0, shape.to_vec(), vec![0; shape.len()], 1).used_as(Role::Index).write_only())
+    }
+
+    fn new(address: Address, shape: Vec<usize>, strides: Vec<isize>, size: usize) -> Self {
+        Self {
             address,
             shape,
             strides,
-            size: size_of::<T>(),
+            size,
+            holds: None,
+            is_flattened: false,
             reads: true,
-            writes,
+            writes: false,
             role: Role::Elements,
             untouched: false,
             on_device: None,
-        })
+        }
     }
 
-    pub(crate) fn device<T: Element>(
-        slice: DeviceSlice<'_, T>,
-        shape: &[usize],
-        writes: bool,
-    ) -> Result<Self> {
-        let access = slice.access(writes);
-        let size = size_of::<T>();
-        let address = access.address();
-        let strides = row_major_strides(shape, size);
-        Ok(Self {
-            address,
-            shape: shape.to_vec(),
-            strides,
-            size,
-            reads: true,
-            writes,
-            role: Role::Elements,
-            untouched: false,
-            on_device: Some(access),
-        })
+    /// Whether both read the same elements in the same way, so that one upload serves both.
+    pub(crate) fn is_same_input(&self, other: &Self) -> bool {
+        let key = |own: &Self| (own.address, own.holds, own.writes, own.on_device.is_some());
+        let is_laid_out_alike = self.shape == other.shape && self.strides == other.strides;
+        key(self) == key(other) && !self.writes && is_laid_out_alike && self.role == other.role
+    }
+
+    /// Checks that a stencil would see the array's own axes.
+    pub(crate) fn for_stencil(self) -> Result<Self> {
+        if self.is_flattened {
+            let problem = "a flat slice has lost its array's rows; slice `view()` with `s![..]`";
+            return Err(Error::invalid("stencil", problem));
+        }
+        Ok(self.read_only())
+    }
+
+    /// Makes an array of one axis a table.
+    pub(crate) fn into_table(self) -> Result<Self> {
+        let (&[len], &[stride]) = (&self.shape[..], &self.strides[..]) else {
+            let problem = format!("its shape is {:?}; flatten it to one axis", self.shape);
+            return Err(Error::invalid("table", problem));
+        };
+        Ok(self.read_only().used_as(Role::Table { len, stride }))
     }
 
     pub(crate) fn read_only(mut self) -> Self {
@@ -105,32 +130,18 @@ impl Operand {
 
     /// The strides that stretch it over `shape`.
     pub(crate) fn strides_over(&self, shape: &[usize]) -> Result<Vec<isize>> {
+        if matches!(self.role, Role::Table { .. }) {
+            return Ok(vec![0; shape.len()]);
+        }
         if self.writes && self.shape != shape {
             return Err(Error::shapes(shape, &self.shape, "all outputs need the same shape"));
         }
-        let mismatch = || Error::shapes(shape, &self.shape, BROADCASTING);
-        let missing = shape.len().checked_sub(self.shape.len()).ok_or_else(mismatch)?;
-        let stride = |(axis, &len): (usize, &usize)| match axis
-            .checked_sub(missing)
-            .map(|own| (self.shape[own], self.strides[own]))
-        {
-            None | Some((1, _)) => Ok(0),
-            Some((own_len, stride)) if own_len == len => Ok(stride),
-            Some(_) => Err(mismatch()),
-        };
-        shape.iter().enumerate().map(stride).collect()
+        broadcast_strides(&self.shape, &self.strides, shape)
     }
 
     /// The addresses from its lowest byte to just past its highest. It must not be empty.
     pub(crate) fn extent(&self) -> std::ops::Range<Address> {
-        let reaches = || {
-            self.shape.iter().zip(&self.strides).map(|(&len, &stride)| (len as isize - 1) * stride)
-        };
-        let (down, up) = (
-            reaches().filter(|&reach| reach < 0).sum(),
-            reaches().filter(|&reach| reach > 0).sum(),
-        );
-        self.address.wrapping_add_signed(down)..self.address.wrapping_add_signed(up) + self.size
+        extent(self.address, &self.shape, &self.strides, self.size)
     }
 
     pub(crate) fn is_column_major(&self) -> bool {
@@ -141,21 +152,14 @@ impl Operand {
     }
 }
 
-const BROADCASTING: &str = "counted from the last axis, each length of an input must be equal or 1";
-
-pub(crate) fn row_major_strides(shape: &[usize], size: usize) -> Vec<isize> {
-    (0..shape.len())
-        .map(|axis| shape[axis + 1..].iter().product::<usize>() as isize * size as isize)
-        .collect()
-}
-
 /// A job's shape is that of its outputs. Without any, it is the shape that all inputs broadcast to.
 pub(crate) fn domain_of(operands: &[Operand]) -> Result<Vec<usize>> {
     if let Some(output) = operands.iter().find(|operand| operand.writes) {
         return Ok(output.shape.clone());
     }
-    let mut shape = vec![1; operands.iter().map(|operand| operand.shape.len()).max().unwrap_or(0)];
-    for operand in operands {
+    let shaped = || operands.iter().filter(|operand| !matches!(operand.role, Role::Table { .. }));
+    let mut shape = vec![1; shaped().map(|operand| operand.shape.len()).max().unwrap_or(0)];
+    for operand in shaped() {
         for (common, &len) in shape.iter_mut().rev().zip(operand.shape.iter().rev()) {
             *common = if *common == 1 { len } else { *common };
         }

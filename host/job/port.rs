@@ -1,6 +1,7 @@
 //! An array, laid over a job's domain.
 
-use super::operand::{Operand, Role};
+use super::operand::Operand;
+use super::role::Role;
 use crate::Result;
 use crate::backend::Address;
 use crate::backend::pinned_ranges::{self, Pinning};
@@ -15,6 +16,8 @@ pub(crate) enum Place {
     },
     Pinned(Pinning),
     Device(Access),
+    /// An index has no memory.
+    Nowhere,
 }
 
 /// The fields mean what they do in an [`Operand`].
@@ -32,9 +35,11 @@ pub(crate) struct Port {
 impl Port {
     pub(super) fn new(operand: Operand, domain: &[usize]) -> Result<Self> {
         let strides = operand.strides_over(domain)?;
-        let is_on_host = operand.on_device.is_none() && !operand.shape.contains(&0);
+        let may_travel = !matches!(operand.role, Role::Index | Role::Accumulator(_));
+        let is_on_host = may_travel && operand.on_device.is_none() && !operand.shape.contains(&0);
         let extent = is_on_host.then(|| operand.extent());
         let place = match (operand.on_device, extent.clone().and_then(pinned_ranges::find)) {
+            _ if operand.role == Role::Index => Place::Nowhere,
             (Some(access), _) => Place::Device(access),
             (None, Some(pinning)) => Place::Pinned(pinning),
             (None, None) => Place::Pageable { unmapped: extent.filter(|_| operand.untouched) },
@@ -57,8 +62,7 @@ impl Port {
         if let Place::Pageable { unmapped } = &self.place { unmapped.clone() } else { None }
     }
 
-    /// The rows that a chunk reads on each side of its own, if the array is a stencil's.
-    pub fn halo(&self) -> Option<usize> {
-        if let Role::Halo(rows) = self.role { Some(rows) } else { None }
+    pub fn is_on_host(&self) -> bool {
+        matches!(self.place, Place::Pageable { .. } | Place::Pinned(_))
     }
 }

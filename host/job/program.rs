@@ -1,11 +1,11 @@
 //! What a job does to each chunk.
 
+use super::graph::Graph;
 use crate::Result;
 use crate::backend::{Address, Parameters};
 use crate::runtime::device::tracker::Tracker;
 use crate::runtime::memory::region::Region;
 use ndstream_kernels::__private::Definition;
-use ndstream_kernels::builtin::formula::Instruction;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -19,27 +19,20 @@ pub(crate) enum Program<'a> {
     Hook(&'a (dyn Fn(HookChunk<'_>) -> Result<()> + Sync)),
 }
 
-/// It reads the first `inputs` ports. Its results go, in order, to the ports that are written, or
-/// to the accumulator.
 pub(crate) struct Formula {
-    pub code: Bytecode,
-    pub inputs: usize,
-    pub float: FloatType,
+    pub graph: Graph,
+    /// The numbers that the closure captured, each in one word or two.
+    pub constants: Vec<u64>,
 }
 
-/// A closure, compiled for the formula kernel. It is `pub` only because sealed traits return it.
-pub struct Bytecode {
-    pub(crate) instructions: Vec<Instruction>,
-    /// The kernel's slot that holds each result at the end.
-    pub(crate) output_slots: Vec<usize>,
-    pub(crate) slots: usize,
-}
+impl Formula {
+    /// A launch has 4 KiB of parameters. This leaves half for addresses and strides.
+    const MOST_CONSTANTS_IN_LAUNCH: usize = 256;
 
-/// The type that a formula computes in. It is `pub` only because a sealed trait names it.
-#[derive(Clone, Copy)]
-pub enum FloatType {
-    F32,
-    F64,
+    /// Whether each launch carries the constants. If not, they are in the device's memory.
+    pub fn has_constants_in_launch(&self) -> bool {
+        self.constants.len() <= Self::MOST_CONSTANTS_IN_LAUNCH
+    }
 }
 
 /// A launch whose addresses and length are filled in for each chunk.
@@ -50,6 +43,8 @@ pub(crate) struct KernelCall {
     pub parameters: Parameters,
     /// The position of each port among the parameters, and last that of the chunk's length.
     pub positions: Vec<usize>,
+    /// The halo that the kernel declares for each port that is a window.
+    pub halos: Vec<usize>,
 }
 
 /// What a hook is told about its chunk.
@@ -76,13 +71,24 @@ impl Program<'_> {
     /// The bytes that it needs on the device for the whole job.
     pub fn constants(&self) -> &[u8] {
         match self {
-            Self::Formula(formula) => bytemuck::cast_slice(&formula.code.instructions),
-            Self::Kernel(_) | Self::Hook(_) => &[],
+            Self::Formula(formula) if !formula.has_constants_in_launch() => {
+                bytemuck::cast_slice(&formula.constants)
+            }
+            _ => &[],
         }
     }
 
+    pub fn graph(&self) -> Option<&Graph> {
+        if let Self::Formula(formula) = self { Some(&formula.graph) } else { None }
+    }
+
+    /// Whether it folds its values itself, and so leaves only partial totals for the accumulator.
+    pub fn folds(&self) -> bool {
+        self.graph().is_some_and(|graph| graph.fold.is_some())
+    }
+
     /// Whether it is the caller's own function. That gets device slices, so all arrays must pass
-    /// through the pipeline's own memory.
+    /// through the engine's own memory.
     pub fn is_hook(&self) -> bool {
         matches!(self, Self::Hook(_))
     }

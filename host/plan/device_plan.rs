@@ -10,7 +10,8 @@ use super::space::Space;
 use super::tiling::Tiling;
 use super::tuning;
 use crate::backend::{Address, DeviceInfo};
-use crate::job::Place;
+use crate::job::{Place, Program, Role};
+use ndstream_kernels::__private::Fault;
 use ndstream_kernels::builtin::movement::Axis;
 
 pub(crate) struct DevicePlan {
@@ -34,9 +35,11 @@ pub(crate) struct DevicePlan {
 pub(crate) struct Constants {
     pub residents: Vec<Resident>,
     pub bytes: usize,
+    /// Those of the bytes that are tables, which no smaller chunk would save.
+    pub(super) table_bytes: usize,
 }
 
-/// How to pack a small broadcast array among the constants.
+/// How to pack a table or a small broadcast array among the constants.
 pub(crate) struct Resident {
     pub from: Address,
     pub offset: usize,
@@ -45,7 +48,8 @@ pub(crate) struct Resident {
 }
 
 /// A slot's device memory holds the staged arrays, the direct ones, the dense copies and the
-/// workspace, in that order. Its pinned memory holds the staged arrays and the partial results.
+/// workspace, in that order. Its pinned memory holds the staged arrays, the partial results and the
+/// faults.
 #[derive(Default)]
 pub(crate) struct SlotLayout {
     /// The ports in the order in which they are packed. The staged ones come first: those that are
@@ -58,6 +62,8 @@ pub(crate) struct SlotLayout {
     pub workspace: usize,
     /// Where in the pinned memory the partial results of that arrive.
     pub partials: usize,
+    /// Where in the pinned memory each port has a [`Fault`], if a kernel can raise one.
+    pub faults: Option<usize>,
 }
 
 impl DevicePlan {
@@ -67,10 +73,10 @@ impl DevicePlan {
         let is_simple = !job.program.is_hook() && job.accumulator().is_none();
         // Over the link, only a kernel that reads each element once, in order, is fast.
         let is_in_order = |path: &Path| {
-            path.route == Route::Resident || (path.dense.is_none() && path.halo.is_none())
+            let is_on_device = matches!(path.route, Route::Resident | Route::InPlace);
+            (is_on_device || path.arrives_dense(tiling)) && path.halo.is_none()
         };
-        let crosses_link =
-            device.is_gpu() && job.ports.iter().any(|port| port.on_device().is_none());
+        let crosses_link = device.is_gpu() && job.ports.iter().any(|port| port.is_on_host());
         let zero_copy = (problem.has_one_device() && is_free && is_simple && crosses_link)
             .then(|| Self::with_transport(problem, tiling, device, Transport::ZeroCopy))
             .filter(|plan| plan.paths.iter().all(is_in_order) && plan.zero_copy_bytes() != [0; 2]);
@@ -96,7 +102,8 @@ impl DevicePlan {
             .map(|port| path_for(problem, port, tiling, device, transport, &mut constants))
             .collect();
         let slot = SlotLayout::new(problem, tiling, &mut paths);
-        let regime = regime(&paths, device, slot.device_bytes > 0);
+        let buffered = slot.device_bytes > 0 && !problem.job.program.folds();
+        let regime = regime(&paths, device, buffered);
 
         let uncached = problem.bytes >= tuning::UNCACHED_BYTES;
         // A long launch runs in many waves, whose reads and writes overlap by themselves.
@@ -140,12 +147,14 @@ impl DevicePlan {
     /// The bytes that it needs and the bytes allowed, if it needs more.
     pub(super) fn excess(&self, settings: &Settings) -> Option<(usize, usize)> {
         let (device, pinned) = self.memory();
-        let pinned_budget = match settings.budget {
-            Some(budget) if settings.has_own_schedule() => budget,
-            budget => budget.unwrap_or(usize::MAX).min(tuning::PINNED_BUDGET),
+        // The default limits give way to tables.
+        let with_tables = |limit: usize| {
+            limit
+                .saturating_add(self.constants.table_bytes)
+                .min(settings.budget.unwrap_or(usize::MAX))
         };
-        let limits =
-            [(device, settings.budget.unwrap_or(tuning::DEVICE_BUDGET)), (pinned, pinned_budget)];
+        let [device_limit, pinned_limit] = settings.limits().map(with_tables);
+        let limits = [(device, device_limit), (pinned, pinned_limit)];
         limits.into_iter().find(|(needed, allowed)| needed > allowed)
     }
 }
@@ -162,12 +171,21 @@ fn path_for(
     let Problem { space, job, settings, .. } = problem;
     let mut path = Path::new(&job.ports[port], space, port, tiling);
     let pinning = match job.ports[port].place {
-        Place::Device(_) => return path.by(Route::InPlace),
+        Place::Device(_) | Place::Nowhere => return path.by(Route::InPlace),
         _ if settings.always_stage => None,
         _ if device.shares_host_memory() => return path.by(Route::InPlace),
         Place::Pinned(pinning) if pinning.by_driver || !device.is_gpu() => Some(pinning),
         Place::Pinned(_) | Place::Pageable { .. } => None,
     };
+    if let Role::Table { len, stride } = job.ports[port].role {
+        let (bytes, size) = (len.saturating_mul(path.size), path.size);
+        let offset = claim(&mut constants.bytes, bytes);
+        constants.table_bytes = constants.table_bytes.saturating_add(bytes);
+        let axes = vec![Axis { len, from: stride, to: size as isize }];
+        constants.residents.push(Resident { from: path.base, offset, axes, size });
+        (path.base, path.table_stride) = (offset, size as isize);
+        return path.by(Route::Resident);
+    }
     let repeats_between_chunks = space.broadcast_axes(port).any(|axis| tiling.is_cut(axis));
 
     if transport == Transport::ZeroCopy && pinning.is_some_and(|pinning| pinning.mapped) {
@@ -178,7 +196,8 @@ fn path_for(
         path.find_order(space, port, tiling);
         path.by(Route::Resident)
     } else if pinning.is_some()
-        && path.suits_copy_engine(tiling, &path.largest_box(space, tiling), device)
+        && !path.halo.is_some_and(|halo| halo.wraps)
+        && path.suits_copy_engine(tiling, &path.largest_box(tiling), device)
     {
         path.by(Route::Direct)
     } else {
@@ -189,28 +208,46 @@ fn path_for(
 impl SlotLayout {
     /// Also gives each path that needs a dense copy the place for it.
     fn new(problem: &Problem<'_>, tiling: &Tiling, paths: &mut [Path]) -> Self {
-        let space = &problem.space;
-        let is_packed = |path: &Path| matches!(path.route, Route::Staged | Route::Direct);
-        let mut packed: Vec<usize> = (0..paths.len()).filter(|&k| is_packed(&paths[k])).collect();
+        let Problem { space, job, .. } = problem;
+        let mut packed: Vec<usize> = (0..paths.len()).filter(|&k| paths[k].is_packed()).collect();
         packed
             .sort_by_key(|&k| (paths[k].route == Route::Direct, paths[k].writes, !paths[k].reads));
 
         let mut slot = Self::default();
         for path in packed.iter().map(|&k| &paths[k]) {
-            let bytes = path.packing(tiling, &path.largest_box(space, tiling)).bytes;
+            let bytes = path.packing(tiling, &path.largest_box(tiling)).bytes;
             claim(&mut slot.device_bytes, bytes);
             claim(&mut slot.pinned_bytes, if path.route == Route::Staged { bytes } else { 0 });
         }
-        for path in paths {
-            if !path.arrives_dense(tiling) || (problem.job.program.is_hook() && !is_packed(path)) {
-                let len: usize = path.largest_box(space, tiling).iter().product();
+        for (path, port) in paths.iter_mut().zip(&job.ports) {
+            let needs_dense = match job.program {
+                Program::Formula(_) => false,
+                Program::Kernel(_) => {
+                    matches!(port.role, Role::Elements | Role::Rows(_))
+                        && !path.arrives_dense(tiling)
+                }
+                Program::Hook(_) => !path.arrives_dense(tiling) || !path.is_packed(),
+            };
+            if needs_dense {
+                let len: usize = path.largest_box(tiling).iter().product();
                 path.dense = Some(claim(&mut slot.device_bytes, len.saturating_mul(path.size)));
             }
         }
         if let Some(layout) = problem.accumulator_layout() {
-            let folding = Folding::of(tiling, &tiling.largest().lengths, &space.strides[layout]);
-            slot.workspace = claim(&mut slot.device_bytes, folding.workspace_bytes(problem.widest));
-            slot.partials = claim(&mut slot.pinned_bytes, folding.partial_bytes());
+            let lengths = tiling.largest().lengths;
+            let (folding, size) = match job.program.folds() {
+                true => (Folding::of_warps(lengths.iter().product()), size_of::<f64>()),
+                false => (Folding::of(tiling, &lengths, &space.strides[layout]), problem.widest),
+            };
+            slot.workspace = claim(&mut slot.device_bytes, folding.workspace_bytes(size));
+            slot.partials = claim(&mut slot.pinned_bytes, folding.result_bytes());
+        }
+        let can_fail = |role: &Role| match role {
+            Role::Window { .. } => job.program.graph().is_none(),
+            other => matches!(other, Role::Table { .. }),
+        };
+        if job.ports.iter().any(|port| can_fail(&port.role)) {
+            slot.faults = Some(claim(&mut slot.pinned_bytes, paths.len() * size_of::<Fault>()));
         }
         Self { packed, ..slot }
     }

@@ -2,11 +2,18 @@
 
 use super::route::ALIGNMENT;
 use super::tiling::{Lengths, Tiling};
+use crate::backend::Launch;
+use ndstream_kernels::__private::WARP_LANES;
 
 /// The values that one thread folds in one pass.
 const FAN_IN: usize = 64;
 /// The host folds this many partial results faster than another pass can be launched.
 const HOST_FOLDS: usize = 1024;
+
+/// A block of a kernel that folds its own values should have this many, to repay its last steps.
+const ELEMENTS_IN_BLOCK: usize = 8192;
+const MOST_BLOCKS: usize = 8192;
+pub(crate) const WARPS_IN_BLOCK: usize = Launch::BLOCK as usize / WARP_LANES;
 
 /// A chunk seen as three axes, of which the middle one is folded.
 #[derive(Clone, Copy)]
@@ -29,6 +36,17 @@ impl Folding {
         }
     }
 
+    /// The most partial totals that a kernel leaves if it folds `elements` values itself. That is one
+    /// for each warp, in whole blocks, of which no GPU needs more to be kept busy.
+    pub fn of_warps(elements: usize) -> Self {
+        let blocks = (elements / ELEMENTS_IN_BLOCK).clamp(1, MOST_BLOCKS);
+        Self::flat(blocks * WARPS_IN_BLOCK)
+    }
+
+    pub fn flat(len: usize) -> Self {
+        Self { inner: 1, len, outer: 1 }
+    }
+
     pub fn after_pass(self) -> Self {
         Self { len: self.len.div_ceil(FAN_IN), ..self }
     }
@@ -39,7 +57,7 @@ impl Folding {
 
     /// The passes that leave few enough partial results for the host.
     pub fn passes(self) -> usize {
-        let is_enough = |left: &Self| left.len == 1 || left.count() <= HOST_FOLDS;
+        let is_enough = |left: &Self| left.len == 1 || left.is_few();
         let next = |left: &Self| (!is_enough(left)).then(|| left.after_pass());
         std::iter::successors(Some(self.after_pass()), next).count()
     }
@@ -48,6 +66,16 @@ impl Folding {
     /// chunk's values, each of `size` bytes.
     pub fn workspace_bytes(self, size: usize) -> usize {
         2 * self.partial_bytes() + self.count() * size
+    }
+
+    /// Whether the host can take these values as they are, if they are `f64`.
+    pub fn is_few(self) -> bool {
+        self.count() <= HOST_FOLDS
+    }
+
+    /// The room for what reaches the host, from this chunk or a smaller one.
+    pub fn result_bytes(self) -> usize {
+        self.partial_bytes().max(self.count().min(HOST_FOLDS) * size_of::<f64>())
     }
 
     /// The room for what the first pass leaves.

@@ -16,7 +16,7 @@ mod tiling;
 mod tuning;
 
 pub(crate) use device_plan::DevicePlan;
-pub(crate) use folding::Folding;
+pub(crate) use folding::{Folding, WARPS_IN_BLOCK};
 pub(crate) use packing::{Packing, Strides};
 pub(crate) use planner::Plan;
 pub(crate) use route::{ALIGNMENT, Path, Route, Transport};

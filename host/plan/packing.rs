@@ -19,11 +19,11 @@ pub(crate) struct Packing {
 }
 
 /// Consecutive bytes of a packed copy, for one thread to move.
-pub(crate) struct Part {
+pub(crate) struct Share {
     /// Bytes from the whole's lowest element to its own.
     pub in_array: usize,
     pub in_packed: usize,
-    /// Only its axes and bytes are the part's.
+    /// Only its axes and bytes are the share's.
     pub packing: Packing,
 }
 
@@ -49,7 +49,7 @@ impl Packing {
         }
     }
 
-    /// The axis that parts of up to `bytes` cut, and the steps along it in each. They span the
+    /// The axis that shares of up to `bytes` cut, and the steps along it in each. They span the
     /// axes inside it.
     fn cut(&self, bytes: usize) -> (usize, usize) {
         let axis =
@@ -57,8 +57,8 @@ impl Packing {
         (axis, (bytes / self.axes[axis].to as usize).max(1))
     }
 
-    /// How many parts of up to `bytes` it has. A part holds at least one element.
-    pub fn parts(&self, bytes: usize) -> usize {
+    /// How many shares of up to `bytes` it has. A share holds at least one element.
+    pub fn shares(&self, bytes: usize) -> usize {
         if self.rank == 0 {
             return 1;
         }
@@ -67,11 +67,11 @@ impl Packing {
         self.axes[cut].len.div_ceil(steps) * outer
     }
 
-    /// One of the [`parts`](Self::parts).
-    pub fn part(&self, bytes: usize, mut number: usize) -> Part {
-        let mut part = Part { in_array: 0, in_packed: 0, packing: *self };
+    /// One of the [`shares`](Self::shares).
+    pub fn share(&self, bytes: usize, mut number: usize) -> Share {
+        let mut share = Share { in_array: 0, in_packed: 0, packing: *self };
         if self.rank == 0 {
-            return part;
+            return share;
         }
         let (cut, steps) = self.cut(bytes);
         for (place, axis) in self.gather_axes().iter().enumerate().skip(cut) {
@@ -79,13 +79,13 @@ impl Packing {
             let count = axis.len.div_ceil(steps);
             let first = number % count * steps;
             number /= count;
-            part.in_array += first * axis.from as usize;
-            part.in_packed += first * axis.to as usize;
-            part.packing.axes[place].len = steps.min(axis.len - first);
+            share.in_array += first * axis.from as usize;
+            share.in_packed += first * axis.to as usize;
+            share.packing.axes[place].len = steps.min(axis.len - first);
         }
-        let Axis { len, to, .. } = part.packing.axes[cut];
-        (part.packing.rank, part.packing.bytes) = (cut + 1, len * to as usize);
-        part
+        let Axis { len, to, .. } = share.packing.axes[cut];
+        (share.packing.rank, share.packing.bytes) = (cut + 1, len * to as usize);
+        share
     }
 }
 
@@ -101,7 +101,7 @@ mod tests {
     }
 
     #[test]
-    fn the_parts_hold_every_element_once() {
+    fn the_shares_hold_every_element_once() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let size = rng.usize(1..13);
@@ -116,8 +116,8 @@ mod tests {
             let most = [rng.usize(1..40), rng.usize(1..2 * bytes), usize::MAX][rng.usize(..3)];
 
             let mut found = Vec::new();
-            for Part { in_array, in_packed, packing } in
-                (0..whole.parts(most)).map(|k| whole.part(most, k))
+            for Share { in_array, in_packed, packing } in
+                (0..whole.shares(most)).map(|k| whole.share(most, k))
             {
                 let elements = offsets(packing.gather_axes(), (in_array, in_packed));
                 assert!(packing.bytes == elements.len() * size && packing.bytes <= most.max(size));

@@ -38,7 +38,7 @@ impl Plan {
     ) -> Result<Self> {
         let problem = Problem::new(job, settings, machine, transport)?;
         let plan = Self::within_budget(&problem)?;
-        plan.check_rearranged(&problem).map(|()| plan)
+        plan.check_rearranged().map(|()| plan)
     }
 
     /// The most bytes of one array in a chunk.
@@ -51,6 +51,16 @@ impl Plan {
         let settings = problem.settings;
         // The routes set the chunk size, and depend a little on it. A first draft finds them.
         let mut plan = Self::draft(problem, settings.chunk_size.unwrap_or(1 << 20))?;
+        let tables = plan.devices.iter().map(|device| device.constants.table_bytes).max();
+        if let Some((tables, budget)) =
+            tables.zip(settings.budget).filter(|(tables, budget)| tables >= budget)
+        {
+            let problem = format!(
+                "the tables take {tables} bytes, and it is {budget}; raise it, or pass them as \
+                 device arrays"
+            );
+            return Err(Error::invalid("budget", problem));
+        }
         let regimes: Vec<(Regime, Transport)> =
             plan.devices.iter().map(|device| (device.regime, device.transport)).collect();
         let usual = defaults(&regimes, problem);
@@ -104,9 +114,9 @@ impl Plan {
     }
 
     /// This is for the final plan only. A draft may be far larger, until the budget has shrunk it.
-    fn check_rearranged(&self, problem: &Problem<'_>) -> Result<()> {
+    fn check_rearranged(&self) -> Result<()> {
         let is_too_long = |path: &Path| {
-            let elements: usize = path.largest_box(&problem.space, &self.tiling).iter().product();
+            let elements: usize = path.largest_box(&self.tiling).iter().product();
             path.dense.is_some() && elements > MAX_REARRANGED
         };
         if self.devices.iter().flat_map(|device| &device.paths).any(is_too_long) {
@@ -127,11 +137,12 @@ fn shrunk(size: usize, fits: f64) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::backend::DeviceInfo;
     use crate::backend::pinned_ranges::Pinning;
-    use crate::backend::{DeviceInfo, GpuInfo};
-    use crate::job::{Bytecode, FloatType, Formula, Place, Port, Program, Role, row_major_strides};
+    use crate::job::{Formula, Graph, Place, Port, Program, Role};
     use crate::plan::route::Route;
     use crate::plan::tuning::DEVICE_BUDGET;
+    use crate::runtime::memory::layout::row_major_strides;
     use crate::{Device, DeviceArray, DeviceSlice};
 
     /// A job that copies f32 from one place to another. No array stands behind its ports.
@@ -141,18 +152,14 @@ mod tests {
             let role = Role::Elements;
             Port { address: 1 << 40, strides, size: 4, reads: !writes, writes, role, place }
         };
-        let code = Bytecode { instructions: Vec::new(), output_slots: vec![0], slots: 1 };
-        let program = Program::Formula(Formula { code, inputs: 1, float: FloatType::F32 });
+        let graph = Graph { nodes: Vec::new(), results: Vec::new(), fold: None };
+        let program = Program::Formula(Formula { graph, constants: Vec::new() });
         let ports = places.into_iter().zip([false, true]).map(port).collect();
         Job { domain: domain.to_vec(), ports, program }
     }
 
     fn plan_on_gpu(job: &Job<'_>, cores: usize, transport: Transport) -> DevicePlan {
-        let capability = (9, 0);
-        let driver = (13, 0);
-        let gpu =
-            GpuInfo { ordinal: 0, memory: 0, capability, driver, stream_ordered_allocation: true };
-        let info = DeviceInfo { gpu: Some(gpu), ..Device::cpu().info().clone() };
+        let info = DeviceInfo::of_gpu((9, 0), (13, 0));
         let machine = Machine { cores, devices: &[&info] };
         Plan::new(job, &Settings::default(), &machine, transport).unwrap().devices.remove(0)
     }

@@ -30,7 +30,7 @@ impl<'a> Problem<'a> {
         machine: &'a Machine<'a>,
         transport: Transport,
     ) -> Result<Self> {
-        let widest = job.streamed().iter().map(|port| port.size).max().unwrap_or(1);
+        let widest = job.widest();
         if let Some(bytes) = settings.chunk_size.filter(|&bytes| bytes < widest) {
             let problem = format!("{bytes} bytes cannot hold an element of {widest}");
             return Err(Error::invalid("chunk size", problem));
@@ -39,9 +39,11 @@ impl<'a> Problem<'a> {
         // The elements are visited in the memory order of an output, or of the fullest input.
         let steps = |port: &Port| port.strides.iter().filter(|&&stride| stride != 0).count();
         let ports = job.streamed().iter().enumerate().rev();
-        let lead = ports.max_by_key(|(_, port)| (port.writes, steps(port))).map_or(0, |(k, _)| k);
+        let rank = |port: &Port| (port.writes, port.role.follows_chunks(), steps(port));
+        let lead = ports.max_by_key(|(_, port)| rank(port)).map_or(0, |(k, _)| k);
         let layouts: Vec<&[isize]> = job.ports.iter().map(|port| &port.strides[..]).collect();
-        let space = Space::new(&job.domain, &layouts, lead, job.order());
+        let has_window = |axis: usize| job.has_window_along(axis);
+        let space = Space::new(&job.domain, &layouts, lead, job.order(), has_window);
 
         let bytes = space.lengths.iter().product::<usize>().saturating_mul(widest);
         let transport =
@@ -75,8 +77,10 @@ impl<'a> Problem<'a> {
             Order::Any => tiling::extents_for(lengths, &self.wishes(), elements),
         };
         // A halo makes a box of one row longer.
-        let spanned =
-            |&axis: &usize| extents[axis] > 1 || (self.job.order() == Order::Rows && axis == last);
+        let spanned = |&axis: &usize| {
+            let is_row_axis = self.job.order() == Order::Rows && axis == last;
+            extents[axis] > 1 || is_row_axis || self.reach_along(axis) > 0
+        };
         let axes: Vec<usize> = (0..=last).filter(spanned).collect();
         if axes.len() > MAX_AXES {
             let cure = "make the arrays row-major with `as_standard_layout`";
@@ -89,8 +93,18 @@ impl<'a> Problem<'a> {
         Ok(Tiling::new(&self.space, extents, axes, units))
     }
 
+    /// How far any window reaches along an axis of the space.
+    fn reach_along(&self, axis: usize) -> usize {
+        let sources = self.space.sources.iter().rev().enumerate();
+        let own = sources.filter(|(_, source)| source.axis == axis).map(|(from_last, _)| from_last);
+        let reaches =
+            |from_last: usize| self.job.ports.iter().map(move |port| port.role.reach(from_last));
+        own.flat_map(reaches).max().unwrap_or(0)
+    }
+
     /// Each array wants long runs in its own order. What is broadcast, yet too large to stay on
-    /// the device, wants to be used many times in a chunk, and so do an accumulator's totals.
+    /// the device, wants to be used many times in a chunk, and so do an accumulator's totals. A
+    /// window wants a box that is large beside its halo.
     fn wishes(&self) -> Vec<Wish> {
         let lengths = &self.space.lengths;
         if lengths.len() == 1 {
@@ -111,11 +125,22 @@ impl<'a> Problem<'a> {
                 .collect()
         };
         let (small, large): (Vec<usize>, Vec<usize>) =
-            (0..self.job.streamed().len()).partition(|&layout| self.fits_resident(layout));
+            self.following_chunks().partition(|&layout| self.fits_resident(layout));
         let leading = if large.is_empty() { &small } else { &large };
-        let reused =
-            large.iter().copied().chain(self.job.streamed().len()..self.space.strides.len());
-        leading.iter().copied().map(runs).chain(reused.map(reuse)).collect()
+        let reused = large.iter().copied().chain(self.accumulator_layout());
+        let thick = |axis: usize| {
+            let side = self.reach_along(axis).saturating_mul(tuning::SIDE_OVER_HALO);
+            vec![(axis, side.min(lengths[axis]))]
+        };
+        let any_order = leading.is_empty().then(|| lengths.iter().copied().enumerate().collect());
+        let wishes = leading.iter().copied().map(runs).chain(reused.map(reuse));
+        wishes.chain((0..lengths.len()).map(thick)).chain(any_order).collect()
+    }
+
+    /// The layouts of the ports of which each chunk holds a part.
+    fn following_chunks(&self) -> impl Iterator<Item = usize> {
+        (0..self.job.streamed().len())
+            .filter(|&layout| self.job.ports[layout].role.follows_chunks())
     }
 
     /// A port's bytes without its repeats.
@@ -137,7 +162,6 @@ impl<'a> Problem<'a> {
             .map_or(tuning::RESIDENT_BYTES, |budget| tuning::RESIDENT_BYTES.min(budget / 4));
         is_broadcast(layout)
             && self.distinct_bytes(layout)
-                <= room
-                    / (0..self.job.streamed().len()).filter(|&other| is_broadcast(other)).count()
+                <= room / self.following_chunks().filter(|&other| is_broadcast(other)).count()
     }
 }

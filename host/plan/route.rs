@@ -6,13 +6,14 @@
 //! ```
 //!
 //! *Packed* is the array's own memory order without its gaps, so the host only ever copies forwards.
-//! *Dense* is the order of the chunk, which all arrays share. Most arrays skip some steps.
+//! *Dense* is the order of the chunk, which all arrays share. Most arrays skip some steps,
+//! and a closure's kernel reads any strides, so that it never needs the last.
 
 use super::packing::{Packing, Strides};
 use super::space::Space;
 use super::tiling::{Lengths, Tiling};
 use crate::backend::{Address, DeviceInfo};
-use crate::job::Port;
+use crate::job::{Port, Role};
 use crate::runtime::memory::element::MAX_ALIGNMENT;
 use ndstream_kernels::builtin::movement::{Axis, MAX_AXES};
 
@@ -38,7 +39,7 @@ pub(crate) enum Route {
     InPlace,
     /// The array is pinned, and a zero-copy kernel uses it where it lies.
     Mapped,
-    /// A small broadcast array: uploaded once, among the job's constants.
+    /// A table, or a small broadcast array: uploaded once, among the job's constants.
     Resident,
     /// A copy engine moves it straight from and to pinned memory.
     Direct,
@@ -53,7 +54,7 @@ pub(crate) struct Path {
     pub size: usize,
     pub reads: bool,
     pub writes: bool,
-    pub halo: Option<usize>,
+    pub halo: Option<Halo>,
     /// The address of index zero. For a resident array it is an offset into the constants.
     pub base: Address,
     /// The bytes of a step along each axis of the space.
@@ -62,6 +63,35 @@ pub(crate) struct Path {
     order: Vec<(usize, bool)>,
     /// Where in a slot the dense copy goes, if it needs one.
     pub dense: Option<usize>,
+    /// For a table, the bytes between its elements as the device holds them.
+    pub table_stride: isize,
+}
+
+/// What a chunk reads of an array beyond its own elements.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Halo {
+    /// How far, to each side, along each of [`Tiling::axes`].
+    pub reach: Lengths,
+    /// Whether it goes on at the far side of the array. Otherwise it ends at the array's edge.
+    pub wraps: bool,
+}
+
+impl Halo {
+    fn of(role: &Role, tiling: &Tiling) -> Option<Self> {
+        let mut halo = Self { reach: Lengths::default(), wraps: false };
+        match role {
+            Role::Rows(rows) => halo.reach[tiling.axes.len() - 1] = *rows,
+            Role::Window { reach, wraps } => {
+                halo.wraps = *wraps;
+                for (from_last, &reach) in reach.iter().enumerate().filter(|(_, reach)| **reach > 0)
+                {
+                    halo.reach[tiling.place_of(from_last)?] = reach;
+                }
+            }
+            _ => return None,
+        }
+        Some(halo)
+    }
 }
 
 impl Path {
@@ -71,11 +101,12 @@ impl Path {
             size: port.size,
             reads: port.reads,
             writes: port.writes,
-            halo: port.halo(),
+            halo: Halo::of(&port.role, tiling),
             base: port.address.wrapping_add_signed(space.offsets[layout]),
             strides: space.strides[layout].clone(),
             order: Vec::new(),
             dense: None,
+            table_stride: if let Role::Table { stride, .. } = port.role { stride } else { 0 },
         };
         path.find_order(space, layout, tiling);
         path
@@ -103,13 +134,26 @@ impl Path {
     }
 
     /// The largest box that the array brings to a chunk, its halo included.
-    pub(super) fn largest_box(&self, space: &Space, tiling: &Tiling) -> Lengths {
+    pub(super) fn largest_box(&self, tiling: &Tiling) -> Lengths {
         let mut lengths = tiling.largest().lengths;
-        if let Some((halo, &axis)) = self.halo.zip(tiling.axes.last()) {
-            let rows = &mut lengths[tiling.axes.len() - 1];
-            *rows = rows.saturating_add(halo.saturating_mul(2)).min(space.lengths[axis]);
+        for (place, len) in lengths.iter_mut().enumerate().take(tiling.axes.len()) {
+            let reach = self.halo.as_ref().map_or(0, |halo| halo.reach[place]);
+            *len = len.saturating_add(reach.saturating_mul(2)).min(tiling.whole_len(place));
         }
         lengths
+    }
+
+    /// Whether the device has only a packed copy of each chunk's part.
+    pub fn is_packed(&self) -> bool {
+        matches!(self.route, Route::Staged | Route::Direct)
+    }
+
+    /// The bytes of a step along a chunk's innermost axis, as the device holds the largest chunk.
+    pub fn inner_stride(&self, tiling: &Tiling) -> isize {
+        match self.is_packed() {
+            true => self.packing(tiling, &self.largest_box(tiling)).strides[0],
+            false => self.strides_in(tiling)[0],
+        }
     }
 
     pub fn packing(&self, tiling: &Tiling, lengths: &Lengths) -> Packing {
@@ -148,7 +192,7 @@ impl Path {
     }
 
     /// Whether what the device holds is already in the kernel's order, in every chunk.
-    pub(super) fn arrives_dense(&self, tiling: &Tiling) -> bool {
+    pub fn arrives_dense(&self, tiling: &Tiling) -> bool {
         let in_order = self.order.iter().map(|&(place, _)| place).eq(0..tiling.axes.len());
         let forwards = tiling.axes.iter().all(|&axis| self.strides[axis] > 0);
         let gapless = || {
@@ -156,7 +200,7 @@ impl Path {
                 tiling.axes.first().is_none_or(|&axis| self.strides[axis] == self.size as isize);
             starts_tight && self.order.iter().skip(1).all(|&(_, continues)| continues)
         };
-        in_order && forwards && (matches!(self.route, Route::Direct | Route::Staged) || gapless())
+        in_order && forwards && (self.is_packed() || gapless())
     }
 
     /// Whether a copy engine can move boxes of up to `lengths` at its full speed.

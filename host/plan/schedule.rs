@@ -4,7 +4,7 @@ use super::defaults::{Defaults, Regime};
 use super::problem::Problem;
 use super::sizer::{ChunkSizer, Taper};
 use super::tiling::Tiling;
-use super::tuning::{LEAST_PART, MOST_PART};
+use super::tuning::{LEAST_SHARE, MOST_SHARE};
 
 /// The streams and threads that serve one device.
 pub(crate) struct Schedule {
@@ -59,17 +59,17 @@ impl Schedule {
         Self { streams, feeders, helpers, sizer }
     }
 
-    /// The size of the parts in which threads copy `bytes` into or out of a slot.
-    pub fn part_bytes(&self, bytes: usize) -> usize {
+    /// The size of the shares in which threads copy `bytes` into or out of a slot.
+    pub fn share_bytes(&self, bytes: usize) -> usize {
         if self.helpers == 0 {
             return usize::MAX;
         }
-        (bytes / (self.helpers + 1)).clamp(LEAST_PART, MOST_PART).next_power_of_two()
+        (bytes / (self.helpers + 1)).clamp(LEAST_SHARE, MOST_SHARE).next_power_of_two()
     }
 }
 
 /// How many threads repay their waking, if each of `streams` chunks takes `copied` bytes of copying.
 fn threads_worth(copied: usize, streams: usize) -> usize {
-    let has_parts = copied >= 2 * LEAST_PART;
-    if has_parts { copied.saturating_mul(streams) / (2 * MOST_PART) } else { 0 }
+    let has_shares = copied >= 2 * LEAST_SHARE;
+    if has_shares { copied.saturating_mul(streams) / (2 * MOST_SHARE) } else { 0 }
 }

@@ -1,5 +1,6 @@
 //! What a plan depends on, beside its job.
 
+use super::tuning::{DEVICE_BUDGET, PINNED_BUDGET};
 use crate::backend::DeviceInfo;
 
 /// The user's choices. The planner makes those that are left out.
@@ -13,6 +14,15 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// The most device memory, and the most pinned memory, to hold on each device.
+    pub fn limits(&self) -> [usize; 2] {
+        let pinned = match self.budget {
+            Some(budget) if self.has_own_schedule() => budget,
+            budget => budget.unwrap_or(usize::MAX).min(PINNED_BUDGET),
+        };
+        [self.budget.unwrap_or(DEVICE_BUDGET), pinned]
+    }
+
     /// Whether the user has fixed how the work is cut up.
     pub(super) fn has_own_schedule(&self) -> bool {
         self.chunk_size.is_some() || self.streams.is_some()

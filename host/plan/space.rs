@@ -28,10 +28,18 @@ pub(crate) struct Space {
 impl Space {
     /// As ndarray's `Zip` does: walks forwards in the memory order of `layouts[lead]`, and merges
     /// axes that every layout steps through evenly. No length is zero.
-    pub fn new(shape: &[usize], layouts: &[&[isize]], lead: usize, order: Order) -> Self {
-        let is_row_axis = |axis: usize| order == Order::Rows && axis == 0;
+    ///
+    /// An axis along which a stencil reads its neighbours stays as it is.
+    pub fn new(
+        shape: &[usize],
+        layouts: &[&[isize]],
+        lead: usize,
+        order: Order,
+        has_window_along: impl Fn(usize) -> bool,
+    ) -> Self {
+        let stays = |axis: usize| (order == Order::Rows && axis == 0) || has_window_along(axis);
         let mut axes: Vec<usize> =
-            (0..shape.len()).rev().filter(|&axis| shape[axis] > 1 || is_row_axis(axis)).collect();
+            (0..shape.len()).rev().filter(|&axis| shape[axis] > 1 || stays(axis)).collect();
         if order == Order::Any {
             // Subtracting 1 wraps a broadcast axis round to the outside.
             axes.sort_by_key(|&axis| layouts[lead][axis].unsigned_abs().wrapping_sub(1));
@@ -46,9 +54,10 @@ impl Space {
                 .map(|&len| Source { len, axis: 0, weight: 0, reversed: false })
                 .collect(),
         };
+        let mut inner_stays = false;
         for axis in axes {
             let len = shape[axis];
-            let reversed = order == Order::Any && layouts[lead][axis] < 0;
+            let reversed = order == Order::Any && layouts[lead][axis] < 0 && !stays(axis);
             let stride = |layout: usize| {
                 if reversed { -layouts[layout][axis] } else { layouts[layout][axis] }
             };
@@ -67,7 +76,8 @@ impl Space {
                 .lengths
                 .len()
                 .checked_sub(1)
-                .filter(|inner| !is_row_axis(axis) && continues(inner));
+                .filter(|inner| !stays(axis) && !inner_stays && continues(inner));
+            inner_stays = stays(axis);
             let ours = merged.unwrap_or_else(|| space.push_axis(stride));
             space.sources[axis] = Source { len, axis: ours, weight: space.lengths[ours], reversed };
             space.lengths[ours] *= len;
@@ -110,7 +120,8 @@ mod tests {
     #[test]
     fn layouts_that_agree_become_one_forward_axis() {
         let reversed_columns = [-4, -12];
-        let space = Space::new(&[3, 5], &[&reversed_columns, &reversed_columns], 0, Order::Any);
+        let space =
+            Space::new(&[3, 5], &[&reversed_columns, &reversed_columns], 0, Order::Any, |_| false);
         assert_eq!(
             (space.lengths, space.strides, space.offsets),
             (vec![15], vec![vec![4]; 2], vec![-56; 2])
@@ -119,7 +130,12 @@ mod tests {
 
     #[test]
     fn a_transposed_operand_or_a_stencil_keeps_the_axes_apart() {
-        assert_eq!(Space::new(&[3, 5], &[&[20, 4], &[4, 12]], 0, Order::Any).lengths, [5, 3]);
-        assert_eq!(Space::new(&[3, 2, 5], &[&[40, 20, 4]], 0, Order::Rows).lengths, [10, 3]);
+        let lengths = |shape: &[usize], layouts: &[&[isize]], order: Order, window: usize| {
+            Space::new(shape, layouts, 0, order, |axis| axis == window).lengths
+        };
+        assert_eq!(lengths(&[3, 5], &[&[20, 4], &[4, 12]], Order::Any, 9), [5, 3]);
+        assert_eq!(lengths(&[3, 2, 5], &[&[40, 20, 4]], Order::Rows, 9), [10, 3]);
+        assert_eq!(lengths(&[3, 2, 5], &[&[40, 20, 4]], Order::Any, 2), [5, 6]);
+        assert_eq!(lengths(&[3, 1, 5], &[&[20, 20, 4]], Order::Any, 1), [5, 1, 3]);
     }
 }

@@ -104,6 +104,18 @@ impl Tiling {
         self.extents[self.stretch] / self.unit[self.stretch]
     }
 
+    /// The length of the whole space along one of a chunk's axes.
+    pub fn whole_len(&self, place: usize) -> usize {
+        self.lengths[self.axes[place]]
+    }
+
+    /// Where among a chunk's axes the caller's axis is that comes `from_last` before the last, if
+    /// chunks span it.
+    pub fn place_of(&self, from_last: usize) -> Option<usize> {
+        let source = self.sources.iter().rev().nth(from_last)?;
+        self.axes.iter().position(|&axis| axis == source.axis)
+    }
+
     /// Whether chunks end inside this axis.
     pub fn is_cut(&self, axis: usize) -> bool {
         self.extents[axis] < self.lengths[axis]
@@ -133,6 +145,11 @@ impl Tiling {
             .zip(strides)
             .map(|(index, stride)| index as isize * stride)
             .sum()
+    }
+
+    /// The index at which a chunk starts along one of its axes.
+    pub fn start(&self, chunk: &Chunk, place: usize) -> usize {
+        self.corner(chunk.units.start).nth(self.axes[place]).unwrap_or(0)
     }
 
     /// The chunk's range along the outermost axis, which it spans, and that axis's length.

@@ -11,6 +11,10 @@ pub(super) const RESIDENT_BYTES: usize = 32 * MIB;
 /// A larger one is uploaded once for this many uses.
 pub(super) const BROADCAST_REUSE: usize = 32;
 
+/// A stencil's chunk should be this many times as long as its halo, which is uploaded again with
+/// the chunks on either side. That adds 3% for each axis that is cut.
+pub(super) const SIDE_OVER_HALO: usize = 64;
+
 /// A budget shrinks chunks to this before it takes streams away.
 pub(super) const SMALL_CHUNK: usize = 64 * KIB;
 
@@ -29,7 +33,7 @@ pub(super) const ZERO_COPY_BYTES: usize = 16 * MIB;
 /// read and then all would write, and the link would carry one way at a time.
 pub(super) const ZERO_COPY_THREADS: usize = 512;
 
-/// Threads share a copy in parts of these sizes. Smaller ones are not worth fetching from another
+/// Threads split a copy into shares of these sizes. Smaller ones are not worth fetching from another
 /// core, and with larger ones the rest wait for the last.
-pub(super) const LEAST_PART: usize = 32 * KIB;
-pub(super) const MOST_PART: usize = 128 * KIB;
+pub(super) const LEAST_SHARE: usize = 32 * KIB;
+pub(super) const MOST_SHARE: usize = 128 * KIB;

@@ -4,44 +4,36 @@
 use super::chunk::{DeviceChunk, task_launch};
 use crate::Result;
 use crate::backend::{Address, Launch};
-use crate::job::FloatType;
 use crate::plan::{Chunk, Folding, Lengths, Plan};
+use ndstream_kernels::builtin::pieces::Type;
 use ndstream_kernels::builtin::reduce::{Fold, REDUCE_F32, REDUCE_F64, Reduce};
+use std::ops::Range;
 
-fn folding(plan: &Plan, chunk: &Chunk) -> Folding {
+pub(super) fn folding(plan: &Plan, chunk: &Chunk) -> Folding {
     let strides = plan.accumulator.as_ref().map_or(&[][..], |(_, strides)| strides);
     Folding::of(&plan.tiling, &chunk.lengths, strides)
 }
 
 /// The workspace holds two buffers for the passes to alternate between, and then the values.
-fn buffers(chunk: &DeviceChunk<'_>) -> [Address; 3] {
-    let bytes = folding(chunk.plan, chunk.chunk).partial_bytes();
-    [0, 1, 2].map(|k| chunk.workspace() + k * bytes)
+pub(super) fn buffers(chunk: &DeviceChunk<'_>, most: Folding) -> [Address; 3] {
+    [0, 1, 2].map(|k| chunk.workspace() + k * most.partial_bytes())
 }
 
-/// Where a program may put the chunk's values.
-pub(super) fn room_for_values(chunk: &DeviceChunk<'_>) -> Address {
-    buffers(chunk)[2]
-}
-
-/// Folds the values, and returns the bytes of partial results at the start of the workspace.
+/// Folds the values that are `left`, and returns the addresses of the partial results.
 ///
 /// # Safety
-/// The stream must have the chunk's values, of type `float`, at `values` by then.
+/// The stream must have such values, of the float type `of`, at `values` by then. `buffers` must
+/// have room for what a first pass leaves of them.
 pub(super) unsafe fn enqueue_passes(
     chunk: &DeviceChunk<'_>,
-    mut values: Address,
-    float: FloatType,
+    buffers: [Address; 3],
+    mut left: Folding,
+    (mut values, of): (Address, Type),
     fold: Fold,
-) -> Result<usize> {
-    let buffers = buffers(chunk);
-    let mut left = folding(chunk.plan, chunk.chunk);
-    let mut kernel = match float {
-        FloatType::F32 => REDUCE_F32,
-        FloatType::F64 => REDUCE_F64,
-    };
-    // Counting down makes the last pass write the first buffer.
-    for pass in (0..left.passes()).rev() {
+) -> Result<Range<Address>> {
+    let mut kernel = if of == Type::F32 { REDUCE_F32 } else { REDUCE_F64 };
+    let passes = if of == Type::F64 && left.is_few() { 0 } else { left.passes() };
+    for pass in 0..passes {
         let Folding { inner, len, outer } = left;
         let totals = buffers[pass % 2];
         left = left.after_pass();
@@ -61,7 +53,7 @@ pub(super) unsafe fn enqueue_passes(
         values = totals;
         kernel = REDUCE_F64;
     }
-    Ok(left.count() * size_of::<f64>())
+    Ok(values..values + left.count() * size_of::<f64>())
 }
 
 /// Merges a chunk's partial results into the accumulator's `totals`.

@@ -1,13 +1,13 @@
 //! A chunk that has reached the device, and the means to enqueue work on it.
 
+use super::arena::Lease;
 use crate::backend::{Address, Command, Launch, Parameters};
+use crate::compile::Placed;
 use crate::plan::{Chunk, DevicePlan, Plan};
 use crate::runtime::device::builtin;
 use crate::runtime::device::tracker::Tracker;
-use crate::runtime::memory::region::Region;
 use crate::{Device, Result};
 use ndstream_kernels::__private::Definition;
-use std::ops::Range;
 use std::sync::Arc;
 
 pub(super) struct DeviceChunk<'a> {
@@ -16,18 +16,20 @@ pub(super) struct DeviceChunk<'a> {
     pub chunk: &'a Chunk,
     pub number: usize,
     pub tracker: &'a Arc<Tracker>,
-    /// For each streamed port, the address of the chunk's elements, which are dense.
+    /// For each streamed port, the address of the chunk's elements, if those are dense.
     pub arrays: &'a [Address],
-    /// The ring's device memory, which starts with the job's constants.
-    pub ring: &'a Arc<Region>,
-    /// The bytes of `ring` that are this slot's.
-    pub slot: Range<usize>,
+    /// For each streamed port, where the device holds the chunk's part, in any layout.
+    pub placed: &'a [Placed],
+    /// The job's device memory, which starts with its constants.
+    pub ring: &'a Lease<'a>,
+    /// The address of this slot's part of that.
+    pub slot: Address,
 }
 
 impl DeviceChunk<'_> {
     /// Where the chunk's values are folded for the accumulator.
     pub fn workspace(&self) -> Address {
-        self.ring.address + self.slot.start + self.device_plan.slot.workspace
+        self.slot + self.device_plan.slot.workspace
     }
 
     /// # Safety

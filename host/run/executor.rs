@@ -1,15 +1,18 @@
-//! A job from call to return: choose its plan, prepare the rings, and set the threads to work.
+//! A job from call to return: choose its plan, prepare its rings, and set the threads to work.
 
+use super::arena::IfFull;
 use super::feed::feed;
+use super::nesting::Inside;
 use super::program;
 use super::queue::ChunkQueue;
 use super::report::Report;
 use super::ring::Ring;
 use super::slot::{OnProgress, Run, Slot};
+use super::station::Station;
 use super::tuner::{Kind, TransportTuner};
 use crate::backend::DeviceInfo;
 use crate::backend::cpu::cores;
-use crate::job::{Job, Operand, Port, Program};
+use crate::job::{Job, Port};
 use crate::plan::{Machine, Plan, Settings, Transport};
 use crate::runtime::device::recorder::TimeZero;
 use crate::runtime::memory::region::Reservation;
@@ -18,144 +21,190 @@ use crate::threads::{Pool, Team};
 use crate::timeline::{Span, Timeline};
 use crate::{Device, Error, Result};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
-/// Who watches a job. Neither changes its results.
-#[derive(Default)]
-pub(crate) struct Observers {
-    pub record: bool,
-    pub progress: Option<Box<OnProgress>>,
-}
-
-/// All that lasts from one job to the next.
+/// All that lasts from one job to the next. Any number of jobs may use it at once.
 pub(crate) struct Executor {
     settings: Settings,
-    pub observers: Observers,
+    progress: Option<Box<OnProgress>>,
     /// One for each device.
-    rings: Vec<Ring>,
+    stations: Vec<Station>,
     pool: Pool,
-    tuner: TransportTuner,
+    tuner: Mutex<TransportTuner>,
+    /// The jobs that have begun to move data, and those that have stopped.
+    begun: AtomicUsize,
+    ended: AtomicUsize,
+}
+
+/// What a job says about itself, also if it fails.
+#[derive(Default)]
+pub(crate) struct Outcome {
     pub report: Report,
     pub timeline: Option<Timeline>,
 }
 
-/// Stops the other feeders, unless this one gets to its end and forgets it. `thread::panicking`
-/// would not do: it is also true throughout a job that a destructor runs.
-struct StopOnPanic<'a, 'plan>(&'a ChunkQueue<'plan>);
+/// Runs a function when it is dropped, which a panic does too.
+struct OnDrop<F: Fn()>(F);
 
-impl Drop for StopOnPanic<'_, '_> {
+impl<F: Fn()> Drop for OnDrop<F> {
     fn drop(&mut self) {
-        self.0.stop(None);
+        self.0();
     }
 }
 
 impl Executor {
     /// There must be at least one device.
-    pub fn new(devices: Vec<Device>, settings: Settings, observers: Observers) -> Self {
+    pub fn new(
+        devices: Vec<Device>,
+        settings: Settings,
+        progress: Option<Box<OnProgress>>,
+    ) -> Self {
         Self {
+            stations: devices
+                .into_iter()
+                .map(|device| Station::new(device, settings.limits()))
+                .collect(),
             settings,
-            observers,
-            rings: devices.into_iter().map(Ring::new).collect(),
+            progress,
             pool: Pool::default(),
-            tuner: TransportTuner::default(),
-            report: Report::default(),
-            timeline: None,
+            tuner: Mutex::default(),
+            begun: AtomicUsize::new(0),
+            ended: AtomicUsize::new(0),
         }
     }
 
     pub fn first_device(&self) -> &Device {
-        &self.rings[0].device
+        &self.stations[0].device
     }
 
-    /// Runs `program` over `operands`, and returns when no stream touches them any more.
+    /// The outcome of a job that has done nothing yet.
+    pub fn blank_outcome(&self) -> Outcome {
+        let elements_by_device = vec![0; self.stations.len()];
+        Outcome { report: Report { elements_by_device, ..Report::default() }, timeline: None }
+    }
+
+    /// Runs `job`, and returns when no stream touches its arrays any more.
     ///
     /// # Safety
-    /// The operands' arrays must be borrowed for the whole call, and be those that `program` expects.
-    /// An accumulator must come last, be a row-major host array of `f64` that came by `&mut`, and go
-    /// with a formula.
-    pub unsafe fn execute(&mut self, operands: Vec<Operand>, program: Program<'_>) -> Result<()> {
-        self.report = Report { elements_by_device: vec![0; self.rings.len()], ..Report::default() };
-        self.timeline = None;
-        let job = Job::new(operands, program)?;
-        let taking_part = self.rings_for(&job)?;
-        for &ring in &taking_part {
-            program::load(&job.program, &self.rings[ring].device)?;
-        }
+    /// The ports' arrays must be borrowed for the whole call, and be those that the program expects.
+    /// An accumulator must be a row-major host array of `f64` that came by `&mut`, and go with a
+    /// formula whose result is an `f32` or an `f64`.
+    pub unsafe fn execute(&self, job: &Job<'_>, record: bool, outcome: &mut Outcome) -> Result<()> {
+        let report = &mut outcome.report;
+        let taking_part = self.stations_for(job)?;
+        let stations = || taking_part.iter().map(|&number| &self.stations[number]);
+        let timeline = |spans: Vec<Span>| {
+            record.then(|| {
+                Timeline::new(stations().map(|own| own.device.info().clone()).collect(), spans)
+            })
+        };
+        stations().try_for_each(|station| program::load(&job.program, &station.device))?;
         if job.domain.contains(&0) {
-            self.keep_timeline(&taking_part, Vec::new());
+            outcome.timeline = timeline(Vec::new());
             return Ok(());
         }
-        let (plan, timed_as) = self.plan(&job, &taking_part)?;
+        let devices: Vec<&DeviceInfo> = stations().map(|station| station.device.info()).collect();
+        let (plan, timed_as) = self.plan(job, &devices, record)?;
 
         let on_device = job.ports.iter().filter_map(Port::on_device).cloned();
         let _reserved: Vec<Reservation> =
             on_device.map(Reservation::take).collect::<Result<_>>()?;
-        let mut time_zeros = Vec::new();
-        for (&ring, device_plan) in taking_part.iter().zip(&plan.devices) {
-            let ring = &mut self.rings[ring];
-            ring.prepare(device_plan, self.observers.record)?;
+        let (mut rings, mut time_zeros) = (Vec::new(), Vec::new());
+        for (station, device_plan) in stations().zip(&plan.devices) {
+            let ring = Ring::new(station, job, &plan.tiling, device_plan, self.if_full())?;
+            report.compiled += usize::from(ring.compiled.as_ref().is_some_and(|own| own.is_new));
             // SAFETY: the caller's promise.
-            self.report.uploaded_bytes +=
+            report.uploaded_bytes +=
                 unsafe { ring.upload_constants(device_plan, job.program.constants())? };
-            if self.observers.record {
-                time_zeros.push(TimeZero::now(&ring.trackers[0])?);
+            rings.push(ring);
+            if record {
+                let streams = station.streams(device_plan.schedule.streams, true)?;
+                time_zeros.push(TimeZero::now(&streams.each[0].tracker)?);
             }
         }
 
-        let began = Instant::now();
+        let (began, earlier) = (Instant::now(), self.begun.fetch_add(1, Relaxed));
+        let began_alone = self.ended.load(Relaxed) == earlier;
+        let _end = OnDrop(|| _ = self.ended.fetch_add(1, Relaxed));
         let queue = ChunkQueue::new(&plan);
-        // SAFETY: the rings are prepared, and the caller vouches for the rest.
-        let spans = unsafe { self.run_threads(&job, &plan, &queue, &taking_part, &time_zeros)? };
-        self.keep_timeline(&taking_part, spans);
-        self.report.chunks = queue.outcome()?;
-        if let Some(kind) = timed_as {
+        let run = Run {
+            job,
+            plan: &plan,
+            queue: &queue,
+            time_zeros: &time_zeros,
+            progress: self.progress.as_deref(),
+        };
+        // SAFETY: the rings were made for the plan, and the caller vouches for the rest.
+        outcome.timeline =
+            timeline(unsafe { self.run_threads(&run, &rings, &taking_part, report)? });
+        report.chunks = queue.outcome()?;
+        // The time of a job that shared the link says nothing about its transport.
+        if let Some(kind) =
+            timed_as.filter(|_| began_alone && self.begun.load(Relaxed) == earlier + 1)
+        {
             let time = began.elapsed().as_secs_f64() / plan.tiling.elements() as f64;
-            self.tuner.note(kind, self.report.zero_copy, time);
+            lock(&self.tuner).note(kind, report.zero_copy, time);
         }
         Ok(())
     }
 
     /// The devices that can reach all ports. A job with an accumulator takes only one, so that its
     /// bits do not vary.
-    fn rings_for(&self, job: &Job<'_>) -> Result<Vec<usize>> {
-        let reaches_all = |&ring: &usize| {
+    fn stations_for(&self, job: &Job<'_>) -> Result<Vec<usize>> {
+        let reaches_all = |&number: &usize| {
             let mut on_device = job.ports.iter().filter_map(Port::on_device);
-            on_device.all(|access| access.region.device == self.rings[ring].device)
+            on_device.all(|access| access.region.device == self.stations[number].device)
         };
         let most = if job.accumulator().is_some() { 1 } else { usize::MAX };
-        let rings: Vec<usize> = (0..self.rings.len()).filter(reaches_all).take(most).collect();
-        if rings.is_empty() { Err(Error::WrongDevice { what: "array" }) } else { Ok(rings) }
+        let numbers: Vec<usize> = (0..self.stations.len()).filter(reaches_all).take(most).collect();
+        if numbers.is_empty() { Err(Error::WrongDevice { what: "array" }) } else { Ok(numbers) }
     }
 
     /// The plan, and the kind of job that its time should be noted under, if it has a choice of
-    /// transport.
-    fn plan(&self, job: &Job<'_>, taking_part: &[usize]) -> Result<(Plan, Option<Kind>)> {
-        let devices: Vec<&DeviceInfo> =
-            taking_part.iter().map(|&ring| self.rings[ring].device.info()).collect();
-        let machine = Machine { cores: cores(), devices: &devices };
+    /// transport. Other jobs have no say in it, so a reduction's bits do not depend on them.
+    fn plan(
+        &self,
+        job: &Job<'_>,
+        devices: &[&DeviceInfo],
+        record: bool,
+    ) -> Result<(Plan, Option<Kind>)> {
+        let machine = Machine { cores: cores(), devices };
         let plan_with = |transport: Transport| Plan::new(job, &self.settings, &machine, transport);
 
         let plan = plan_with(Transport::CopyEngines)?;
         // A recorded job keeps to the copy engines, so that its timeline shows the copies.
-        let kind = Kind::of(job, &plan).filter(|_| !self.observers.record);
-        if kind.is_some_and(|kind| self.tuner.wants_zero_copy(kind)) {
+        let kind = Kind::of(job, &plan).filter(|_| !record);
+        if kind.is_some_and(|kind| lock(&self.tuner).wants_zero_copy(kind)) {
             return Ok((plan_with(Transport::ZeroCopy).unwrap_or(plan), kind));
         }
         Ok((plan, kind))
     }
 
-    /// Empties `queue`, fills in the report, and returns what was recorded.
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self) as usize
+    }
+
+    fn if_full(&self) -> IfFull {
+        match (Inside::is(self.address()), self.settings.budget) {
+            (false, _) => IfFull::Wait,
+            (true, None) => IfFull::Exceed,
+            (true, Some(_)) => IfFull::GiveUp,
+        }
+    }
+
+    /// Empties the run's queue, fills in the report, and returns what was recorded.
     ///
     /// # Safety
-    /// As for `execute`, and the rings that are `taking_part` must be prepared for `plan`.
+    /// As for `execute`, and `rings` must have been made for the run's plan.
     unsafe fn run_threads(
-        &mut self,
-        job: &Job<'_>,
-        plan: &Plan,
-        queue: &ChunkQueue<'_>,
+        &self,
+        run: &Run<'_>,
+        rings: &[Ring<'_>],
         taking_part: &[usize],
-        time_zeros: &[TimeZero],
+        report: &mut Report,
     ) -> Result<Vec<Span>> {
+        let &Run { job, plan, queue, time_zeros, .. } = run;
         let schedules = || plan.devices.iter().map(|device| &device.schedule);
         // Each feeder is a device's number, and the number of its own first slot there.
         let feeders: Vec<(usize, usize)> = schedules()
@@ -164,22 +213,34 @@ impl Executor {
             .collect();
         let helpers: usize = schedules().map(|schedule| schedule.helpers).sum();
         let team = Team::new(feeders.len(), helpers, job.ports.iter().filter_map(Port::unmapped));
-        let run =
-            Run { job, plan, queue, time_zeros, progress: self.observers.progress.as_deref() };
+        report.zero_copy =
+            plan.devices.iter().any(|device| device.transport == Transport::ZeroCopy);
+        report.streams = schedules().map(|schedule| schedule.streams).sum();
+        report.threads = feeders.len() + helpers;
+        report.chunk_size = plan.chunk_size();
 
-        let rings = &self.rings;
-        let gathered = Mutex::new((&mut self.report, Vec::new()));
+        let gathered = Mutex::new((report, Vec::new()));
         self.pool.run(feeders.len() + helpers, &|thread| {
             // Threads begin in order, so no helper waits for a feeder that has yet to get one.
             let Some(&(device, first)) = feeders.get(thread) else { return team.help() };
             let feeder = team.enlist();
-            let stop = StopOnPanic(queue);
-            let ring = &rings[taking_part[device]];
-            let schedule = &plan.devices[device].schedule;
+            if thread > 0 && queue.is_over() {
+                return;
+            }
+            let (ring, schedule) = (&rings[device], &plan.devices[device].schedule);
             let own = (first..schedule.streams).step_by(schedule.feeders);
+            let streams = match ring.station.streams(own.len(), !time_zeros.is_empty()) {
+                Ok(streams) => streams,
+                Err(error) => return queue.stop(Some(error)),
+            };
             // SAFETY: no other feeder has these slots, and the caller vouches for the rest.
-            let mut slots: Vec<Slot<'_>> =
-                own.map(|index| unsafe { Slot::new(&run, ring, &feeder, device, index) }).collect();
+            let slot =
+                |(index, stream)| unsafe { Slot::new(run, ring, stream, &feeder, device, index) };
+            let mut slots: Vec<Slot<'_>> = own.zip(&streams.each).map(slot).collect();
+
+            // A panic stops the other feeders. `thread::panicking` would not tell of one: it is also
+            // true throughout a job that a destructor runs.
+            let (stop, _inside) = (OnDrop(|| queue.stop(None)), Inside::enter(self.address()));
             feed(queue, &mut slots);
             std::mem::forget(stop);
 
@@ -192,20 +253,6 @@ impl Executor {
                 spans.append(&mut stopwatch.spans);
             }
         })?;
-
-        let spans = std::mem::take(&mut lock(&gathered).1);
-        self.report.zero_copy =
-            plan.devices.iter().any(|device| device.transport == Transport::ZeroCopy);
-        self.report.streams = schedules().map(|schedule| schedule.streams).sum();
-        self.report.threads = feeders.len() + helpers;
-        self.report.chunk_size = plan.chunk_size();
-        Ok(spans)
-    }
-
-    fn keep_timeline(&mut self, taking_part: &[usize], spans: Vec<Span>) {
-        if self.observers.record {
-            let devices = taking_part.iter().map(|&ring| self.rings[ring].device.info().clone());
-            self.timeline = Some(Timeline::new(devices.collect(), spans));
-        }
+        Ok(std::mem::take(&mut lock(&gathered).1))
     }
 }

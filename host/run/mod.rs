@@ -2,18 +2,23 @@
 //! and [`slot`] is one chunk's journey.
 
 mod accumulate;
+mod arena;
 mod chunk;
 mod executor;
 mod feed;
+mod nesting;
+mod part;
 mod program;
 mod queue;
 mod report;
 mod ring;
 mod slot;
 mod stage;
+mod station;
 mod stopwatch;
 mod tuner;
 mod uncached;
 
-pub(crate) use executor::{Executor, Observers};
+pub(crate) use executor::{Executor, Outcome};
 pub use report::Report;
+pub(crate) use slot::OnProgress;

@@ -1,38 +1,57 @@
 //! Enqueues a job's program for one chunk.
 
 use super::accumulate;
-use super::chunk::{DeviceChunk, task_launch};
+use super::chunk::DeviceChunk;
 use crate::backend::{Address, Launch};
-use crate::job::{FloatType, Formula, HookChunk, Job, KernelCall, Program};
+use crate::compile::{Compiled, Placed};
+use crate::job::{Graph, HookChunk, Job, KernelCall, Node, Program, Role};
+use crate::plan::{DevicePlan, Folding, Tiling};
 use crate::runtime::memory::region::{self, Access};
 use crate::{Device, LaunchOptions, Result};
 use ndstream_kernels::__private::Field;
-use ndstream_kernels::builtin::formula::{self, FORMULA_F32, FORMULA_F64, MAX_OUTPUTS, SLOT_BYTES};
+use smallvec::SmallVec;
+use std::ops::Range;
 use std::sync::Arc;
 
-/// Loads the program's kernel, so that a bad one is refused before anything is written.
+/// Loads a user's kernel, so that a bad one is refused before anything is written.
 pub(super) fn load(program: &Program<'_>, device: &Device) -> Result<()> {
-    match program {
-        Program::Formula(formula) => formula_launch(formula, device, 0, &[], &[], 0).map(drop),
-        Program::Kernel(call) => {
-            LaunchOptions::new().geometry(&call.kernel, 1)?;
-            device.function(&call.kernel, &call.parameters).map(drop)
-        }
-        Program::Hook(_) => Ok(()),
-    }
+    let Program::Kernel(call) = program else { return Ok(()) };
+    LaunchOptions::new().geometry(&call.kernel, 1)?;
+    device.function(&call.kernel, &call.parameters).map(drop)
 }
 
-/// Returns the bytes of partial results that this leaves at the start of the workspace.
+/// `None` if the job has no closure to run.
+pub(super) fn compile<'a>(
+    job: &'a Job<'_>,
+    tiling: &Tiling,
+    device_plan: &DevicePlan,
+    device: &Device,
+) -> Result<Option<Compiled<'a>>> {
+    let Program::Formula(formula) = &job.program else { return Ok(None) };
+    // The passes of a reduction can read a dense array as it is.
+    let is_own_value = matches!(&formula.graph.nodes[..], [(Node::Read(read), _)] if read.steps.is_empty())
+        && job.accumulator().is_some()
+        && formula.graph.fold.is_none()
+        && device_plan.paths[0].arrives_dense(tiling);
+    (!is_own_value).then(|| Compiled::new(job, formula, tiling, device_plan, device)).transpose()
+}
+
+/// Returns the addresses of the partial results that this leaves for the accumulator.
 ///
 /// # Safety
-/// `chunk` must be a chunk of this job, whose ports must be what its program expects.
-pub(super) unsafe fn enqueue(job: &Job<'_>, chunk: &DeviceChunk<'_>) -> Result<usize> {
+/// `chunk` must be a chunk of this job, whose ports must be what its program expects. `compiled`
+/// must be what [`compile`] gave, and outlive the chunk's work.
+pub(super) unsafe fn enqueue(
+    job: &Job<'_>,
+    compiled: Option<&Compiled<'_>>,
+    chunk: &DeviceChunk<'_>,
+) -> Result<Range<Address>> {
     // SAFETY: the caller's promise.
     unsafe {
         match &job.program {
-            Program::Formula(formula) => enqueue_formula(job, formula, chunk),
-            Program::Kernel(call) => enqueue_kernel(job, call, chunk).map(|()| 0),
-            Program::Hook(hook) => call_hook(hook, chunk).map(|()| 0),
+            Program::Formula(formula) => enqueue_formula(job, &formula.graph, compiled, chunk),
+            Program::Kernel(call) => enqueue_kernel(job, call, chunk).map(|()| 0..0),
+            Program::Hook(hook) => call_hook(hook, chunk).map(|()| 0..0),
         }
     }
 }
@@ -41,94 +60,95 @@ pub(super) unsafe fn enqueue(job: &Job<'_>, chunk: &DeviceChunk<'_>) -> Result<u
 /// As for [`enqueue`].
 unsafe fn enqueue_formula(
     job: &Job<'_>,
-    formula: &Formula,
+    graph: &Graph,
+    compiled: Option<&Compiled<'_>>,
     chunk: &DeviceChunk<'_>,
-) -> Result<usize> {
-    let evaluate = |outputs: &[Address]| {
-        let device = chunk.tracker.device();
-        let inputs = &chunk.arrays[..formula.inputs];
-        let launch = formula_launch(
-            formula,
-            device,
-            chunk.ring.address,
-            inputs,
-            outputs,
-            chunk.chunk.len(),
-        )?;
-        // SAFETY: the ring starts with the formula's code, and each output has room for the chunk.
-        unsafe { chunk.launch(launch) }
+) -> Result<Range<Address>> {
+    let lengths = &chunk.chunk.lengths;
+    let evaluate = |compiled: &Compiled<'_>, ports: &[Placed]| {
+        let (launch, partials) =
+            compiled.launch(lengths, ports, chunk.ring.address, chunk.device_plan.most_in_grid);
+        // SAFETY: the ring starts with the formula's constants, and each port holds the chunk.
+        unsafe { chunk.launch(launch) }.map(|()| partials)
     };
     let Some((_, fold)) = job.accumulator() else {
-        let mut written = job.ports.iter().zip(chunk.arrays).filter(|(port, _)| port.writes);
-        let outputs = [(); MAX_OUTPUTS].map(|()| written.next().map_or(0, |(_, &array)| array));
-        return evaluate(&outputs).map(|()| 0);
+        return compiled.map_or(Ok(0), |compiled| evaluate(compiled, chunk.placed)).map(|_| 0..0);
     };
-    // With no instructions the result is one of the inputs, whose slots are their numbers.
-    let values = if formula.code.instructions.is_empty() {
-        chunk.arrays[formula.code.output_slots[0]]
-    } else {
-        let room = accumulate::room_for_values(chunk);
-        evaluate(&[room]).map(|()| room)?
+
+    let of = graph.type_of(graph.results[0].0);
+    let mut folding = match graph.fold {
+        Some(_) => Folding::of_warps(chunk.chunk.len()),
+        None => accumulate::folding(chunk.plan, chunk.chunk),
     };
-    // SAFETY: the stream will have put the chunk's values there.
-    unsafe { accumulate::enqueue_passes(chunk, values, formula.float, fold) }
+    let buffers = accumulate::buffers(chunk, folding);
+    let mut values = Placed { first: buffers[2], ..Placed::default() };
+    match compiled {
+        None => values.first = chunk.arrays[0],
+        Some(compiled) => {
+            (0..lengths.len()).for_each(|place| {
+                values.strides[place] = (dense_step(lengths, place) * of.size()) as isize
+            });
+            let ports: SmallVec<[Placed; 4]> =
+                chunk.placed.iter().copied().chain([values]).collect();
+            let partials = evaluate(compiled, &ports)?;
+            folding = if graph.fold.is_some() { Folding::flat(partials) } else { folding };
+        }
+    }
+    // SAFETY: the stream will have put those values there, and the buffers are for at least as many.
+    unsafe { accumulate::enqueue_passes(chunk, buffers, folding, (values.first, of), fold) }
 }
 
-fn formula_launch(
-    formula: &Formula,
-    device: &Device,
-    code: Address,
-    inputs: &[Address],
-    outputs: &[Address],
-    len: usize,
-) -> Result<Launch> {
-    /// Small blocks pack a multiprocessor's shared memory more tightly.
-    const BLOCK_SHARED_BYTES: usize = 32 << 10;
-    let nth = |list: &[usize], k: usize| list.get(k).copied().unwrap_or(0);
-    let task = formula::Formula {
-        program: code as *const _,
-        program_len: formula.code.instructions.len(),
-        inputs: std::array::from_fn(|k| nth(inputs, k) as *const u8),
-        outputs: std::array::from_fn(|k| nth(outputs, k) as *mut u8),
-        output_slots: std::array::from_fn(|k| nth(&formula.code.output_slots, k)),
-        len,
-    };
-    let (kernel, size) = match formula.float {
-        FloatType::F32 => (FORMULA_F32, size_of::<f32>()),
-        FloatType::F64 => (FORMULA_F64, size_of::<f64>()),
-    };
-    let thread_bytes = formula.code.slots * SLOT_BYTES;
-    let block = [128, 64]
-        .into_iter()
-        .find(|block| block * thread_bytes <= BLOCK_SHARED_BYTES)
-        .unwrap_or(32);
-    let launch = task_launch(device, kernel, task, len.div_ceil(SLOT_BYTES / size), block as u32)?;
-    Ok(Launch { shared_bytes: (block * thread_bytes) as u32, ..launch })
+/// The elements in a step along one axis of a dense box.
+fn dense_step(lengths: &[usize], place: usize) -> usize {
+    lengths[..place].iter().product()
 }
 
 /// # Safety
 /// As for [`enqueue`].
 unsafe fn enqueue_kernel(job: &Job<'_>, call: &KernelCall, chunk: &DeviceChunk<'_>) -> Result<()> {
-    let len = chunk.chunk.len();
+    let (len, lengths, tiling) = (chunk.chunk.len(), &chunk.chunk.lengths, &chunk.plan.tiling);
     let mut parameters = call.parameters.clone();
-    for ((port, &position), &address) in job.ports.iter().zip(&call.positions).zip(chunk.arrays) {
-        if port.halo().is_some() {
-            let (own, rows) = chunk.plan.tiling.rows(chunk.chunk);
-            // A field's layout is the same for every element type.
-            let first = address as *const u8;
-            parameters.set(
-                position,
-                Field { first, first_row: own.start, rows, columns: len / own.len() },
-            );
-        } else {
-            parameters.set(position, address);
+    for (number, (port, &position)) in job.ports.iter().zip(&call.positions).enumerate() {
+        let Placed { first, strides, held, starts, fault } = &chunk.placed[number];
+        // Each of these has the same layout for every element type.
+        match &port.role {
+            Role::Rows(_) => {
+                let (own, rows) = tiling.rows(chunk.chunk);
+                let first = chunk.arrays[number] as *const u8;
+                parameters.set(
+                    position,
+                    Field { first, first_row: own.start, rows, columns: len / own.len() },
+                );
+            }
+            // These are the fields of `RawTable`.
+            Role::Table { .. } => {
+                parameters.set(position, [*first, strides[0] as usize, held[0], *fault]);
+            }
+            // These are the first fields of `RawStencil`.
+            Role::Window { reach, .. } => {
+                let places =
+                    (0..reach.len()).rev().filter_map(|from_last| tiling.place_of(from_last));
+                let axes = places.flat_map(|place| {
+                    [
+                        dense_step(lengths, place),
+                        lengths[place],
+                        starts[place],
+                        held[place],
+                        strides[place] as usize,
+                    ]
+                });
+                let words: SmallVec<[u64; 32]> =
+                    [*first, *fault].into_iter().chain(axes).map(|word| word as u64).collect();
+                parameters.set_start(position, &words);
+            }
+            _ => parameters.set(position, chunk.arrays[number]),
         }
     }
     parameters.set(call.positions[job.ports.len()], len);
     let function = chunk.tracker.device().function(&call.kernel, &parameters)?;
     let threads = len.div_ceil(call.lanes).min(chunk.device_plan.most_in_grid);
     let block = call.kernel.block.map_or(Launch::BLOCK, |[threads, ..]| threads);
-    // SAFETY: the kernel touches `0..len` of each array and the halo, which the chunk provides.
+    // SAFETY: the kernel touches `0..len` of each array, its halo and the tables, which the chunk provides.
     unsafe { chunk.launch(Launch::line(function, threads, block, parameters)) }
 }
 
@@ -145,13 +165,16 @@ fn call_hook(hook: &dyn Fn(HookChunk<'_>) -> Result<()>, chunk: &DeviceChunk<'_>
     let &DeviceChunk { tracker, number, ring, arrays, .. } = chunk;
     let start = chunk.plan.tiling.row_major_start(chunk.chunk);
     let elements = start..start + chunk.chunk.len();
+    let region = ring.region.as_ref().expect("a hook's arrays pass through the ring");
 
     // The hook may use other streams. Recording a write before and after it makes them wait for
     // the upload, and the download wait for them.
-    let slot = [Access { region: Arc::clone(ring), bytes: chunk.slot.clone(), writes: true }];
+    let offset = chunk.slot - region.address;
+    let bytes = offset..offset + chunk.device_plan.slot.device_bytes;
+    let slot = [Access { region: Arc::clone(region), bytes, writes: true }];
     region::submit(tracker, &slot, |_, _| Ok(()))?;
     let wait = WaitOnFailure(&slot);
-    hook(HookChunk { tracker, number, elements, region: ring, addresses: arrays })?;
+    hook(HookChunk { tracker, number, elements, region, addresses: arrays })?;
     region::submit(tracker, &slot, |_, _| Ok(()))?;
     std::mem::forget(wait);
     Ok(())

@@ -50,6 +50,12 @@ impl<'a> ChunkQueue<'a> {
         Some((state.chunks - 1, chunk))
     }
 
+    /// Whether no chunk is left to take.
+    pub fn is_over(&self) -> bool {
+        let state = lock(&self.state);
+        state.stopped || state.next_unit == self.units
+    }
+
     /// Waits until all earlier chunks are finished. False if the job has stopped.
     pub fn wait_for_turn(&self, chunk: &Chunk) -> bool {
         let is_next =

@@ -1,6 +1,6 @@
 //! What a job that has ended says about itself.
 
-/// How a job was carried out. See [`Pipeline::last_run`](crate::Pipeline::last_run).
+/// How a job was carried out. See [`Engine::last_run`](crate::Engine::last_run).
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Report {
@@ -20,6 +20,8 @@ pub struct Report {
     pub downloaded_bytes: usize,
     /// Whether kernels read and wrote pinned memory across the link, in place of copy engines.
     pub zero_copy: bool,
-    /// The elements that each of the pipeline's devices computed.
+    /// The elements that each of the engine's devices computed.
     pub elements_by_device: Vec<usize>,
+    /// The kernels that had to be compiled for it. A closure is compiled on its first use on a GPU.
+    pub compiled: usize,
 }

@@ -1,22 +1,26 @@
 //! One stream with its memory, and a chunk's journey through them.
 //!
 //! The stream orders the chunk's own steps, and the slot is refilled only after the host has waited
-//! for it. So the pipeline needs no events, and slots never wait for each other.
+//! for it. So a job needs no events, and slots never wait for each other.
 
 use super::chunk::{DeviceChunk, enqueue, task_launch};
+use super::part::Part;
 use super::queue::ChunkQueue;
 use super::ring::Ring;
-use super::stage::{Piece, Pieces};
+use super::stage::Parts;
+use super::station::SlotStream;
 use super::stopwatch::Stopwatch;
 use super::{accumulate, program};
-use crate::Result;
 use crate::backend::{Address, Command, Direction, Launch, Transfer};
-use crate::job::Job;
+use crate::compile::Placed;
+use crate::job::{Job, Program, Role};
 use crate::plan::{Chunk, ChunkSizer, DevicePlan, Lengths, Path, Plan, Route, Strides, Transport};
 use crate::runtime::device::recorder::TimeZero;
 use crate::runtime::device::tracker::Tracker;
 use crate::threads::Feeder;
 use crate::timeline::Stage;
+use crate::{Error, Result};
+use ndstream_kernels::__private::Fault;
 use ndstream_kernels::builtin::movement::REARRANGE;
 use std::ops::Range;
 use std::sync::Arc;
@@ -46,16 +50,17 @@ pub(super) struct Tally {
 
 pub(super) struct Slot<'a> {
     run: &'a Run<'a>,
-    ring: &'a Ring,
+    ring: &'a Ring<'a>,
     device_plan: &'a DevicePlan,
     feeder: &'a Feeder<'a>,
     tracker: &'a Arc<Tracker>,
     pinned: Address,
     on_device: Address,
     in_flight: Option<InFlight>,
-    pieces: Pieces,
-    /// Where the kernel finds each port.
+    parts: Parts,
+    /// Where the kernel finds each port, if it is dense, and in any case.
     arrays: Vec<Address>,
+    placed: Vec<Placed>,
     /// What each dense copy was last made from. A broadcast array often repeats from chunk to chunk.
     dense_sources: Vec<Option<(Address, Lengths)>>,
     pub tally: Tally,
@@ -73,12 +78,13 @@ struct InFlight {
 
 impl<'a> Slot<'a> {
     /// # Safety
-    /// Nothing else may use slot `index` of `ring`, which is prepared for the run's device number
+    /// Nothing else may use `stream`, or slot `index` of `ring`, which is that of the run's device
     /// `device_number`. The job's arrays must stay borrowed while the slot lives, and each chunk be
     /// given to one slot only.
     pub unsafe fn new(
         run: &'a Run<'a>,
-        ring: &'a Ring,
+        ring: &'a Ring<'a>,
+        stream: &'a SlotStream,
         feeder: &'a Feeder<'a>,
         device_number: usize,
         index: usize,
@@ -90,8 +96,8 @@ impl<'a> Slot<'a> {
             ring,
             device_plan,
             feeder,
-            stopwatch: Stopwatch::new(ring, run.plan, run.time_zeros, device_number, index),
-            tracker: &ring.trackers[index],
+            stopwatch: Stopwatch::new(stream, run.plan, run.time_zeros, device_number, index),
+            tracker: &stream.tracker,
             pinned: ring.pinned.address
                 + device_plan.constants.bytes
                 + index * device_plan.slot.pinned_bytes,
@@ -99,8 +105,9 @@ impl<'a> Slot<'a> {
                 + device_plan.constants.bytes
                 + index * device_plan.slot.device_bytes,
             in_flight: None,
-            pieces: Pieces { of: Vec::with_capacity(ports), ..Pieces::default() },
+            parts: Parts { of: Vec::with_capacity(ports), ..Parts::default() },
             arrays: vec![0; ports],
+            placed: Vec::with_capacity(ports),
             dense_sources: vec![None; ports],
             tally: Tally::default(),
         }
@@ -114,17 +121,17 @@ impl<'a> Slot<'a> {
     pub fn start(&mut self, number: usize, chunk: Chunk) -> Result<()> {
         let &Run { job, plan, .. } = self.run;
         let ring = &self.ring.on_device;
-        self.pieces.lay_out(self.device_plan, &plan.tiling, &chunk, ring.address);
+        self.parts.lay_out(self.device_plan, &plan.tiling, &chunk, ring.address);
         self.in_flight =
             Some(InFlight { number, chunk: chunk.clone(), moved: [0; 2], partials: 0 });
         self.stage(number, Stage::Gather);
 
         self.stopwatch.start();
-        let uploaded = self.transfer(Direction::Up, self.pieces.upload.clone())?;
+        let uploaded = self.transfer(Direction::Up, self.parts.upload.clone())?;
         self.stopwatch.lap(Stage::Upload, "upload", uploaded)?;
 
+        self.place();
         self.make_dense()?;
-        let offset = self.on_device - ring.address;
         let arrived = DeviceChunk {
             plan,
             device_plan: self.device_plan,
@@ -132,22 +139,28 @@ impl<'a> Slot<'a> {
             number,
             tracker: self.tracker,
             arrays: &self.arrays,
+            placed: &self.placed,
             ring,
-            slot: offset..offset + self.device_plan.slot.device_bytes,
+            slot: self.on_device,
         };
-        // SAFETY: the stream will have brought this chunk of every port to `arrays`.
-        let partials = unsafe { program::enqueue(job, &arrived)? };
+        // SAFETY: the stream will have brought this chunk of every port to its place.
+        let partials = unsafe { program::enqueue(job, self.ring.compiled.as_ref(), &arrived)? };
         self.undo_dense()?;
         let worked_on = self.device_plan.paths.iter().map(|path| path.size * chunk.len()).sum();
         self.stopwatch.lap(Stage::Kernel, job.name(), worked_on)?;
 
         let to_host = self.pinned + self.device_plan.slot.partials;
         let partial_results =
-            Transfer::flat(Direction::Down, arrived.workspace(), to_host, partials);
-        let downloaded = self.transfer(Direction::Down, self.pieces.download.clone())?
+            Transfer::flat(Direction::Down, partials.start, to_host, partials.len());
+        let downloaded = self.transfer(Direction::Down, self.parts.download.clone())?
             + self.copy(partial_results)?;
         self.stopwatch.lap(Stage::Download, "download", downloaded)?;
-        self.in_flight = Some(InFlight { number, chunk, moved: [uploaded, downloaded], partials });
+        self.in_flight = Some(InFlight {
+            number,
+            chunk,
+            moved: [uploaded, downloaded],
+            partials: partials.len(),
+        });
         Ok(())
     }
 
@@ -157,8 +170,9 @@ impl<'a> Slot<'a> {
         let Some(done) = self.in_flight.take() else { return Ok(()) };
         self.tracker.drain()?;
         // A hook may have enqueued callbacks, whose panics belong to this thread.
-        self.ring.device.panics().resume(Some(&self.tracker.clock));
+        self.tracker.device().panics().resume(Some(&self.tracker.clock));
         self.stopwatch.read(done.number)?;
+        self.check_faults()?;
         self.stage(done.number, Stage::Scatter);
         if let Some((port, fold)) = job.accumulator()
             && queue.wait_for_turn(&done.chunk)
@@ -194,7 +208,15 @@ impl<'a> Slot<'a> {
     fn stage(&mut self, number: usize, stage: Stage) {
         self.stopwatch.start();
         // SAFETY: the stream is idle, and this chunk of the arrays is this slot's alone.
-        let bytes = unsafe { self.pieces.stage(self.device_plan, self.pinned, stage, self.feeder) };
+        let bytes = unsafe {
+            self.parts.stage(
+                self.device_plan,
+                &self.run.plan.tiling,
+                self.pinned,
+                stage,
+                self.feeder,
+            )
+        };
         self.tally.staged += bytes;
         self.stopwatch.stop_on_host(stage, number, bytes);
     }
@@ -213,11 +235,11 @@ impl<'a> Slot<'a> {
         } else {
             between(self.pinned + staged.start, staged.len(), staged.start, staged.len(), 1)?
         };
-        for (path, piece) in self.pieces.taking(self.device_plan, Route::Direct) {
+        for (path, part) in self.parts.taking(self.device_plan, Route::Direct) {
             let travels = if direction == Direction::Up { path.reads } else { path.writes };
-            if let Some((width, rows, pitch)) = piece.packing.as_rows(path.size).filter(|_| travels)
+            if let Some((width, rows, pitch)) = part.packing.as_rows(path.size).filter(|_| travels)
             {
-                bytes += between(piece.lowest(), pitch, piece.offset, width, rows)?;
+                bytes += between(part.lowest(), pitch, part.offset, width, rows)?;
             }
         }
         Ok(bytes)
@@ -231,14 +253,14 @@ impl<'a> Slot<'a> {
         Ok(transfer.bytes())
     }
 
-    /// Where the device holds a piece's first element, and with what strides.
-    fn held(&self, path: &Path, piece: &Piece) -> (Address, Strides) {
+    /// Where the device holds a part's first element, and with what strides.
+    fn held(&self, path: &Path, part: &Part) -> (Address, Strides) {
         let packed_in = |memory: Address| {
-            (memory + piece.offset + piece.packing.lead_in_packed, piece.packing.strides)
+            (memory + part.offset + part.packing.lead_in_packed, part.packing.strides)
         };
         match path.route {
             Route::InPlace | Route::Mapped | Route::Resident => {
-                (piece.first, path.strides_in(&self.run.plan.tiling))
+                (part.first, path.strides_in(&self.run.plan.tiling))
             }
             Route::Staged if self.device_plan.transport == Transport::ZeroCopy => {
                 packed_in(self.pinned)
@@ -247,19 +269,61 @@ impl<'a> Slot<'a> {
         }
     }
 
-    fn make_dense(&mut self) -> Result<()> {
-        for (port, (path, piece)) in self.device_plan.paths.iter().zip(&self.pieces.of).enumerate()
+    /// The address of a port's fault, or 0 if the job has none.
+    fn fault(&self, port: usize) -> Address {
+        self.device_plan
+            .slot
+            .faults
+            .map_or(0, |faults| self.pinned + faults + port * size_of::<Fault>())
+    }
+
+    /// Notes where the device will hold each part, and clears the faults.
+    fn place(&mut self) {
+        self.placed.clear();
+        for (port, (path, part)) in self.device_plan.paths.iter().zip(&self.parts.of).enumerate() {
+            let (first, mut strides) = self.held(path, part);
+            let (mut held, fault) = (part.lengths, self.fault(port));
+            if let Role::Table { len, .. } = self.run.job.ports[port].role {
+                (held[0], strides[0]) = (len, path.table_stride);
+            }
+            if fault != 0 {
+                // SAFETY: the plan has made room for it in this slot, whose stream is idle.
+                unsafe { (fault as *mut Fault).write(Fault::default()) };
+            }
+            self.placed.push(Placed { first, strides, held, starts: part.starts, fault });
+        }
+    }
+
+    /// The stream must have been drained.
+    fn check_faults(&self) -> Result<()> {
+        let Job { ports, program, .. } = self.run.job;
+        for (port, placed) in self.placed.iter().enumerate().filter(|(_, placed)| placed.fault != 0)
         {
-            let dense = path
-                .dense
-                .map_or_else(|| self.held(path, piece).0, |offset| self.on_device + offset);
-            self.arrays[port] = dense + piece.halo_before * path.size;
+            // SAFETY: `place` has initialised it, and no kernel writes it any more.
+            let Some(culprit) = (unsafe { &*(placed.fault as *const Fault) }).culprit() else {
+                continue;
+            };
+            return Err(match (&ports[port].role, program) {
+                (Role::Window { .. }, Program::Kernel(call)) => {
+                    Error::PastHalo { steps: culprit, halo: call.halos[port] }
+                }
+                _ => Error::BadIndex { index: culprit, len: placed.held[0] },
+            });
+        }
+        Ok(())
+    }
+
+    fn make_dense(&mut self) -> Result<()> {
+        for (port, (path, part)) in self.device_plan.paths.iter().zip(&self.parts.of).enumerate() {
+            let dense =
+                path.dense.map_or(self.placed[port].first, |offset| self.on_device + offset);
+            self.arrays[port] = dense + part.halo_before() * path.size;
             let is_there = self.dense_sources[port].is_some_and(|(first, lengths)| {
-                piece.is_start_of(first, &lengths, self.run.plan.tiling.axes.len())
+                part.is_start_of(first, &lengths, self.run.plan.tiling.axes.len())
             });
             if path.dense.is_some() && path.reads && !is_there {
-                self.rearrange(path, piece, dense, true)?;
-                self.dense_sources[port] = (!path.writes).then_some((piece.first, piece.lengths));
+                self.rearrange(path, part, dense, true)?;
+                self.dense_sources[port] = (!path.writes).then_some((part.first, part.lengths));
             }
         }
         Ok(())
@@ -267,23 +331,22 @@ impl<'a> Slot<'a> {
 
     fn undo_dense(&self) -> Result<()> {
         let mut written =
-            self.device_plan.paths.iter().zip(&self.pieces.of).filter(|(path, _)| path.writes);
-        written.try_for_each(|(path, piece)| {
-            path.dense.map_or(Ok(()), |offset| {
-                self.rearrange(path, piece, self.on_device + offset, false)
-            })
+            self.device_plan.paths.iter().zip(&self.parts.of).filter(|(path, _)| path.writes);
+        written.try_for_each(|(path, part)| {
+            path.dense
+                .map_or(Ok(()), |offset| self.rearrange(path, part, self.on_device + offset, false))
         })
     }
 
-    fn rearrange(&self, path: &Path, piece: &Piece, dense: Address, to_dense: bool) -> Result<()> {
-        let task = piece.rearrangement(
+    fn rearrange(&self, path: &Path, part: &Part, dense: Address, to_dense: bool) -> Result<()> {
+        let task = part.rearrangement(
             path,
             self.run.plan.tiling.axes.len(),
-            self.held(path, piece),
+            self.held(path, part),
             dense,
             to_dense,
         );
-        let launch = task_launch(&self.ring.device, REARRANGE, task, task.len, Launch::BLOCK)?;
+        let launch = task_launch(self.tracker.device(), REARRANGE, task, task.len, Launch::BLOCK)?;
         // SAFETY: both layouts are this slot's or this chunk's, and the slot is drained before it goes.
         unsafe { enqueue(self.tracker, self.device_plan, &Command::Launch(launch)) }
     }

@@ -3,7 +3,7 @@
 //! A slot's stream is idle when a chunk is enqueued, so the host's clock gives the start, and only
 //! the ends need events. That matters, since each event is one more driver call.
 
-use super::ring::Ring;
+use super::station::SlotStream;
 use crate::Result;
 use crate::plan::Plan;
 use crate::runtime::device::recorder::TimeZero;
@@ -12,11 +12,10 @@ use std::ops::Range;
 use std::time::Duration;
 
 pub(super) struct Stopwatch<'a> {
-    ring: &'a Ring,
+    own: &'a SlotStream,
     /// One for each device, or none.
     time_zeros: &'a [TimeZero],
     device: usize,
-    slot: usize,
     /// The slot's numbers across all devices.
     stream: usize,
     thread: usize,
@@ -28,7 +27,7 @@ pub(super) struct Stopwatch<'a> {
 
 impl<'a> Stopwatch<'a> {
     pub fn new(
-        ring: &'a Ring,
+        own: &'a SlotStream,
         plan: &Plan,
         time_zeros: &'a [TimeZero],
         device: usize,
@@ -39,10 +38,9 @@ impl<'a> Stopwatch<'a> {
         let thread = earlier().map(|device| device.schedule.feeders).sum::<usize>()
             + slot % plan.devices[device].schedule.feeders;
         Self {
-            ring,
+            own,
             time_zeros,
             device,
-            slot,
             stream,
             thread,
             started: Duration::ZERO,
@@ -70,8 +68,8 @@ impl<'a> Stopwatch<'a> {
     /// Marks the end of what has just been enqueued.
     pub fn lap(&mut self, stage: Stage, name: &'static str, bytes: usize) -> Result<()> {
         if !self.time_zeros.is_empty() && bytes > 0 {
-            let (backend, stream) = self.ring.trackers[self.slot].enter()?;
-            backend.record(self.ring.events[self.slot][self.laps.len()].id, stream)?;
+            let (backend, stream) = self.own.tracker.enter()?;
+            backend.record(self.own.events[self.laps.len()].id, stream)?;
             self.laps.push((stage, name, bytes));
         }
         Ok(())
@@ -82,7 +80,7 @@ impl<'a> Stopwatch<'a> {
         let Some(zero) = self.time_zeros.get(self.device) else { return Ok(()) };
         let mut start = self.started;
         let later = zero.instant - self.time_zeros[0].instant;
-        for (&lap, event) in self.laps.iter().zip(&self.ring.events[self.slot]) {
+        for (&lap, event) in self.laps.iter().zip(&self.own.events) {
             // The two clocks agree only to some microseconds.
             let end = (zero.time_of(event.id)? + later).max(start);
             self.spans.push(self.span(lap, chunk, start..end));

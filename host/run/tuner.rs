@@ -1,13 +1,13 @@
-//! Learns which of two transports is faster for the large jobs that a pipeline repeats.
+//! Learns which of two transports is faster for the large jobs that an engine repeats.
 //!
 //! Copy engines can move the data, or the kernel can read and write host memory itself. The first
 //! wins on a quiet link or with a heavy kernel, and the second on a host whose memory is busy. No
-//! property of the machine tells which, so the pipeline times both. The results are the same bits.
+//! property of the machine tells which, so the engine times both. The results are the same bits.
 
 use crate::job::Job;
 use crate::plan::{Plan, Route};
 
-/// A pipeline remembers this many kinds of job.
+/// An engine remembers this many kinds of job.
 const KINDS: usize = 16;
 /// A time that changes by this factor is from other work, such as another `iter`.
 const OTHER_WORK: f64 = 2.0;
@@ -22,7 +22,7 @@ const REMEMBERED: u32 = 8;
 pub(super) struct Kind {
     kernel: &'static str,
     /// It tells most closures apart.
-    program_bytes: usize,
+    nodes: usize,
     size_log2: u32,
     /// Bytes of each element in ordinary memory, and in pinned memory.
     bytes: (usize, usize),
@@ -37,7 +37,7 @@ impl Kind {
         };
         Some(Self {
             kernel: job.name(),
-            program_bytes: job.program.constants().len(),
+            nodes: job.program.graph().map_or(0, |graph| graph.nodes.len()),
             size_log2: plan.tiling.elements().ilog2(),
             bytes: (bytes(Route::Staged), bytes(Route::Direct)),
         })
@@ -115,7 +115,7 @@ impl TransportTuner {
 mod tests {
     use super::*;
 
-    const KIND: Kind = Kind { kernel: "add", program_bytes: 0, size_log2: 25, bytes: (8, 0) };
+    const KIND: Kind = Kind { kernel: "add", nodes: 0, size_log2: 25, bytes: (8, 0) };
 
     /// The transports that `jobs` take, if copy engines and zero-copy need these times.
     fn transports(tuner: &mut TransportTuner, times: [f64; 2], jobs: usize) -> Vec<bool> {

@@ -1,49 +1,86 @@
-//! Worker threads that sleep between jobs.
+//! Worker threads that sleep between jobs, and that jobs share.
 //!
 //! They are not rayon's: a rayon thread that waits takes on other tasks meanwhile, and one of those
-//! might want the pipeline that it is already inside.
+//! might wait for the memory that the thread's own job holds.
 
 use super::event_count::EventCount;
 use super::fork_join::{ForkJoin, Task};
+use crate::sync::lock;
 use crate::{Error, Result};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
+
+/// So many jobs at once can ask for help. Any more run on their callers' threads alone.
+const FORKS: usize = 32;
 
 #[derive(Default)]
 pub(crate) struct Pool {
-    threads: Vec<JoinHandle<()>>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
     shared: Arc<Shared>,
 }
 
 #[derive(Default)]
 struct Shared {
-    fork: ForkJoin,
+    /// Each has a flag that says whether a job has it.
+    forks: [(ForkJoin, AtomicBool); FORKS],
+    /// How many of them have ever been used. Workers watch only those.
+    used: AtomicUsize,
     offered: EventCount,
     closed: AtomicBool,
 }
 
+/// Gives a fork back, also after a panic.
+struct Claim<'a>(&'a AtomicBool);
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.0.store(false, SeqCst);
+    }
+}
+
 impl Shared {
+    fn forks(&self) -> impl Iterator<Item = &ForkJoin> {
+        self.forks[..self.used.load(SeqCst)].iter().map(|(fork, _)| fork)
+    }
+
     fn serve(&self) {
+        let has_work = || self.forks().any(|fork| fork.untaken() > 0);
         while !self.closed.load(SeqCst) {
-            self.fork.take_part();
-            self.offered.wait_until(|| self.fork.untaken() > 0 || self.closed.load(SeqCst));
+            self.forks().for_each(|fork| _ = fork.take_part());
+            self.offered.wait_until(|| has_work() || self.closed.load(SeqCst));
         }
     }
 }
 
 impl Pool {
-    /// Calls `task` with each number below `workers`, with a thread ready for each. Number 0 is the
-    /// caller's, which takes more if it ends before the others have woken.
-    pub fn run(&mut self, workers: usize, task: Task<'_>) -> Result<()> {
-        while self.threads.len() + 1 < workers {
+    /// Calls `task` with each number below `workers`, in order. Number 0 is the caller's, which also
+    /// takes those that no worker has got to by then. So `task` must not wait for a later number.
+    ///
+    /// The pool has enough threads for its largest job alone. Jobs that run together share them.
+    pub fn run(&self, workers: usize, task: Task<'_>) -> Result<()> {
+        let Shared { forks, used, offered, .. } = &*self.shared;
+        let free = || forks.iter().position(|(_, is_taken)| !is_taken.swap(true, SeqCst));
+        let Some(number) = (workers > 1).then(free).flatten() else {
+            (0..workers).for_each(task);
+            return Ok(());
+        };
+        let (fork, is_taken) = &forks[number];
+        let _claim = Claim(is_taken);
+        used.fetch_max(number + 1, SeqCst);
+        self.grow(workers - 1)?;
+        // SAFETY: the flag keeps every other job off this fork.
+        unsafe { fork.run(workers, task, offered) };
+        Ok(())
+    }
+
+    fn grow(&self, wanted: usize) -> Result<()> {
+        let mut threads = lock(&self.threads);
+        while threads.len() < wanted {
             let shared = Arc::clone(&self.shared);
-            let builder =
-                thread::Builder::new().name(format!("ndstream-{}", self.threads.len() + 1));
-            self.threads.push(builder.spawn(move || shared.serve()).map_err(Error::no_thread)?);
+            let builder = thread::Builder::new().name(format!("ndstream-{}", threads.len() + 1));
+            threads.push(builder.spawn(move || shared.serve()).map_err(Error::no_thread)?);
         }
-        // SAFETY: only this method offers on the fork, and it has `&mut self`.
-        unsafe { self.shared.fork.run(workers, task, &self.shared.offered) };
         Ok(())
     }
 }
@@ -52,7 +89,7 @@ impl Drop for Pool {
     fn drop(&mut self) {
         self.shared.closed.store(true, SeqCst);
         self.shared.offered.notify(usize::MAX);
-        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        lock(&self.threads).drain(..).for_each(|thread| drop(thread.join()));
     }
 }
 
@@ -62,11 +99,10 @@ mod tests {
     use crate::threads::event_count::WATCH;
     use std::panic::{AssertUnwindSafe, catch_unwind};
     use std::sync::Barrier;
-    use std::sync::atomic::AtomicUsize;
 
     #[test]
     fn every_worker_runs_once_and_all_at_once_whether_they_were_awake_or_asleep() {
-        let mut pool = Pool::default();
+        let pool = Pool::default();
         for round in 0..600 {
             let workers = 1 + round * 5 % 7;
             let (together, calls) = (Barrier::new(workers), [0; 7].map(AtomicUsize::new));
@@ -84,8 +120,22 @@ mod tests {
     }
 
     #[test]
+    fn more_jobs_than_forks_share_the_threads_of_one() {
+        let (pool, calls) = (Pool::default(), AtomicUsize::new(0));
+        let together = Barrier::new(FORKS + 3);
+        let task = |worker: usize| {
+            calls.fetch_add(1, SeqCst);
+            (worker == 0).then(|| together.wait());
+        };
+        thread::scope(|scope| {
+            (0..FORKS + 3).for_each(|_| _ = scope.spawn(|| pool.run(4, &task).unwrap()))
+        });
+        assert_eq!((calls.into_inner(), lock(&pool.threads).len()), (4 * (FORKS + 3), 3));
+    }
+
+    #[test]
     fn a_panic_arrives_after_the_other_workers_have_ended() {
-        let mut pool = Pool::default();
+        let pool = Pool::default();
         let ended = AtomicUsize::new(0);
         let task = |worker: usize| {
             assert!(worker >= 2, "one of the first two");

@@ -20,7 +20,9 @@
 //! | `x: &T` | [`In<T>`](param::In) | an array to read |
 //! | `x: &mut T` | [`InOut<T>`](param::InOut) | an array to update |
 //! | `x: T` | [`Value<T>`](param::Value) | one value |
-//! | `x: Window<T, H>` | [`Halo<T, H>`](param::Halo) | an array to read with its neighbours |
+//! | `x: Lookup<'_, T>` | [`Table<T>`](param::Table) | an array to read at any index |
+//! | `x: Neighbours<'_, T, AXES, H>` | [`Stencil<T, AXES, H>`](param::Stencil) | an array to read with its neighbours along every axis |
+//! | `x: Window<T, H>` | [`Halo<T, H>`](param::Halo) | an array to read as rows, with its neighbours |
 //! | `-> T`, `-> (T, U)` | [`Out<T>`](param::Out) for each | arrays to overwrite, last |
 //!
 //! Every `T` is [`Pod`](bytemuck::Pod). A function with a `const N: usize` takes and returns
@@ -70,7 +72,7 @@
 #![cfg_attr(
     target_os = "cuda",
     no_std,
-    feature(link_llvm_intrinsics, register_attr, repr_simd),
+    feature(asm_experimental_arch, link_llvm_intrinsics, register_attr, repr_simd),
     register_attr(nvvm_internal)
 )]
 #![warn(missing_docs, unsafe_op_in_unsafe_fn, clippy::undocumented_unsafe_blocks)]
@@ -83,10 +85,14 @@ mod atomic;
 #[doc(hidden)]
 pub mod builtin;
 mod cooperative;
+mod edge;
+mod fault;
 mod handle;
 mod lanes;
+mod lookup;
 mod loops;
 mod math;
+mod neighbours;
 pub mod param;
 mod window;
 
@@ -96,13 +102,15 @@ pub use cooperative::{Block, RacyCell, SharedMemory, Warp, Writable};
 pub use cuda_std;
 pub use half;
 pub use handle::Kernel;
+pub use lookup::Lookup;
 pub use math::Erf;
 pub use ndstream_macros::{cooperative, elementwise};
+pub use neighbours::Neighbours;
 pub use window::Window;
 
 /// What a kernel crate needs in scope.
 pub mod prelude {
-    pub use crate::{AtomicF32, AtomicF64, Block, Erf, RacyCell, Warp, Window};
+    pub use crate::{AtomicF32, AtomicF64, Block, Erf, Lookup, Neighbours, RacyCell, Warp, Window};
     pub use core::sync::atomic::{AtomicI32, AtomicI64, AtomicU32, AtomicU64};
     // `sqrt`, `exp` and the rest of what `std` gives `f32` and `f64`.
     pub use cuda_std::GpuFloat;
@@ -117,12 +125,16 @@ pub mod __private {
         block, block_shape, thread, MAX_COOPERATIVE_SHARED_BYTES, WARP_LANES,
     };
     pub use crate::cooperative::{dynamic_shared, static_shared, static_shared_bytes};
+    pub use crate::edge::EdgeRule;
+    pub use crate::fault::Fault;
     pub use crate::handle::{cooperative, elementwise, stamp};
     pub use crate::handle::{CpuFunction, Definition, Origin, Parameters};
     pub use crate::lanes::{blank, cpu_lanes, for_each_lane, gpu_lanes, is_aligned, load, store};
+    pub use crate::lookup::RawTable;
     #[cfg(not(target_os = "cuda"))]
-    pub use crate::loops::cpu_loop;
+    pub use crate::loops::{cpu_loop, with_widest_simd};
     pub use crate::loops::{grid_stride_loop, LoopBody};
+    pub use crate::neighbours::{RawStencil, StencilAxis};
     pub use crate::window::Field;
     pub use cuda_std::{address_space, kernel};
 }

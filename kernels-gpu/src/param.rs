@@ -17,6 +17,13 @@ pub struct Value<T>(PhantomData<T>);
 /// An array that a stencil reads up to `ROWS` rows away, through a [`Window`](crate::Window).
 pub struct Halo<T, const ROWS: usize>(PhantomData<T>);
 
+/// An array of `AXES` axes that a stencil reads up to `HALO` steps away along each, through
+/// [`Neighbours`](crate::Neighbours).
+pub struct Stencil<T, const AXES: usize, const HALO: usize>(PhantomData<T>);
+
+/// An array that the kernel reads at any index, through a [`Lookup`](crate::Lookup).
+pub struct Table<T>(PhantomData<T>);
+
 /// For foreign kernels: a `usize` that must equal the length of every [`In`], [`InOut`] and [`Out`].
 pub struct Len(());
 

@@ -36,3 +36,8 @@ pub fn in_own_process() -> bool {
     assert!(output.status.success() && stdout.contains("1 passed"), "{stdout}\n{stderr}");
     false
 }
+
+/// An engine with the default settings, on the device under test.
+pub fn engine() -> ndstream::Engine {
+    ndstream::Engine::new(&device()).unwrap()
+}

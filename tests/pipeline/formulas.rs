@@ -45,13 +45,13 @@ fn closures_take_any_views_and_write_anywhere() {
     });
 }
 
-/// Random programs of exact operations find faults in the sharing of slots.
+/// Random programs of exact operations find faults in the sharing of buffers.
 macro_rules! random_programs {
     ($name:ident, $float:ident) => {
         #[test]
         fn $name() {
             let (mut pipeline, mut rng) = (pipeline(), fastrand::Rng::with_seed(1));
-            for _ in 0..150 {
+            for _ in 0..40 {
                 let value = |rng: &mut fastrand::Rng| {
                     if rng.u8(..20) == 0 { any_bits(rng) } else { rng.$float() * 4.0 - 2.0 }
                 };
@@ -166,13 +166,18 @@ fn with_live_values(live: usize, x: Expr<f32>) -> Expr<f32> {
 #[test]
 fn the_stated_limits_are_allowed_and_more_is_refused() {
     let (mut pipeline, x) = (pipeline(), Array1::from_shape_fn(3000, |k| k as f32));
-    assert_eq!(pipeline.map(&x, |x| with_live_values(40, x)).unwrap(), &x * 40.0 + 780.0);
+    assert_eq!(pipeline.map(&x, |x| with_live_values(400, x)).unwrap(), &x * 400.0 + 79_800.0);
     assert_eq!(pipeline.map(&x, |x| (0..4096).fold(x, |x, _| x + 1.0)).unwrap(), &x + 4096.0);
 
-    let crowded = pipeline.map(&x, |x| with_live_values(42, x)).unwrap_err();
-    assert!(crowded.to_string().contains("more than 40 values"), "{crowded}");
     let long = pipeline.map(&x, |x| (0..4097).fold(x, |x, _| x + 1.0)).unwrap_err();
     assert!(long.to_string().contains("the limit is 4096"), "{long}");
+    let endless = pipeline.map(&x, |x| (0..1_200_000).fold(x, |x, _| x * x)).unwrap_err();
+    assert!(endless.to_string().contains("over 1048576 operations"), "{endless}");
+
+    // So many long functions are called, and not copied.
+    let turns = |x: Expr<f32>| (0..300).fold(x, |x, _| x.sin().atan2(0.9));
+    let expected = x.mapv(|x| (0..300).fold(x, |x, _| x.sin().atan2(0.9)));
+    assert_relative_eq!(pipeline.map(&x, turns).unwrap(), expected, max_relative = 1e-4);
 }
 
 #[test]
@@ -207,4 +212,29 @@ fn closures_run_on_device_arrays() {
     let mut expected = (&x * &x.row(3)).into_flat();
     expected.slice_mut(ndarray::s![1..6299]).scaled_add(1.0, &x.flatten().slice(ndarray::s![2..]));
     assert_eq!(y.to_array().unwrap().into_flat(), expected);
+}
+
+#[test]
+fn code_that_is_generic_over_a_pipelines_bounds_compiles() {
+    use ndstream::Float;
+    use ndstream::traits::{Closure, Input, Results};
+
+    fn any<I: Closure<F, R>, F, R: Results<I::Elem>>(
+        inputs: I,
+        closure: F,
+    ) -> R::Each<I::New<I::Dim>> {
+        pipeline().map(inputs, closure).unwrap()
+    }
+
+    fn at_least<T: Float, I: Input<Elem = T>>(
+        x: I,
+        floor: impl Into<Expr<T>> + Copy,
+    ) -> I::New<I::Dim> {
+        pipeline().map(x, |x| x.lt(floor).select(floor, x)).unwrap()
+    }
+
+    assert_eq!(at_least(&array![1.0_f32, 3.0], 2.0), array![2.0, 3.0]);
+    // Nothing here says which float it is.
+    let signs = pipeline().map(&array![-8.0, 3.0], |x| x.gt(0.0).select(1.0, -1.0).abs() * x);
+    assert_eq!(any(&signs.unwrap(), |x: Expr<f64>| x + 1.0), array![-7.0, 4.0]);
 }

@@ -2,9 +2,11 @@
 
 use crate::common;
 use ndarray::{ArrayD, ArrayRef, ArrayViewD, ArrayViewMutD, IxDyn, Slice};
-use ndstream::{Device, Element, PinnedArray, Pipeline, bytemuck};
+use ndstream::half::{bf16, f16};
+use ndstream::{Complex, Device, Element, PinnedArray, Pipeline, Storable, bytemuck};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
+use std::any::Any;
 use std::ops::{Deref, DerefMut};
 
 /// Runs `test` on `cases` seeded cases. `PROPTEST_CASES` changes their number.
@@ -86,12 +88,12 @@ impl Case {
     }
 
     /// An array of the case's shape, in a random layout and kind of memory.
-    pub fn array<T: Element>(&mut self, value: impl FnMut(&mut fastrand::Rng) -> T) -> Strided<T> {
+    pub fn array<T: Storable>(&mut self, value: impl FnMut(&mut fastrand::Rng) -> T) -> Strided<T> {
         self.array_of(&self.shape.clone(), value)
     }
 
     /// One that broadcasts to the case's shape, and often needs to.
-    pub fn input<T: Element>(&mut self, value: impl FnMut(&mut fastrand::Rng) -> T) -> Strided<T> {
+    pub fn input<T: Storable>(&mut self, value: impl FnMut(&mut fastrand::Rng) -> T) -> Strided<T> {
         let mut shape = self.shape.clone();
         if self.rng.u8(..3) == 0 {
             shape.iter_mut().for_each(|len| *len = if self.rng.bool() { 1 } else { *len });
@@ -100,7 +102,7 @@ impl Case {
         self.array_of(&shape, value)
     }
 
-    fn array_of<T: Element>(
+    fn array_of<T: Storable>(
         &mut self,
         shape: &[usize],
         mut value: impl FnMut(&mut fastrand::Rng) -> T,
@@ -139,7 +141,7 @@ pub struct Strided<T> {
     order: Vec<usize>,
 }
 
-impl<T: Element> Strided<T> {
+impl<T: Storable> Strided<T> {
     pub fn view(&self) -> ArrayViewD<'_, T> {
         self.memory.slice_each_axis(|axis| self.slices[axis.axis.0]).permuted_axes(&self.order[..])
     }
@@ -168,22 +170,32 @@ impl<T: Element> Strided<T> {
 
 /// Equal bits, or both NaN.
 #[track_caller]
-pub fn assert_same_bits<T: Element, D: ndarray::Dimension>(
+pub fn assert_same_bits<T: Storable, D: ndarray::Dimension>(
     found: &ArrayRef<T, D>,
     expected: &ArrayRef<T, D>,
 ) {
-    let is_nan = |value: &dyn std::any::Any| {
-        value.downcast_ref::<f32>().is_some_and(|x| x.is_nan())
-            || value.downcast_ref::<f64>().is_some_and(|x| x.is_nan())
-    };
     assert_eq!(found.shape(), expected.shape());
     for (k, (found, expected)) in found.iter().zip(expected).enumerate() {
         let (ours, theirs) = (bytemuck::bytes_of(found), bytemuck::bytes_of(expected));
-        assert!(
-            ours == theirs || (is_nan(found) && is_nan(expected)),
-            "element {k}: {ours:?}, expected {theirs:?}"
-        );
+        assert!(is_same(found, expected), "element {k}: {ours:?}, expected {theirs:?}");
     }
+}
+
+pub fn is_same<T: Storable>(found: &T, expected: &T) -> bool {
+    fn parts<T: Storable>(found: &dyn Any, expected: &dyn Any) -> bool {
+        let both = found.downcast_ref::<Complex<T>>().zip(expected.downcast_ref::<Complex<T>>());
+        both.is_some_and(|(a, b)| is_same(&a.re, &b.re) && is_same(&a.im, &b.im))
+    }
+    let is_nan = |value: &dyn Any| {
+        value.downcast_ref::<f32>().is_some_and(|x| x.is_nan())
+            || value.downcast_ref::<f64>().is_some_and(|x| x.is_nan())
+            || value.downcast_ref::<f16>().is_some_and(|x| x.is_nan())
+            || value.downcast_ref::<bf16>().is_some_and(|x| x.is_nan())
+    };
+    bytemuck::bytes_of(found) == bytemuck::bytes_of(expected)
+        || (is_nan(found) && is_nan(expected))
+        || parts::<f32>(found, expected)
+        || parts::<f64>(found, expected)
 }
 
 /// Any bits at all: for floats, NaNs, infinities and subnormals too.

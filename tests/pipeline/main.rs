@@ -1,4 +1,4 @@
-//! The pipeline against ndarray on the CPU. `NDSTREAM_DEVICE` picks the device.
+//! The engine and the pipeline against ndarray on the CPU. `NDSTREAM_DEVICE` picks the device.
 
 mod allocations;
 mod arithmetic;
@@ -8,13 +8,21 @@ mod custom;
 mod extremes;
 mod failing;
 mod formulas;
+mod graphs;
 mod helpers;
+mod inputs;
 mod layouts;
 mod names;
+mod operations;
+mod random;
 mod reductions;
 mod released;
 mod routes;
 mod settings;
+mod sharing;
+mod stencils;
+mod tables;
+mod views;
 
 /// The kernels that this suite declares run on the CPU device only.
 const PTX: &str = "";

@@ -74,9 +74,9 @@ fn the_bits_do_not_depend_on_timing() {
             .unwrap();
         (pipeline.sum(&x).unwrap(), pipeline.reduce(&x, |x| x * 0.1).sum_axis(Axis(0)).unwrap())
     };
-    let first = run(common::device());
+    let (first, on_cpu) = (run(common::device()), run(ndstream::Device::cpu()));
     assert!(
-        (0..6).all(|seed| run(common::shaken(seed)) == first && run(common::device()) == first)
+        (0..6).all(|seed| run(common::shaken(seed)) == on_cpu && run(common::device()) == first)
     );
 }
 

@@ -113,8 +113,10 @@ fn a_library_can_take_array_refs_and_share_a_pipeline_inside_rayon() {
 fn a_chunk_larger_than_any_memory_is_refused() {
     let mut pipeline = Pipeline::builder(&common::device()).chunk_size(usize::MAX).build().unwrap();
     let one = ndarray::arr0(1.0_f32);
-    let (line, column) = (one.broadcast(1 << 62).unwrap(), one.broadcast((1 << 62, 1)).unwrap());
-    for outcome in [pipeline.sum(line).map(drop), pipeline.for_each_chunk(column, |_, _| Ok(()))] {
+    let (lines, column) =
+        (one.broadcast((1 << 61, 2)).unwrap(), one.broadcast((1 << 62, 1)).unwrap());
+    let sums = pipeline.reduce(lines, |x| x).sum_axis(ndarray::Axis(0));
+    for outcome in [sums.map(drop), pipeline.for_each_chunk(column, |_, _| Ok(()))] {
         assert!(outcome.unwrap_err().to_string().contains("chunk size"));
     }
 }

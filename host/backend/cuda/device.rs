@@ -5,7 +5,7 @@ use super::loader::{self, check, check_ready};
 use super::{modules, work};
 use crate::backend::{
     Address, Backend, CaptureMode, Command, DeviceInfo, EventFlags, EventId, ExecId, FunctionId,
-    Gpu, GraphId, IpcBytes, Memory, NodeId, StatusCallback, StreamId, StreamKind,
+    Gpu, GraphId, IpcBytes, Memory, ModuleId, NodeId, StatusCallback, StreamId, StreamKind,
 };
 use crate::sync::lock;
 use crate::{Error, Result, UpdateRefusal};
@@ -344,6 +344,20 @@ impl Backend for Cuda {
 impl Gpu for Cuda {
     fn raw_context(&self) -> usize {
         self.context.raw() as usize
+    }
+
+    fn load_module(&self, ptx: &str, entry: &'static str) -> Result<(ModuleId, FunctionId)> {
+        let _bound = self.context.bind()?;
+        let _relaxed = Relaxed::enter();
+        modules::load(ptx, entry)
+    }
+
+    unsafe fn unload_module(&self, module: ModuleId) {
+        if let Ok(_bound) = self.context.bind() {
+            let _relaxed = Relaxed::enter();
+            // SAFETY: the caller's promise.
+            unsafe { modules::unload(module) }
+        }
     }
 
     fn reserve_stack(&self, bytes: usize) -> Result<()> {

@@ -1,7 +1,7 @@
-//! Compiles PTX for the GPU at hand. Modules stay loaded, so no kernel outlives its code.
+//! Compiles PTX for the GPU at hand. A crate's module stays loaded, so no kernel outlives its code.
 
 use super::loader::check;
-use crate::backend::FunctionId;
+use crate::backend::{FunctionId, ModuleId};
 use crate::sync::lock;
 use crate::{Error, Result};
 use cust::sys::{self, CUjit_option, CUmodule};
@@ -20,22 +20,41 @@ impl Modules {
         let mut modules = lock(&self.0);
         let module = match modules.get(kernel.ptx) {
             Some(&module) => module as CUmodule,
-            None => compile(kernel)?,
+            None => compile(kernel.ptx, kernel.entry)?,
         };
         modules.insert(kernel.ptx, module as usize);
-        let name = c_string(kernel, kernel.entry)?;
-        let mut function = null_mut();
-        // SAFETY: the module is loaded, and the name ends in a zero.
-        check("find a kernel", unsafe {
-            sys::cuModuleGetFunction(&mut function, module, name.as_ptr())
-        })?;
-        Ok(FunctionId(function as usize))
+        find(module, kernel.entry)
     }
 }
 
+/// A module that its owner unloads. The context must be bound.
+pub(super) fn load(ptx: &str, entry: &'static str) -> Result<(ModuleId, FunctionId)> {
+    let module = compile(ptx, entry)?;
+    let id = ModuleId(module as usize);
+    // SAFETY: without its function, nothing can have launched the kernel.
+    find(module, entry).map(|function| (id, function)).inspect_err(|_| unsafe { unload(id) })
+}
+
+/// # Safety
+/// As for `Gpu::unload_module`, and the context must be bound.
+pub(super) unsafe fn unload(module: ModuleId) {
+    // SAFETY: the caller's promise. If it fails, the module leaks.
+    let _ = unsafe { sys::cuModuleUnload(module.0 as CUmodule) };
+}
+
+fn find(module: CUmodule, entry: &'static str) -> Result<FunctionId> {
+    let name = c_string(entry, entry)?;
+    let mut function = null_mut();
+    // SAFETY: the module is loaded, and the name ends in a zero.
+    check("find a kernel", unsafe {
+        sys::cuModuleGetFunction(&mut function, module, name.as_ptr())
+    })?;
+    Ok(FunctionId(function as usize))
+}
+
 /// `cust`'s own loader gives no log, and so no line number for a fault in the PTX.
-fn compile(kernel: &Definition) -> Result<CUmodule> {
-    let ptx = c_string(kernel, kernel.ptx)?;
+fn compile(ptx: &str, entry: &'static str) -> Result<CUmodule> {
+    let ptx = c_string(entry, ptx)?;
     let mut log = vec![0_u8; 4096];
     let mut options =
         [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
@@ -54,17 +73,16 @@ fn compile(kernel: &Definition) -> Result<CUmodule> {
     let loaded = check("compile PTX", status);
     match (loaded, CStr::from_bytes_until_nul(&log)) {
         (Ok(()), _) => Ok(module),
-        (Err(error), Ok(log)) if !log.is_empty() => Err(Error::BadKernel {
-            entry: kernel.entry,
-            problem: format!("{error}: {}", log.to_string_lossy()),
-        }),
+        (Err(error), Ok(log)) if !log.is_empty() => {
+            Err(Error::BadKernel { entry, problem: format!("{error}: {}", log.to_string_lossy()) })
+        }
         (Err(error), _) => Err(error),
     }
 }
 
-fn c_string(kernel: &Definition, text: &str) -> Result<CString> {
+fn c_string(entry: &'static str, text: &str) -> Result<CString> {
     CString::new(text.trim_end_matches('\0')).map_err(|_| Error::BadKernel {
-        entry: kernel.entry,
+        entry,
         problem: "it holds a zero byte: pass PTX text, not a cubin".into(),
     })
 }

@@ -106,16 +106,9 @@ fn parameter_size(declaration: &str) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backend::GpuInfo;
     use crate::kernels;
     use crate::runtime::device::builtin;
     use ndstream_kernels::__private::Origin;
-
-    fn gpu(capability: (u32, u32), driver: (u32, u32)) -> DeviceInfo {
-        let gpu =
-            GpuInfo { ordinal: 0, memory: 0, capability, driver, stream_ordered_allocation: true };
-        DeviceInfo { gpu: Some(gpu), ..crate::Device::cpu().info().clone() }
-    }
 
     fn problem(kernel: &Definition, device: &DeviceInfo) -> String {
         check(kernel, device).unwrap_err().to_string()
@@ -123,7 +116,7 @@ mod tests {
 
     #[test]
     fn the_embedded_ptx_matches_the_handles() {
-        let device = gpu((7, 0), (11, 8));
+        let device = DeviceInfo::of_gpu((7, 0), (11, 8));
         assert_eq!(check(kernels::add::<f32>().definition(), &device).unwrap(), [8, 8, 4, 8, 8]);
         assert_eq!(
             check(kernels::process::<u8>().definition(), &device).unwrap(),
@@ -139,7 +132,8 @@ mod tests {
     #[test]
     fn ptx_from_the_first_release_still_matches_its_handles() {
         use released_kernels::{BLACK_SCHOLES, DIFFUSE, MANDELBROT};
-        let sizes = |kernel: &Definition| check(kernel, &gpu((7, 0), (11, 8))).unwrap();
+        let sizes =
+            |kernel: &Definition| check(kernel, &DeviceInfo::of_gpu((7, 0), (11, 8))).unwrap();
         assert_eq!(sizes(BLACK_SCHOLES.definition()), [8, 8, 8, 4, 4, 8, 8, 8, 8]);
         assert_eq!(sizes(MANDELBROT.definition()), [8, 8, 4, 8, 8, 8]);
         assert_eq!(sizes(DIFFUSE.definition()), [32, 4, 8, 8, 8]);
@@ -148,10 +142,13 @@ mod tests {
     #[test]
     fn a_cooperative_kernel_matches_its_ptx_and_bounds_its_block() {
         let kernel = *example_kernels::cooperative::TRANSPOSE.definition();
-        assert_eq!(check(&kernel, &gpu((7, 0), (11, 8))).unwrap(), [8, 8, 4, 4, 8, 8]);
+        assert_eq!(
+            check(&kernel, &DeviceInfo::of_gpu((7, 0), (11, 8))).unwrap(),
+            [8, 8, 4, 4, 8, 8]
+        );
         assert!(entry(kernel.ptx, kernel.entry).unwrap().1.contains(".maxntid 256, 1, 1"));
         let origin = Origin::Cooperative { static_shared_bytes: 0, stamp: 1 << 30 };
-        let stale = problem(&Definition { origin, ..kernel }, &gpu((9, 0), (13, 0)));
+        let stale = problem(&Definition { origin, ..kernel }, &DeviceInfo::of_gpu((9, 0), (13, 0)));
         assert!(stale.contains("have changed"), "{stale}");
     }
 
@@ -168,16 +165,16 @@ mod tests {
     #[test]
     fn an_old_gpu_or_driver_is_named_beside_what_is_needed() {
         let kernel = *kernels::add::<f32>().definition();
-        let old_gpu = problem(&kernel, &gpu((6, 1), (13, 0)));
+        let old_gpu = problem(&kernel, &DeviceInfo::of_gpu((6, 1), (13, 0)));
         assert!(old_gpu.contains("sm_70") && old_gpu.contains("sm_61"), "{old_gpu}");
-        let old_driver = problem(&kernel, &gpu((9, 0), (11, 4)));
+        let old_driver = problem(&kernel, &DeviceInfo::of_gpu((9, 0), (11, 4)));
         assert!(old_driver.contains("11.8") && old_driver.contains("11.4"), "{old_driver}");
     }
 
     #[test]
     fn stale_or_missing_ptx_is_refused() {
         let kernel = *kernels::add::<f32>().definition();
-        let device = gpu((9, 0), (13, 0));
+        let device = DeviceInfo::of_gpu((9, 0), (13, 0));
         let stale =
             Definition { origin: Origin::Elementwise { lanes: 4, stamp: 1 << 30 }, ..kernel };
         assert!(problem(&stale, &device).contains("have changed"));

@@ -4,20 +4,26 @@
 //! module checks lengths and geometry.
 
 use super::options::LaunchOptions;
+use super::roles::{Stencil, Table, check_axes};
 use super::work::Work;
 use crate::backend::{Command, Launch, Parameters};
 use crate::runtime::device::handle::Device;
 use crate::runtime::device::label::Label;
+use crate::runtime::memory::array::DeviceArray;
 use crate::runtime::memory::element::Element;
 use crate::runtime::memory::region::Accesses;
 use crate::runtime::memory::slice::{DeviceSlice, DeviceSliceMut, resolve};
 use crate::timeline::Stage;
+use crate::tuples::for_each_tuple;
 use crate::{Error, Result};
-use ndstream_kernels::__private::{Field, Origin};
+use ndarray::Dimension;
+use ndstream_kernels::__private::{Field, Origin, RawStencil, RawTable, StencilAxis};
 use ndstream_kernels::Kernel;
-use ndstream_kernels::param::{Halo, In, InOut, Len, Out, Slice, SliceMut, Value};
+use ndstream_kernels::param::{self, Halo, In, InOut, Len, Out, Slice, SliceMut, Value};
 use sealed::{Bind, Binder};
+use std::marker::PhantomData;
 use std::ops::Range;
+use std::ptr::null;
 
 /// A tuple of arguments that fits the kernel signature `S`.
 ///
@@ -25,6 +31,8 @@ use std::ops::Range;
 /// |---|---|
 /// | `In<T>`, `Halo<T, _>`, `Slice<T>` | `&DeviceArray<T, _>` or a [`DeviceSlice`] |
 /// | `InOut<T>`, `Out<T>`, `SliceMut<T>` | `&mut DeviceArray<T, _>` or a [`DeviceSliceMut`] |
+/// | `Table<T>` | a [`Table`] of `&DeviceArray<T>` or of a [`DeviceSlice`] |
+/// | `Stencil<T, _, _>` | a [`Stencil`] of `&DeviceArray<T, _>` |
 /// | `Value<T>` | `T` |
 /// | `Len` | `usize` |
 #[diagnostic::on_unimplemented(message = "these arguments do not fit the kernel's signature `{S}`")]
@@ -107,7 +115,8 @@ impl<'a, T: Element, const ROWS: usize, A: Into<DeviceSlice<'a, T>>> Bind<'a, Ha
     fn bind(self, binder: &mut Binder) -> Result<()> {
         let array = self.into();
         let access = array.access(false);
-        let columns = array.columns.max(1);
+        let cut = || Error::invalid("stencil", "its slice cuts a row; slice at whole rows");
+        let columns = array.columns.ok_or_else(cut)?;
         binder.note_len(array.len());
         binder.parameters.push(Field {
             first: access.address() as *const T,
@@ -117,6 +126,42 @@ impl<'a, T: Element, const ROWS: usize, A: Into<DeviceSlice<'a, T>>> Bind<'a, Ha
         })?;
         binder.accesses.push(access);
         Ok(())
+    }
+}
+
+impl<'a, T: Element, A: Into<DeviceSlice<'a, T>>> Bind<'a, param::Table<T>> for Table<A> {
+    fn bind(self, binder: &mut Binder) -> Result<()> {
+        let table = self.0.into();
+        binder.accesses.push(table.access(false));
+        let table = RawTable::<T> {
+            first: table.address() as *const u8,
+            stride: size_of::<T>() as isize,
+            len: table.len(),
+            fault: null(),
+            element: PhantomData,
+        };
+        binder.parameters.push(table).map(drop)
+    }
+}
+
+impl<'a, T: Element, D: Dimension, const AXES: usize, const HALO: usize>
+    Bind<'a, param::Stencil<T, AXES, HALO>> for Stencil<&'a DeviceArray<T, D>, T>
+{
+    fn bind(self, binder: &mut Binder) -> Result<()> {
+        let Stencil(array, edge) = self;
+        let (shape, slice) = (array.shape(), DeviceSlice::from(array));
+        check_axes(shape, AXES)?;
+        let axis = |k: usize| {
+            let weight: usize = shape[k + 1..].iter().product();
+            let stride = (weight * size_of::<T>()) as isize;
+            StencilAxis { weight, len: shape[k], start: 0, held: shape[k] as isize, stride }
+        };
+        let (rule, constant) = edge.parts();
+        binder.note_len(slice.len());
+        binder.accesses.push(slice.access(false));
+        let first = slice.address() as *const u8;
+        let axes: [StencilAxis; AXES] = std::array::from_fn(axis);
+        binder.parameters.push(RawStencil { first, fault: null(), axes, rule, constant }).map(drop)
     }
 }
 
@@ -134,19 +179,6 @@ impl Bind<'_, Len> for usize {
     }
 }
 
-/// Calls `$implement!` for tuples of 1 to 12, with a value, a parameter and a position for each.
-macro_rules! for_each_tuple {
-    ($implement:ident) => {
-        for_each_tuple!($implement [] A0 P0 0 A1 P1 1 A2 P2 2 A3 P3 3 A4 P4 4 A5 P5 5 A6 P6 6 A7 P7 7 A8 P8 8 A9 P9 9 A10 P10 10 A11 P11 11);
-    };
-    ($implement:ident [$($done:tt)*]) => {};
-    ($implement:ident [$($done:tt)*] $value:ident $parameter:ident $position:tt $($rest:tt)*) => {
-        $implement!($($done)* $value $parameter $position);
-        for_each_tuple!($implement [$($done)* $value $parameter $position] $($rest)*);
-    };
-}
-pub(crate) use for_each_tuple;
-
 macro_rules! bind_tuple {
     ($($value:ident $parameter:ident $position:tt)*) => {
         impl<'a, $($parameter, $value: Bind<'a, $parameter>),*> Bind<'a, ($($parameter,)*)> for ($($value,)*) {
@@ -157,7 +189,7 @@ macro_rules! bind_tuple {
         }
     };
 }
-for_each_tuple!(bind_tuple);
+for_each_tuple!(bind_tuple, up to 12);
 
 pub(crate) fn prepare<'a, S>(
     device: &Device,

@@ -2,4 +2,5 @@
 
 pub(crate) mod arguments;
 pub(crate) mod options;
+pub(crate) mod roles;
 pub(crate) mod work;

@@ -4,7 +4,7 @@ use crate::backend::{Command, Direction, Launch, Parameters, Transfer};
 use crate::runtime::device::builtin;
 use crate::runtime::device::handle::Device;
 use crate::runtime::device::label::Label;
-use crate::runtime::memory::element::Element;
+use crate::runtime::memory::element::Storable;
 use crate::runtime::memory::host::sealed::HostEnd;
 use crate::runtime::memory::region::{Access, Accesses};
 use crate::runtime::memory::slice::{DeviceSlice, DeviceSliceMut};
@@ -20,7 +20,7 @@ pub(crate) struct Work {
 }
 
 impl Work {
-    pub fn upload<T: Element>(from: HostEnd, to: DeviceSliceMut<'_, T>) -> Result<Self> {
+    pub fn upload<T: Storable>(from: HostEnd, to: DeviceSliceMut<'_, T>) -> Result<Self> {
         let target = to.0.access(true);
         let transfer = Transfer::flat(
             Direction::Up,
@@ -31,7 +31,7 @@ impl Work {
         Ok(Self::transfer(transfer, [from.access, Some(target)]))
     }
 
-    pub fn download<T: Element>(from: DeviceSlice<'_, T>, to: HostEnd) -> Result<Self> {
+    pub fn download<T: Storable>(from: DeviceSlice<'_, T>, to: HostEnd) -> Result<Self> {
         let source = from.access(false);
         let transfer = Transfer::flat(
             Direction::Down,
@@ -42,7 +42,7 @@ impl Work {
         Ok(Self::transfer(transfer, [Some(source), to.access]))
     }
 
-    pub fn copy<T: Element>(from: DeviceSlice<'_, T>, to: DeviceSliceMut<'_, T>) -> Result<Self> {
+    pub fn copy<T: Storable>(from: DeviceSlice<'_, T>, to: DeviceSliceMut<'_, T>) -> Result<Self> {
         let source = from.access(false);
         let target = to.0.access(true);
         let bytes = same_bytes::<T>(from.len(), to.len())?;
@@ -65,7 +65,7 @@ impl Work {
     }
 
     /// A memset if the value is one byte repeated, else a kernel for each word of it.
-    pub fn fill<T: Element>(
+    pub fn fill<T: Storable>(
         device: &Device,
         target: DeviceSliceMut<'_, T>,
         value: T,

@@ -1,6 +1,6 @@
 //! Arrays in device memory.
 
-use super::element::{Element, bytes_for};
+use super::element::{Storable, bytes_for};
 use super::region::Region;
 use super::slice::{DeviceSlice, DeviceSliceMut};
 use crate::backend::Memory;
@@ -33,7 +33,7 @@ pub struct DeviceArray<T, D = Ix1> {
     element: PhantomData<T>,
 }
 
-impl<T: Element, D: Dimension> DeviceArray<T, D> {
+impl<T: Storable, D: Dimension> DeviceArray<T, D> {
     /// An array of zeroes.
     pub fn zeros(device: &Device, shape: impl IntoDimension<Dim = D>) -> Result<Self> {
         let mut array = Self::unwritten(device, shape.into_dimension())?;
@@ -56,6 +56,16 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
         let mut copy = crate::runtime::memory::host::zeroed_array(self.raw_dim())?;
         self.device().stream()?.scope(|stream| stream.download(self, &mut copy).map(drop))?;
         self.region.forget_finished();
+        Ok(copy)
+    }
+
+    /// A copy on the same device. It waits for the work that writes this array.
+    ///
+    /// The array is not `Clone`, because a device runs out of memory too easily for a panic.
+    pub fn try_clone(&self) -> Result<Self> {
+        let mut copy = Self::unwritten(self.device(), self.raw_dim())?;
+        self.device().stream()?.copy(self, &mut copy)?.synchronize()?;
+        [self, &copy].iter().for_each(|array| array.region.forget_finished());
         Ok(copy)
     }
 
@@ -107,7 +117,7 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
         Ok(())
     }
 
-    /// Some elements to read, counted in row-major order.
+    /// Some elements to read, counted in row-major order. To slice by axis, use [`view`](Self::view).
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<DeviceSlice<'_, T>> {
         DeviceSlice::from(self).slice(range)
     }
@@ -134,13 +144,13 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
     }
 }
 
-impl<'a, T: Element, D: Dimension> From<&'a DeviceArray<T, D>> for DeviceSlice<'a, T> {
+impl<'a, T: Storable, D: Dimension> From<&'a DeviceArray<T, D>> for DeviceSlice<'a, T> {
     fn from(array: &'a DeviceArray<T, D>) -> Self {
         Self::new(&array.region, array.offset, array.len(), array.shape().iter().skip(1).product())
     }
 }
 
-impl<'a, T: Element, D: Dimension> From<&'a mut DeviceArray<T, D>> for DeviceSliceMut<'a, T> {
+impl<'a, T: Storable, D: Dimension> From<&'a mut DeviceArray<T, D>> for DeviceSliceMut<'a, T> {
     fn from(array: &'a mut DeviceArray<T, D>) -> Self {
         Self(DeviceSlice::from(&*array))
     }

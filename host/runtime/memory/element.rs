@@ -13,6 +13,12 @@ pub trait Element: bytemuck::Pod + Send + Sync {}
 
 impl<T: bytemuck::Pod + Send + Sync> Element for T {}
 
+/// A type that arrays on a device can hold: an [`Element`], or one such as `bool`, which has no
+/// padding and can be zero. Kernels take only the former, since they may write any bytes.
+pub trait Storable: bytemuck::NoUninit + bytemuck::Zeroable + Send + Sync {}
+
+impl<T: bytemuck::NoUninit + bytemuck::Zeroable + Send + Sync> Storable for T {}
+
 pub(crate) fn check_type<T>() -> Result<()> {
     if size_of::<T>() == 0 || align_of::<T>() > MAX_ALIGNMENT {
         return Err(Error::invalid(

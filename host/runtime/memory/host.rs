@@ -1,6 +1,6 @@
 //! The host's end of a copy.
 
-use super::element::{Element, bytes_for};
+use super::element::{Element, Storable, bytes_for};
 use super::pages;
 use super::pinned::PinnedArray;
 use super::region::Access;
@@ -55,7 +55,7 @@ impl HostEnd {
 /// Implements an end for types that can give their elements as a slice, or `None` if strided.
 macro_rules! borrowed {
     ($end:ident, $pointer:ident: $([$($generics:tt)*] $type:ty, |$this:ident| $slice:expr;)*) => {$(
-        impl<'scope, 'a: 'scope, T: Element, $($generics)*> $end<'scope, T> for $type {
+        impl<'scope, 'a: 'scope, T: Storable, $($generics)*> $end<'scope, T> for $type {
             fn host_end(self) -> Result<HostEnd> {
                 let $this = self;
                 let slice = $slice.ok_or(Error::NotContiguous)?;
@@ -98,12 +98,12 @@ impl<'scope, 'a: 'scope, T: Element, D: Dimension> Target<'scope, T> for &Shared
 }
 
 /// A new row-major array, or an error where `Array::zeros` would abort.
-pub(crate) fn zeroed_array<T: Element, D: Dimension>(shape: D) -> Result<Array<T, D>> {
+pub(crate) fn zeroed_array<T: Storable, D: Dimension>(shape: D) -> Result<Array<T, D>> {
     zeroed_array_in_order(shape, false)
 }
 
 /// Its pages are untouched, so the threads that first write them share the cost of the faults.
-pub(crate) fn zeroed_array_in_order<T: Element, D: Dimension>(
+pub(crate) fn zeroed_array_in_order<T: Storable, D: Dimension>(
     shape: D,
     column_major: bool,
 ) -> Result<Array<T, D>> {

@@ -3,8 +3,10 @@
 pub(crate) mod array;
 pub(crate) mod element;
 pub(crate) mod host;
+pub(crate) mod layout;
 pub(crate) mod pages;
 pub(crate) mod pinned;
 pub(crate) mod region;
 pub(crate) mod shared;
 pub(crate) mod slice;
+pub(crate) mod view;

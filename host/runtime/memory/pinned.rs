@@ -1,6 +1,6 @@
 //! Host memory that a copy engine can reach on its own.
 
-use super::element::{Element, bytes_for};
+use super::element::{Storable, bytes_for};
 use super::region::Region;
 use crate::backend::pinned_ranges::{self, Pinning};
 use crate::backend::{Address, Memory};
@@ -30,7 +30,7 @@ pub struct PinnedArray<T: 'static, D = Ix1> {
     _memory: Region,
 }
 
-impl<T: Element, D: Dimension> PinnedArray<T, D> {
+impl<T: Storable, D: Dimension> PinnedArray<T, D> {
     /// A row-major array of zeroes.
     pub fn zeros(device: &Device, shape: impl IntoDimension<Dim = D>) -> Result<Self> {
         let shape = shape.into_dimension();
@@ -83,7 +83,7 @@ impl Device {
     /// assert_eq!(a[0], 8.0);
     /// # Ok::<(), ndstream::Error>(())
     /// ```
-    pub fn pin<T: Element, D: Dimension, R>(
+    pub fn pin<T: Storable, D: Dimension, R>(
         &self,
         array: &mut ArrayRef<T, D>,
         work: impl FnOnce(ArrayViewMut<'_, T, D>) -> Result<R>,

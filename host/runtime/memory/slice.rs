@@ -1,6 +1,6 @@
 //! Borrowed runs of device memory.
 
-use super::element::Element;
+use super::element::Storable;
 use super::region::{Access, Region};
 use crate::{Error, Result};
 use std::fmt;
@@ -14,8 +14,8 @@ pub struct DeviceSlice<'a, T> {
     /// In bytes, from the region's start.
     offset: usize,
     len: usize,
-    /// The elements that a stencil sees as one row.
-    pub(crate) columns: usize,
+    /// The elements that a stencil sees as one row, or `None` if the slice cuts a row.
+    pub(crate) columns: Option<usize>,
     element: PhantomData<&'a T>,
 }
 
@@ -41,9 +41,9 @@ pub(crate) fn resolve(range: impl RangeBounds<usize>, len: usize) -> Result<Rang
     }
 }
 
-impl<'a, T: Element> DeviceSlice<'a, T> {
+impl<'a, T: Storable> DeviceSlice<'a, T> {
     pub(crate) fn new(region: &'a Arc<Region>, offset: usize, len: usize, columns: usize) -> Self {
-        Self { region, offset, len, columns, element: PhantomData }
+        Self { region, offset, len, columns: Some(columns.max(1)), element: PhantomData }
     }
 
     /// The number of elements.
@@ -62,7 +62,11 @@ impl<'a, T: Element> DeviceSlice<'a, T> {
     }
 
     fn part(&self, range: Range<usize>) -> Self {
-        Self::new(self.region, self.offset + range.start * size_of::<T>(), range.len(), 1)
+        let keeps_rows = |&columns: &usize| {
+            range.start.is_multiple_of(columns) && range.end.is_multiple_of(columns)
+        };
+        let offset = self.offset + range.start * size_of::<T>();
+        Self { offset, len: range.len(), columns: self.columns.filter(keeps_rows), ..*self }
     }
 
     pub(crate) fn address(&self) -> crate::backend::Address {
@@ -75,7 +79,7 @@ impl<'a, T: Element> DeviceSlice<'a, T> {
     }
 }
 
-impl<'a, T: Element> DeviceSliceMut<'a, T> {
+impl<'a, T: Storable> DeviceSliceMut<'a, T> {
     /// The number of elements.
     pub fn len(&self) -> usize {
         self.0.len

@@ -8,7 +8,7 @@ use crate::runtime::launch::arguments::{Arguments, prepare};
 use crate::runtime::launch::options::LaunchOptions;
 use crate::runtime::launch::work::Work;
 use crate::runtime::memory::array::DeviceArray;
-use crate::runtime::memory::element::{Element, bytes_for};
+use crate::runtime::memory::element::{Element, Storable, bytes_for};
 use crate::runtime::memory::host::{HostSource, HostTarget};
 use crate::runtime::memory::region::{self, Access, Owner, Region};
 use crate::runtime::memory::shared::SharedArray;
@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 impl<'scope> Stream<'scope> {
     /// Copies from the host to the device. Only a copy from pinned memory overlaps other work.
-    pub fn upload<'d, T: Element>(
+    pub fn upload<'d, T: Storable>(
         &self,
         from: impl HostSource<'scope, T>,
         to: impl Into<DeviceSliceMut<'d, T>>,
@@ -29,7 +29,7 @@ impl<'scope> Stream<'scope> {
     }
 
     /// Copies from the device to the host. Only a copy to pinned memory overlaps other work.
-    pub fn download<'d, T: Element>(
+    pub fn download<'d, T: Storable>(
         &self,
         from: impl Into<DeviceSlice<'d, T>>,
         to: impl HostTarget<'scope, T>,
@@ -38,7 +38,7 @@ impl<'scope> Stream<'scope> {
     }
 
     /// Copies within the device.
-    pub fn copy<'d, T: Element>(
+    pub fn copy<'d, T: Storable>(
         &self,
         from: impl Into<DeviceSlice<'d, T>>,
         to: impl Into<DeviceSliceMut<'d, T>>,
@@ -47,7 +47,7 @@ impl<'scope> Stream<'scope> {
     }
 
     /// Sets every element to `value`.
-    pub fn fill<'d, T: Element>(
+    pub fn fill<'d, T: Storable>(
         &self,
         target: impl Into<DeviceSliceMut<'d, T>>,
         value: T,
@@ -127,7 +127,7 @@ impl<'scope> Stream<'scope> {
 
     /// Allocates an array of zeroes in stream order. Unlike [`DeviceArray::zeros`], it does not
     /// wait for the device, so it can be used between overlapping operations.
-    pub fn allocate<T: Element, D: Dimension>(
+    pub fn allocate<T: Storable, D: Dimension>(
         &self,
         shape: impl IntoDimension<Dim = D>,
     ) -> Result<DeviceArray<T, D>> {
@@ -148,7 +148,7 @@ impl<'scope> Stream<'scope> {
 
     /// Frees an array from [`allocate`](Self::allocate) in stream order, without waiting. Any
     /// other array, and one that a graph still holds, is simply dropped.
-    pub fn free<T: Element, D: Dimension>(&self, array: DeviceArray<T, D>) -> Result<&Self> {
+    pub fn free<T: Storable, D: Dimension>(&self, array: DeviceArray<T, D>) -> Result<&Self> {
         let region = &array.region;
         if region.owner() == Owner::Pool && Arc::strong_count(region) == 1 {
             let mut freed = false;

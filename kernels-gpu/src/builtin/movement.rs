@@ -3,7 +3,7 @@
 //! The link carries each array in the order that it has in the host's memory. Transposing,
 //! reversing and broadcasting happen here, on the device, which has time to spare.
 
-use super::task_kernel;
+use super::task::task_kernel;
 use crate::lanes::for_each_lane;
 use crate::loops::{thread_count, thread_index};
 

@@ -3,11 +3,11 @@
 //! Each thread folds every `parts`-th value in order, in `f64`. There are no atomics, so the bits
 //! of the result depend on the shape alone, and are the same on both processors.
 
-use super::{real::Real, task_kernel};
+use super::{real::Real, task::task_kernel};
 use crate::loops::{thread_count, thread_index};
 
 /// How two values combine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(u64)]
 pub enum Fold {
     /// Their sum.

@@ -25,9 +25,10 @@ pub fn kernel(function: &ItemFn, signature: &Signature) -> TokenStream {
     let elements: Vec<&Type> = parameters.iter().map(|p| &p.element).collect();
     let streamed: Vec<&Type> =
         parameters.iter().filter(|p| is_streamed(p)).map(|p| &p.element).collect();
-    let halos = parameters.iter().filter_map(|p| match &p.role {
-        Role::Halo(halo) => Some(halo),
-        _ => None,
+    let halos = parameters.iter().flat_map(|p| match &p.role {
+        Role::Halo(halo) => std::slice::from_ref(&**halo),
+        Role::Stencil(sizes) => &sizes[..],
+        _ => &[],
     });
     let source_hash = source_hash(function);
     let body = loop_body(function, signature, &fields);
@@ -90,13 +91,18 @@ pub fn kernel(function: &ItemFn, signature: &Signature) -> TokenStream {
 }
 
 /// The roles were read from tokens. This has the compiler confirm that the function is safe to
-/// call, and that each `Window` is ours, with the halo that the handle declares.
+/// call, and that each stencil's and table's type is ours, with the halo that the handle declares.
 fn type_check(function: &ItemFn, signature: &Signature) -> TokenStream {
     let name = &function.sig.ident;
     let batch = signature.batched.then(|| quote!(::<1>));
     let inputs = signature.parameters.iter().filter_map(|Parameter { role, element }| match role {
         Role::Out => None,
         Role::Halo(halo) => Some(quote!(::ndstream_kernels::Window<'_, #element, #halo>)),
+        Role::Stencil(sizes) => {
+            let [axes, halo] = &**sizes;
+            Some(quote!(::ndstream_kernels::Neighbours<'_, #element, #axes, #halo>))
+        }
+        Role::Table => Some(quote!(::ndstream_kernels::Lookup<'_, #element>)),
         Role::In | Role::InOut | Role::Value => Some(quote!(_)),
     });
     quote! {
@@ -135,6 +141,10 @@ fn loop_body(function: &ItemFn, signature: &Signature, fields: &[Ident]) -> Toke
             Role::Halo(_) => {
                 arguments.push(quote!(__nd::Field::window(&self.#field, #index + #lane)))
             }
+            Role::Stencil(_) => {
+                arguments.push(quote!(__nd::RawStencil::around(&self.#field, #index + #lane)))
+            }
+            Role::Table => arguments.push(quote!(__nd::RawTable::lookup(&self.#field))),
         }
         if matches!(parameter.role, Role::InOut | Role::Out) {
             stores.push(quote!(__nd::store::<_, N, ALIGNED>(self.#field.add(#index), #field);));
@@ -178,6 +188,11 @@ fn passed_as(Parameter { role, element }: &Parameter) -> TokenStream {
         Role::InOut | Role::Out => quote!(*mut #element),
         Role::Value => quote!(#element),
         Role::Halo(_) => quote!(::ndstream_kernels::__private::Field<#element>),
+        Role::Stencil(sizes) => {
+            let axes = &sizes[0];
+            quote!(::ndstream_kernels::__private::RawStencil<#element, #axes>)
+        }
+        Role::Table => quote!(::ndstream_kernels::__private::RawTable<#element>),
     }
 }
 
@@ -188,5 +203,10 @@ fn marker(Parameter { role, element }: &Parameter) -> TokenStream {
         Role::Out => quote!(Out<#element>),
         Role::Value => quote!(Value<#element>),
         Role::Halo(halo) => quote!(Halo<#element, #halo>),
+        Role::Stencil(sizes) => {
+            let [axes, halo] = &**sizes;
+            quote!(Stencil<#element, #axes, #halo>)
+        }
+        Role::Table => quote!(Table<#element>),
     }
 }

@@ -16,6 +16,10 @@ pub enum Role {
     Value,
     /// `Window<T, HALO>`, with its `HALO`.
     Halo(Box<GenericArgument>),
+    /// `Neighbours<'_, T, AXES, HALO>`, with its `AXES` and `HALO`.
+    Stencil(Box<[GenericArgument; 2]>),
+    /// `Lookup<'_, T>`
+    Table,
 }
 
 pub struct Parameter {
@@ -88,29 +92,46 @@ fn read_input(input: &Type, batched: bool) -> Result<Parameter> {
         let role = if reference.mutability.is_some() { Role::InOut } else { Role::In };
         return Ok(Parameter { role, element: element_of(&reference.elem, batched)? });
     }
-    match window_arguments(input).as_deref() {
-        None => Ok(Parameter { role: Role::Value, element: input.clone() }),
-        Some([GenericArgument::Type(element), halo]) if !batched => {
-            Ok(Parameter { role: Role::Halo(Box::new((*halo).clone())), element: element.clone() })
+    let (name, has_lifetime, arguments) = match generic_type(input) {
+        Some(parts) => parts,
+        None => return Ok(Parameter { role: Role::Value, element: input.clone() }),
+    };
+    let own = |argument: &&GenericArgument| (*argument).clone();
+    // A value has no lifetime. So a struct of the user's own may share the last two names.
+    let (role, element) = match (name.as_str(), has_lifetime, &arguments[..]) {
+        ("Window", _, [GenericArgument::Type(element), halo]) if !batched => {
+            (Role::Halo(Box::new(own(halo))), element)
         }
-        Some(_) => {
+        ("Window", ..) => {
             let cure = "write `Window<T, HALO>`, in a function over single elements";
-            Err(Error::new_spanned(input, cure))
+            return Err(Error::new_spanned(input, cure));
         }
-    }
+        ("Neighbours", true, [GenericArgument::Type(element), axes, halo]) if !batched => {
+            (Role::Stencil(Box::new([own(axes), own(halo)])), element)
+        }
+        ("Neighbours", true, _) => {
+            let cure = "write `Neighbours<'_, T, AXES, HALO>`, in a function over single elements";
+            return Err(Error::new_spanned(input, cure));
+        }
+        ("Lookup", true, [GenericArgument::Type(element)]) => (Role::Table, element),
+        _ => (Role::Value, input),
+    };
+    Ok(Parameter { role, element: element.clone() })
 }
 
-fn window_arguments(input: &Type) -> Option<Vec<&GenericArgument>> {
+/// A generic type's name, whether it is given a lifetime, and its other arguments.
+fn generic_type(input: &Type) -> Option<(String, bool, Vec<&GenericArgument>)> {
     let last = match input {
         Type::Path(path) => path.path.segments.last()?,
         _ => return None,
     };
-    match &last.arguments {
-        PathArguments::AngleBracketed(list) if last.ident == "Window" => {
-            Some(list.args.iter().filter(|a| !matches!(a, GenericArgument::Lifetime(_))).collect())
-        }
-        _ => None,
-    }
+    let list = match &last.arguments {
+        PathArguments::AngleBracketed(list) => &list.args,
+        _ => return None,
+    };
+    let others: Vec<&GenericArgument> =
+        list.iter().filter(|a| !matches!(a, GenericArgument::Lifetime(_))).collect();
+    Some((last.ident.to_string(), others.len() < list.len(), others))
 }
 
 fn element_of(array: &Type, batched: bool) -> Result<Type> {

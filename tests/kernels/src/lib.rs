@@ -69,3 +69,17 @@ pub fn narrow_floats(x: &f16, y: &mut bf16, scale: f32) -> f16 {
     *y = bf16::from_f32(x.to_f32() * scale + y.to_f32());
     *x * *x - f16::ONE
 }
+
+/// Takes each colour from a table, and the next one too if there is one.
+#[elementwise]
+pub fn recolour(index: &u16, palette: Lookup<'_, i32>) -> (i32, i32) {
+    let index = usize::from(*index);
+    (palette.at(index), palette.get(index + 1).unwrap_or(palette.len() as i32))
+}
+
+/// Weighs neighbours along all three axes, and one more that is `far` steps along the middle one.
+#[elementwise]
+pub fn cross(u: Neighbours<'_, i32, 3, 2>, far: isize) -> i32 {
+    let steps = [[-1, 0, 0], [2, 0, 0], [0, -2, 1], [0, 0, -1], [1, 1, 2], [0, far, 0]];
+    steps.iter().fold(u.centre(), |total, &steps| total.wrapping_mul(3).wrapping_add(u.at(steps)))
+}

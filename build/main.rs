@@ -1,4 +1,6 @@
-//! Embeds the kernels' PTX, and lets `cust` link on a machine without CUDA.
+//! Embeds the kernels' PTX and the pieces of closures, and lets `cust` link on a machine without CUDA.
+
+mod pieces;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -29,7 +31,10 @@ fn run() -> Outcome {
     }
     let ptx = kernels.join("kernels.ptx");
     println!("cargo::rerun-if-changed={}", ptx.display());
-    fs::copy(ptx, out.join("kernels.ptx"))?;
+    let cut = pieces::cut(&fs::read_to_string(ptx)?)
+        .map_err(|problem| format!("a piece of closures cannot be joined: {problem}"))?;
+    fs::write(out.join("kernels.ptx"), cut.kernels)?;
+    fs::write(out.join("templates.rs"), cut.templates)?;
 
     if env::var_os("CARGO_FEATURE_CUDA").is_some() {
         // `cust` links `-lcuda`. This empty archive answers that, and host/backend/cuda/symbols.rs

@@ -1,0 +1,192 @@
+//! Cuts the pieces of closures out of the kernels' PTX, and turns each into a template.
+//!
+//! The driver does not inline a function, so the host copies a piece's body to each place that uses
+//! it. There its parameters and results are registers. A template has `#0`, `#1` and so on for
+//! those, and `#a` or `#b` where a hole is to be filled. A body that is in any other form than
+//! expected here fails the build, so that it cannot fail a user's job.
+
+use std::fmt::Write;
+
+const PREFIX: &str = "piece_";
+const RESULT: &str = "func_retval0";
+
+pub struct Cut {
+    /// The PTX without the pieces, which the driver would otherwise compile for nothing.
+    pub kernels: String,
+    /// Rust source for `host/compile/template.rs`.
+    pub templates: String,
+}
+
+pub fn cut(ptx: &str) -> Result<Cut, String> {
+    let (mut kernels, mut header) = (String::new(), String::new());
+    let (mut pieces, mut helpers) = (Vec::new(), Vec::new());
+    for item in items(ptx) {
+        let name = name_of(&item);
+        if name.starts_with(PREFIX) {
+            pieces.push((name.to_owned(), item));
+            continue;
+        }
+        kernels += &item;
+        if [".version", ".target", ".address_size"].iter().any(|start| item.starts_with(start)) {
+            header += &item;
+        } else if !item.starts_with(".visible .entry") {
+            helpers.push((name.to_owned(), item));
+        }
+    }
+    pieces.sort();
+
+    let mut templates = format!("const HEADER: &str = {header:?};\n");
+    let texts: Vec<&String> = helpers.iter().map(|(_, text)| text).collect();
+    templates += &format!("static HELPERS: &[&str] = &{texts:?};\n");
+    templates += "static TEMPLATES: &[Template] = &[\n";
+    for (name, item) in &pieces {
+        let fields = template(name, item).map_err(|problem| format!("`{name}`: {problem}"))?;
+        let helpers = helpers_of(item, &helpers);
+        let name = &name[PREFIX.len()..];
+        let _ =
+            writeln!(templates, "Template {{ name: {name:?}, {fields}, helpers: &{helpers:?} }},");
+    }
+    Ok(Cut { kernels, templates: templates + "];\n" })
+}
+
+/// The module's directives, declarations and functions.
+fn items(ptx: &str) -> Vec<String> {
+    let (mut items, mut depth) = (Vec::<String>::new(), 0);
+    for line in ptx.lines() {
+        let code = line.split("//").next().unwrap_or("");
+        // A kernel's own directives, such as `.maxntid`, come before its body.
+        let is_open = items.last().is_some_and(|item| item.contains('(') && item.ends_with(")\n"));
+        if depth == 0 && line.starts_with('.') && !is_open {
+            items.push(String::new());
+        }
+        if let Some(item) = items.last_mut().filter(|_| depth > 0 || !code.trim().is_empty()) {
+            *item += line;
+            item.push('\n');
+        }
+        depth = depth + code.matches('{').count() - code.matches('}').count();
+    }
+    items
+}
+
+/// The first word that is neither a directive, a number nor a function's result.
+fn name_of(item: &str) -> &str {
+    let is_name = |word: &&str| word.starts_with(|c: char| c.is_alphabetic() || c == '_');
+    let words = item.split(|c: char| c.is_whitespace() || "()[];".contains(c));
+    words.filter(is_name).find(|&word| word != RESULT).unwrap_or("")
+}
+
+/// The numbers of the tables and library functions that `item` needs, directly or not.
+fn helpers_of(item: &str, helpers: &[(String, String)]) -> Vec<usize> {
+    let mut needed: Vec<usize> = Vec::new();
+    let mut pending = vec![item];
+    while let Some(text) = pending.pop() {
+        for (number, (name, helper)) in helpers.iter().enumerate() {
+            if text.contains(name) && !needed.contains(&number) {
+                needed.push(number);
+                pending.push(helper);
+            }
+        }
+    }
+    needed
+}
+
+/// A register that stands for part of a parameter or of the result.
+struct Register {
+    parameter: String,
+    offset: usize,
+    bits: usize,
+}
+
+/// Reads `.param .b32 name`, or `.param .align 4 .b8 name[8]` for several registers.
+fn registers_of(declaration: &str) -> Option<Vec<Register>> {
+    let words: Vec<&str> = declaration.split([' ', '[', ']', ')', ',', '\n']).collect();
+    let (name, width, bytes): (&str, usize, usize) = match words[..] {
+        [".b32", name, ..] => (name, 4, 4),
+        [".b64", name, ..] => (name, 8, 8),
+        [".align", width, ".b8", name, bytes, ..] => {
+            (name, width.parse().ok()?, bytes.parse().ok()?)
+        }
+        _ => return None,
+    };
+    let register = |offset: usize| Register { parameter: name.into(), offset, bits: 8 * width };
+    Some((0..bytes).step_by(width).map(register).collect())
+}
+
+/// The fields of the piece's `Template`, other than its name and its helpers.
+fn template(name: &str, item: &str) -> Result<String, String> {
+    let (signature, body) = item.split_once("\n{\n").ok_or("it has no body")?;
+    let declared = signature.split(".param ").skip(1).map(registers_of);
+    let declared: Vec<Vec<Register>> =
+        declared.collect::<Option<_>>().ok_or("a parameter is not made of registers")?;
+    let (results, mut registers): (Vec<Register>, Vec<Register>) =
+        declared.into_iter().flatten().partition(|register| register.parameter == RESULT);
+    let operands = registers.len();
+    registers.extend(results);
+
+    let lines = body.lines().map(|line| line.split_whitespace().collect::<Vec<&str>>().join(" "));
+    let mut lines: Vec<String> = lines.filter(|line| !line.is_empty()).collect();
+    lines.pop();
+    let mut text = String::new();
+    for (number, line) in lines.iter().enumerate() {
+        let words: Vec<&str> =
+            line.split([' ', ',', ';']).filter(|word| !word.is_empty()).collect();
+        match words[..] {
+            ["//", "hole", letter, ref values @ ..] => {
+                if text.contains(&format!("#{letter}")) {
+                    return Err("the compiler has copied one of its holes".into());
+                }
+                for value in values {
+                    text += &format!("mov.b64 #{}, {value};\n", registers.len());
+                    registers.push(Register { parameter: String::new(), offset: 0, bits: 64 });
+                }
+                text += &format!("#{letter}");
+            }
+            ["//", ..] => {}
+            ["mov.b32" | "mov.b64", to, from] if to == from => {}
+            ["ret"] if number + 1 == lines.len() => {}
+            ["ret"] => text += &format!("bra $end_of_{name};\n"),
+            _ if line.contains(PREFIX) || line.contains(RESULT) => {
+                text += &as_move(&words, &registers).ok_or(format!("`{line}` is not a move"))?
+            }
+            _ if line.contains('#') => return Err(format!("`{line}` has a `#`")),
+            _ => text += &format!("{line}\n"),
+        }
+    }
+    if text.contains("$end_of_") {
+        text += &format!("$end_of_{name}:\n");
+    }
+    if registers.len() > 10 {
+        return Err("it has more than ten registers to pass".into());
+    }
+
+    let is_work =
+        |line: &&str| line.ends_with(';') && !line.starts_with('.') && !line.contains('#');
+    let instructions = text.lines().filter(is_work).count();
+    let bits: Vec<usize> = registers.iter().map(|register| register.bits).collect();
+    let (operands, results) = bits.split_at(operands);
+    Ok(format!(
+        "operands: &{operands:?}, results: &{results:?}, instructions: {instructions}, text: {text:?}"
+    ))
+}
+
+/// Turns the fetch of a whole parameter, or the return of a whole result, into a move.
+fn as_move(words: &[&str], registers: &[Register]) -> Option<String> {
+    let &[instruction, first, second] = words else { return None };
+    let (verb, kind) = instruction.split_once(".param.")?;
+    let (place, other) = if verb == "ld" { (second, first) } else { (first, second) };
+    let place = place.strip_prefix('[')?.strip_suffix(']')?;
+    let (parameter, offset) = place.split_once('+').unwrap_or((place, "0"));
+    let (offset, bits): (usize, usize) = (offset.parse().ok()?, kind[1..].parse().ok()?);
+    let is_it =
+        |own: &Register| (&*own.parameter, own.offset, own.bits) == (parameter, offset, bits);
+    let number = registers.iter().position(is_it)?;
+    // A load may also widen, which a move would not.
+    let is_long = other.starts_with("%rd") || other.starts_with("%fd");
+    if other.starts_with('%') && is_long != (bits == 64) {
+        return None;
+    }
+    Some(match verb {
+        "ld" => format!("mov.{kind} {other}, #{number};\n"),
+        _ => format!("mov.{kind} #{number}, {other};\n"),
+    })
+}

@@ -1,0 +1,93 @@
+//! The kernels that have been compiled, shared by all engines of the process.
+
+use super::form::Form;
+use super::lower;
+use super::writer::ENTRY;
+use crate::backend::{FunctionId, ModuleId};
+use crate::job::Graph;
+use crate::sync::lock;
+use crate::{Device, Result};
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
+use std::sync::{Arc, Mutex};
+
+/// Beyond this many kernels, the one that has gone unused the longest is unloaded.
+const CAPACITY: usize = 256;
+
+/// A compiled kernel. Each job that launches it holds it until its streams are drained.
+pub(super) struct Module {
+    device: Device,
+    id: ModuleId,
+    pub function: FunctionId,
+    /// The lanes that it was compiled for.
+    pub lanes: usize,
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        let id = self.id;
+        // SAFETY: no job holds the module any more, so nothing runs or will launch its kernel.
+        self.device.release(move |_, backend| {
+            backend.as_gpu().iter().for_each(|gpu| unsafe { gpu.unload_module(id) })
+        });
+    }
+}
+
+/// It has a lock of its own, so that threads which want one new kernel compile it once, and hold up
+/// no one else.
+type Shelf<T> = Arc<Mutex<Option<T>>>;
+
+/// The most recently used entry comes last. A search is short beside a launch.
+struct Cache<K, T>(Mutex<Vec<(u64, K, Shelf<T>)>>);
+
+impl<K, T> Cache<K, T> {
+    fn shelf(&self, hash: u64, is_key: impl Fn(&K) -> bool, key: impl FnOnce() -> K) -> Shelf<T> {
+        let mut entries = lock(&self.0);
+        let found = entries.iter().rposition(|entry| entry.0 == hash && is_key(&entry.1));
+        let entry = found.map_or_else(|| (hash, key(), Shelf::default()), |at| entries.remove(at));
+        let shelf = Arc::clone(&entry.2);
+        entries.push(entry);
+        let evicted = (entries.len() > CAPACITY).then(|| entries.remove(0));
+        // Unloading may wait for the device, so the lock goes first.
+        drop(entries);
+        drop(evicted);
+        shelf
+    }
+}
+
+static MODULES: Cache<(Device, Graph, Form), Arc<Module>> = Cache(Mutex::new(Vec::new()));
+
+/// The kernel for a graph on a GPU, and whether it had to be compiled now.
+pub(super) fn module(device: &Device, graph: &Graph, form: &Form) -> Result<(Arc<Module>, bool)> {
+    let shelf = MODULES.shelf(
+        FxBuildHasher.hash_one((graph, form)),
+        |key| (&key.0, &key.1, &key.2) == (device, graph, form),
+        || (device.clone(), graph.clone(), form.clone()),
+    );
+    let mut shelf = lock(&shelf);
+    if let Some(module) = &*shelf {
+        return Ok((Arc::clone(module), false));
+    }
+    let form = form.trimmed(graph);
+    let (id, function) =
+        device.gpu("compiling")?.load_module(&lower::kernel(graph, &form), ENTRY)?;
+    let module = Module { device: device.clone(), id, function, lanes: form.lanes };
+    Ok((Arc::clone(shelf.insert(Arc::new(module))), true))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_is_bounded_and_keeps_what_is_in_use() {
+        let cache: Cache<usize, ()> = Cache(Mutex::default());
+        // Equal hashes must not be taken for equal keys.
+        let is_new =
+            |key: usize| lock(&cache.shelf(0, |&own| own == key, || key)).replace(()).is_none();
+        assert!(is_new(0));
+        assert!((1..3 * CAPACITY).all(|key| is_new(key) && !is_new(0)));
+        assert_eq!(lock(&cache.0).len(), CAPACITY);
+        assert!(is_new(1));
+    }
+}

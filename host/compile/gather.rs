@@ -1,0 +1,235 @@
+//! Moves a block of elements between a chunk's arrays and the CPU's buffers.
+
+use super::form::Form;
+use super::task::{self, TaskLayout};
+use crate::job::Read;
+use crate::plan::Lengths;
+use ndstream_kernels::builtin::movement::Axis;
+use ndstream_kernels::builtin::strided;
+
+/// A launch's words, with the means to read them.
+pub(super) struct Task<'a> {
+    pub words: &'a [u64],
+    pub layout: &'a TaskLayout,
+    pub form: &'a Form,
+}
+
+/// A rectangle in a chunk's first two axes. Its buffers hold it row by row.
+pub(super) struct Block {
+    corner: Lengths,
+    width: usize,
+    rows: usize,
+}
+
+impl Block {
+    pub fn len(&self) -> usize {
+        self.width * self.rows
+    }
+}
+
+impl Task<'_> {
+    fn number(&self, word: usize) -> isize {
+        self.words[word] as isize
+    }
+
+    fn length(&self, place: usize) -> usize {
+        if place < self.form.rank { self.words[self.layout.length(place)] as usize } else { 1 }
+    }
+
+    fn stride(&self, port: usize, place: usize) -> isize {
+        if place < self.form.rank { self.number(self.layout.stride(port, place)) } else { 0 }
+    }
+
+    /// Cuts the chunk into blocks that are up to `width` wide, and have up to `len` elements.
+    pub fn blocks(&self, width: usize, len: usize) -> impl Iterator<Item = Block> {
+        let (columns, rows) = (self.length(0), self.length(1));
+        let width = width.min(columns);
+        let height = len / width;
+        (0..self.words[task::PLANES] as usize).flat_map(move |mut plane| {
+            let mut corner = Lengths::default();
+            for (place, index) in corner.iter_mut().enumerate().take(self.form.rank).skip(2) {
+                (*index, plane) = (plane % self.length(place), plane / self.length(place));
+            }
+            (0..rows).step_by(height).flat_map(move |row| {
+                (0..columns).step_by(width).map(move |column| {
+                    (corner[0], corner[1]) = (column, row);
+                    Block {
+                        corner,
+                        width: width.min(columns - column),
+                        rows: height.min(rows - row),
+                    }
+                })
+            })
+        })
+    }
+
+    /// The address of a block's first element, in a port that is not a window.
+    fn first(&self, block: &Block, port: usize) -> isize {
+        let offsets = (0..self.form.rank)
+            .map(|place| block.corner[place] as isize * self.stride(port, place));
+        offsets.fold(self.number(self.layout.first(port)), isize::wrapping_add)
+    }
+
+    /// The copy from a port to a buffer.
+    fn axes(&self, block: &Block, port: usize, size: usize) -> [Axis; 2] {
+        let axis = |len: usize, place: usize, to: usize| Axis {
+            len,
+            from: self.stride(port, place),
+            to: to as isize,
+        };
+        [axis(block.width, 0, size), axis(block.rows, 1, size * block.width)]
+    }
+
+    /// The block's address in a port that is not a window, if it lies there as it would in a buffer.
+    pub fn contiguous(&self, block: &Block, port: usize, size: usize) -> Option<*mut u8> {
+        let is_so =
+            self.axes(block, port, size).iter().all(|axis| axis.len == 1 || axis.from == axis.to);
+        is_so.then(|| self.first(block, port) as *mut u8)
+    }
+
+    /// Returns where a read's values are: in `buffer`, or `in_place` if that is allowed and possible.
+    ///
+    /// # Safety
+    /// The task's memory must be readable, and `buffer` hold the block. So must `outside`, which has
+    /// the constant past the edge if there is one.
+    #[allow(clippy::too_many_arguments)]
+    pub unsafe fn load(
+        &self,
+        block: &Block,
+        read: &Read,
+        steps: &[isize],
+        outside: Option<*const u8>,
+        size: usize,
+        buffer: *mut u8,
+        in_place: bool,
+    ) -> *const u8 {
+        let port = read.port;
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.form.ports[port].is_window() {
+                return Window { task: self, read, steps, outside, size }.load(block, buffer);
+            }
+            if let Some(first) = self.contiguous(block, port, size).filter(|_| in_place) {
+                return first;
+            }
+            strided::copy(
+                self.first(block, port) as *const u8,
+                buffer,
+                &self.axes(block, port, size),
+                size,
+            );
+        }
+        buffer
+    }
+
+    /// # Safety
+    /// `values` must hold the block, and the port be writable.
+    pub unsafe fn store(&self, block: &Block, port: usize, values: *const u8, size: usize) {
+        let first = self.first(block, port) as *mut u8;
+        // A result may have been computed in its place.
+        if first.cast_const() != values {
+            let axes = self.axes(block, port, size).map(|Axis { len, from, to }| Axis {
+                len,
+                from: to,
+                to: from,
+            });
+            // SAFETY: the caller's promise.
+            unsafe { strided::copy(values, first, &axes, size) };
+        }
+    }
+
+    /// Writes an index's values to `buffer`, and returns that.
+    ///
+    /// # Safety
+    /// The buffer must hold the block.
+    pub unsafe fn count(&self, block: &Block, port: usize, buffer: *mut i64) -> *const u8 {
+        // SAFETY: the caller's promise.
+        let values = unsafe { std::slice::from_raw_parts_mut(buffer, block.len()) };
+        let (first, along, down) =
+            (self.first(block, port), self.stride(port, 0), self.stride(port, 1));
+        for (row, values) in (0..).zip(values.chunks_mut(block.width)) {
+            for (column, value) in (0..).zip(values) {
+                *value = (first + row * down + column * along) as i64;
+            }
+        }
+        buffer.cast()
+    }
+}
+
+/// One read of a stencil.
+struct Window<'a> {
+    task: &'a Task<'a>,
+    read: &'a Read,
+    steps: &'a [isize],
+    outside: Option<*const u8>,
+    size: usize,
+}
+
+impl Window<'_> {
+    /// The position in the box that is the read's steps from the chunk's `index`, and the box's length.
+    fn position(&self, place: usize, index: usize) -> (isize, isize) {
+        let (Task { layout, .. }, port) = (self.task, self.read.port);
+        let position =
+            self.task.number(layout.start(port, place)) + index as isize + self.steps[place];
+        (position, self.task.number(layout.held(port, place)))
+    }
+
+    /// The bytes to that position after the edge rule, or `None` where the constant stands in.
+    fn offset(&self, place: usize, index: usize) -> Option<isize> {
+        let (position, held) = self.position(place, index);
+        let is_read = self.outside.is_none() || (0..held).contains(&position);
+        is_read.then(|| {
+            self.read.rule.resolve(position, held) * self.task.stride(self.read.port, place)
+        })
+    }
+
+    /// # Safety
+    /// As for [`Task::load`].
+    unsafe fn load(&self, block: &Block, buffer: *mut u8) -> *const u8 {
+        let &Self { task, size, .. } = self;
+        let stride = task.stride(self.read.port, 0);
+        let constant = self.outside.unwrap_or(buffer);
+        let (left, held) = self.position(0, block.corner[0]);
+        let [start, end] =
+            [-left, held - left].map(|column| column.clamp(0, block.width as isize) as usize);
+
+        for row in 0..block.rows {
+            let to = buffer.wrapping_add(row * block.width * size);
+            let index = |place: usize| block.corner[place] + if place == 1 { row } else { 0 };
+            let offset: Option<isize> =
+                (1..task.form.rank).map(|place| self.offset(place, index(place))).sum();
+            let first = task.words[task.layout.first(self.read.port)] as *const u8;
+            // SAFETY: the caller's promise. Every position is inside the box, by the edge rule or by
+            // lying between `start` and `end`.
+            unsafe {
+                let Some(row) = offset.map(|offset| first.wrapping_offset(offset)) else {
+                    repeat(constant, to, block.width, size);
+                    continue;
+                };
+                let from = row.wrapping_offset((left + start as isize) * stride);
+                if end - start == block.len() && stride == size as isize {
+                    return from;
+                }
+                if start < end {
+                    let axis = Axis { len: end - start, from: stride, to: size as isize };
+                    strided::copy(from, to.add(start * size), &[axis], size);
+                }
+                for column in (0..start).chain(end..block.width) {
+                    let offset = self.offset(0, block.corner[0] + column);
+                    let from = offset.map_or(constant, |offset| row.wrapping_offset(offset));
+                    to.add(column * size).copy_from_nonoverlapping(from, size);
+                }
+            }
+        }
+        buffer
+    }
+}
+
+/// Writes `len` copies of one element.
+///
+/// # Safety
+/// The element must be readable, and the copies writable and apart from it.
+pub(super) unsafe fn repeat(element: *const u8, to: *mut u8, len: usize, size: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { strided::copy(element, to, &[Axis { len, from: 0, to: size as isize }], size) }
+}

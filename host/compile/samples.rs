@@ -1,0 +1,32 @@
+//! PTX for tests to assemble.
+
+use super::form::Form;
+use super::lower;
+use super::template::Template;
+use super::writer::{Register, Writer};
+use crate::backend::DeviceInfo;
+use crate::job::{Job, Program};
+use crate::plan::{Machine, Plan, Settings, Transport};
+
+/// The kernel that a GPU would get for a closure's job.
+pub(crate) fn ptx_for(job: &Job<'_>) -> String {
+    let Program::Formula(formula) = &job.program else { panic!("not a closure") };
+    let machine = Machine { cores: 1, devices: &[&DeviceInfo::of_gpu((9, 0), (13, 0))] };
+    let plan = Plan::new(job, &Settings::default(), &machine, Transport::CopyEngines).unwrap();
+    let form = Form::new(job, formula, &plan.tiling, &plan.devices[0]);
+    lower::kernel(&formula.graph, &form.trimmed(&formula.graph))
+}
+
+/// One kernel that uses each piece once.
+pub(crate) fn every_piece(longest_copied: usize) -> String {
+    let mut writer = Writer::new(longest_copied);
+    for template in Template::all() {
+        let operand = |(k, &bits): (usize, &usize)| writer.parameter(8 * k, bits);
+        let operands: Vec<Register> = template.operands.iter().enumerate().map(operand).collect();
+        match template.text.contains("#a") {
+            true => writer.around(template.name, &operands, |_, _, _| {}),
+            false => drop(writer.perform(template.name, &operands)),
+        }
+    }
+    writer.finish(8)
+}

@@ -1,0 +1,37 @@
+//! The PTX of each piece, as the build script has cut it from the kernel compiler's output.
+
+pub(super) struct Template {
+    pub name: &'static str,
+    /// The bits of each register that it takes.
+    pub operands: &'static [usize],
+    /// The same for those that it gives, to its caller or to its hole.
+    pub results: &'static [usize],
+    /// How many instructions it has, beside its moves in and out.
+    pub instructions: usize,
+    /// Its body. `#0` and so on stand for the operands and then the results, and `#a` and `#b`
+    /// for holes.
+    pub text: &'static str,
+    /// The numbers of the [`HELPERS`] that it uses.
+    pub helpers: &'static [usize],
+}
+
+// This defines `TEMPLATES`, sorted by name, the module's `HEADER`, and `HELPERS`, which are the
+// tables and long functions of NVIDIA's library.
+include!(concat!(env!("OUT_DIR"), "/templates.rs"));
+
+impl Template {
+    #[cfg(test)]
+    pub fn all() -> &'static [Self] {
+        TEMPLATES
+    }
+
+    pub fn named(name: &str) -> &'static Self {
+        let found = TEMPLATES.binary_search_by_key(&name, |template| template.name);
+        &TEMPLATES[found.unwrap_or_else(|_| unreachable!("no piece is called `{name}`"))]
+    }
+}
+
+/// What a module starts with, if its pieces use these helpers. They must be in ascending order.
+pub(super) fn preamble(helpers: impl Iterator<Item = usize>) -> String {
+    [HEADER].into_iter().chain(helpers.map(|number| HELPERS[number])).collect()
+}

@@ -1,0 +1,204 @@
+//! Joins pieces into a module of PTX.
+//!
+//! This is all the PTX that the host writes: declarations, moves and calls. Every operation, test and
+//! loop is a piece. PTX scopes registers and labels by braces, so a copied body needs no renaming.
+
+use super::template::{Template, preamble};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::collections::BTreeSet;
+use std::fmt::{self, Write};
+
+/// The name of every joined kernel.
+pub(super) const ENTRY: &str = "closure";
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Register {
+    number: usize,
+    bits: usize,
+}
+
+/// The registers of one value.
+pub(super) type Registers = SmallVec<[Register; 2]>;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Origin {
+    Number(u64, usize),
+    Parameter(usize, usize),
+    Piece(&'static str, Registers),
+}
+
+pub(super) struct Writer {
+    body: String,
+    registers: usize,
+    /// What has been computed on the way to this point, so that an address is worked out once.
+    known: FxHashMap<Origin, Registers>,
+    /// Longer pieces are called and not copied, which is slower to run but quicker to compile.
+    longest_copied: usize,
+    called: BTreeSet<&'static str>,
+    helpers: BTreeSet<usize>,
+}
+
+impl Writer {
+    pub fn new(longest_copied: usize) -> Self {
+        Self {
+            body: String::new(),
+            registers: 0,
+            known: FxHashMap::default(),
+            longest_copied,
+            called: BTreeSet::new(),
+            helpers: BTreeSet::new(),
+        }
+    }
+
+    /// A register with no value yet.
+    pub fn register(&mut self, bits: usize) -> Register {
+        self.registers += 1;
+        Register { number: self.registers - 1, bits }
+    }
+
+    pub fn assign(&mut self, to: Register, from: Register) {
+        self.line(format_args!("mov.b{} {to}, {from};", to.bits));
+    }
+
+    pub fn number(&mut self, value: u64, bits: usize) -> Register {
+        self.once(Origin::Number(value, bits), |writer| {
+            let to = writer.register(bits);
+            writer.line(format_args!("mov.b{bits} {to}, {value:#x};"));
+            Registers::from_elem(to, 1)
+        })[0]
+    }
+
+    /// The part of the launch's task that starts at byte `offset`.
+    pub fn parameter(&mut self, offset: usize, bits: usize) -> Register {
+        self.once(Origin::Parameter(offset, bits), |writer| {
+            let to = writer.register(bits);
+            writer.line(format_args!("ld.param.b{bits} {to}, [task+{offset}];"));
+            Registers::from_elem(to, 1)
+        })[0]
+    }
+
+    /// Joins a piece that gives the same results whenever it has the same operands.
+    pub fn compute(&mut self, piece: &str, operands: &[Register]) -> Registers {
+        let origin = Origin::Piece(Template::named(piece).name, operands.into());
+        self.once(origin, |writer| writer.perform(piece, operands))
+    }
+
+    /// Joins any piece without a hole.
+    pub fn perform(&mut self, piece: &str, operands: &[Register]) -> Registers {
+        let template = Template::named(piece);
+        if template.instructions <= self.longest_copied || template.results.is_empty() {
+            return self.copy(template, operands, &mut |_, _, _| {});
+        }
+        let results = self.results_of(template, operands);
+        self.called.insert(template.name);
+        self.line(format_args!("call ({}), piece_{piece}, ({});", list(&results), list(operands)));
+        results
+    }
+
+    /// Joins a loop or a branch. `fill` is called for each hole, with its letter and its values.
+    pub fn around(
+        &mut self,
+        piece: &str,
+        operands: &[Register],
+        mut fill: impl FnMut(&mut Self, char, &[Register]),
+    ) {
+        self.copy(Template::named(piece), operands, &mut |writer, hole, values| {
+            // What a hole computes may not have been computed by the time of the code after it.
+            let known = writer.known.clone();
+            fill(writer, hole, values);
+            writer.known = known;
+        });
+    }
+
+    /// The whole module, for a task of so many words.
+    pub fn finish(mut self, task_words: usize) -> String {
+        let kernel = std::mem::take(&mut self.body);
+        let registers = self.registers;
+        for name in std::mem::take(&mut self.called) {
+            self.define(Template::named(name));
+        }
+        format!(
+            "{}{}.visible .entry {ENTRY}(.param .align 8 .b8 task[{}])\n{{\n\
+             .reg .b32 %word<{registers}>;\n.reg .b64 %long<{registers}>;\n{kernel}ret;\n}}\n",
+            preamble(self.helpers.into_iter()),
+            self.body,
+            8 * task_words,
+        )
+    }
+
+    /// Makes a function of a piece, for calls of it.
+    fn define(&mut self, template: &Template) {
+        let mut declare = |bits: &[usize]| -> (Registers, String) {
+            let registers: Registers = bits.iter().map(|&bits| self.register(bits)).collect();
+            let declarations = registers.iter().map(|own| format!(".reg .b{} {own}", own.bits));
+            (registers.clone(), list(declarations))
+        };
+        let ((operands, takes), (results, gives)) =
+            (declare(template.operands), declare(template.results));
+        self.line(format_args!(".func ({gives}) piece_{}({takes})\n{{", template.name));
+        self.expand(template, &operands, &results, &mut |_, _, _| {});
+        self.line(format_args!("ret;\n}}"));
+    }
+
+    fn copy(&mut self, template: &Template, operands: &[Register], fill: Fill<'_>) -> Registers {
+        let results = self.results_of(template, operands);
+        self.expand(template, operands, &results, fill);
+        results
+    }
+
+    fn results_of(&mut self, template: &Template, operands: &[Register]) -> Registers {
+        let fits = operands.iter().map(|operand| &operand.bits).eq(template.operands);
+        assert!(fits, "the operands of `{}`", template.name);
+        template.results.iter().map(|&bits| self.register(bits)).collect()
+    }
+
+    fn expand(
+        &mut self,
+        template: &Template,
+        operands: &[Register],
+        results: &[Register],
+        fill: Fill<'_>,
+    ) {
+        self.helpers.extend(template.helpers);
+        self.line(format_args!("{{ // {}", template.name));
+        let mut parts = template.text.split('#');
+        self.body += parts.next().unwrap_or("");
+        for part in parts {
+            let mark = char::from(part.as_bytes()[0]);
+            let mut registers = operands.iter().chain(results);
+            match mark.to_digit(10).and_then(|number| registers.nth(number as usize)) {
+                Some(register) => drop(write!(self.body, "{register}")),
+                None => fill(self, mark, results),
+            }
+            self.body += &part[1..];
+        }
+        self.body += "}\n";
+    }
+
+    fn once(&mut self, origin: Origin, make: impl FnOnce(&mut Self) -> Registers) -> Registers {
+        if let Some(known) = self.known.get(&origin) {
+            return known.clone();
+        }
+        let made = make(self);
+        self.known.insert(origin, made.clone());
+        made
+    }
+
+    fn line(&mut self, text: fmt::Arguments<'_>) {
+        // Writing to a string cannot fail.
+        let _ = writeln!(self.body, "{text}");
+    }
+}
+
+type Fill<'a> = &'a mut dyn FnMut(&mut Writer, char, &[Register]);
+
+fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<String>>().join(", ")
+}
+
+impl fmt::Display for Register {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "%{}{}", if self.bits == 64 { "long" } else { "word" }, self.number)
+    }
+}

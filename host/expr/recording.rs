@@ -1,0 +1,264 @@
+//! Turns a closure's tape into a job: a graph without what no result needs, and the ports it uses.
+
+use super::results::Unpack;
+use super::tape::{self, MAX_OPERATIONS, Tape};
+use crate::job::domain_of;
+use crate::job::{Formula, Graph, Job, Node, NodeId, Operand, PieceId, Program, Read, Role};
+use crate::runtime::memory::layout::row_major_strides;
+use crate::{Error, Result};
+use ndstream_kernels::__private::EdgeRule;
+use ndstream_kernels::builtin::pieces::{MAX_OPERANDS, Type, table};
+use ndstream_kernels::builtin::reduce::Fold;
+
+/// What a closure did, and the arrays that it did it to. Those must stay borrowed.
+pub(crate) struct Recording {
+    tape: Tape,
+    results: Vec<NodeId>,
+    pub inputs: Vec<Operand>,
+}
+
+/// What a port is made from.
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    /// A wrapped halo holds other elements than a plain one, so it takes a port of its own.
+    Input {
+        number: usize,
+        wraps: bool,
+    },
+    Index(usize),
+}
+
+impl Recording {
+    /// `call` lists the inputs, and calls the closure on their symbols.
+    pub fn new<R: Unpack>(call: impl FnOnce(&mut Vec<Operand>) -> Result<R>) -> Result<Self> {
+        let mut inputs = Vec::new();
+        let (tape, results) = tape::with_new_tape(|| {
+            let mut values = Vec::new();
+            call(&mut inputs)?.unpack(&mut values);
+            Ok(values)
+        })?;
+        Ok(Self { tape, results, inputs })
+    }
+
+    /// The shape that the inputs broadcast to.
+    pub fn shape(&self) -> Result<Vec<usize>> {
+        domain_of(&self.inputs)
+    }
+
+    /// Gives up the right to write the inputs that came by `&mut`.
+    pub fn read_only(self) -> Self {
+        Self { inputs: self.inputs.into_iter().map(Operand::read_only).collect(), ..self }
+    }
+
+    /// The job whose results go, in order, to the mutable inputs and then to `outputs`.
+    pub fn into_map(mut self, outputs: Vec<Operand>) -> Result<Job<'static>> {
+        self.inputs.extend(outputs);
+        let targets: Vec<usize> =
+            (0..self.inputs.len()).filter(|&k| self.inputs[k].writes).collect();
+        let (results, arrays) = (self.results.len(), targets.len());
+        if results != arrays {
+            let problem = format!(
+                "it returns {results} values for {arrays} mutable arrays; pass one `&mut` for each"
+            );
+            return Err(Error::BadFormula { problem });
+        }
+        for (&result, &target) in self.results.iter().zip(&targets) {
+            let (given, held) = (self.tape.nodes[result].1, self.inputs[target].holds);
+            if let Some(held) = held.filter(|&held| held != given) {
+                let problem = format!("it returns {given:?} for an array of {held:?}; use `cast`");
+                return Err(Error::BadFormula { problem });
+            }
+        }
+        self.into_job(&targets, None)
+    }
+
+    /// The job whose one result, an `f32` or an `f64`, is merged into `totals`.
+    pub fn into_reduction(mut self, totals: Operand, fold: Fold) -> Result<Job<'static>> {
+        // A single total is folded in the kernel itself, as an `f64`.
+        let in_kernel = totals.shape.iter().all(|&len| len == 1).then_some(fold);
+        let of = self.tape.nodes[self.results[0]].1;
+        let widen = table::to_f64().iter().copied().flatten().find(|piece| piece.of == of);
+        if let Some(piece) = widen.filter(|_| in_kernel.is_some() && of != Type::F64) {
+            let mut operands = [0; MAX_OPERANDS];
+            operands[0] = std::mem::replace(&mut self.results[0], self.tape.nodes.len());
+            self.tape.nodes.push((Node::Apply { piece: PieceId(piece), operands }, Type::F64));
+        }
+        // The host merges into the totals, and the program itself never touches them.
+        let totals = Operand { reads: false, writes: false, ..totals };
+        self.inputs.push(totals.used_as(Role::Accumulator(fold)));
+        let accumulator = self.inputs.len() - 1;
+        self.into_job(&[accumulator], in_kernel)
+    }
+
+    fn into_job(self, targets: &[usize], fold: Option<Fold>) -> Result<Job<'static>> {
+        // Inputs that the closure ignores still have a say in the shape.
+        let domain = domain_of(&self.inputs)?;
+        self.inputs.iter().try_for_each(|input| input.strides_over(&domain).map(drop))?;
+        let (mut nodes, results, constants) =
+            prune(self.tape.nodes, &self.results, &self.tape.constants);
+
+        let is_operation = |node: &&(Node, Type)| match &node.0 {
+            Node::Read(read) => !read.steps.is_empty(),
+            other => matches!(other, Node::Apply { .. }),
+        };
+        let operations = nodes.iter().filter(is_operation).count();
+        // The widening of a reduction's values is not the closure's own.
+        if operations > MAX_OPERATIONS + usize::from(fold.is_some()) {
+            return Err(Error::BadFormula { problem: tape::too_long(&operations.to_string()) });
+        }
+
+        let mut ports =
+            Ports { inputs: &self.inputs, indices: &self.tape.indices, made: Vec::new() };
+        ports.assign(&mut nodes);
+        let target = |&number: &usize| ports.port(Source::Input { number, wraps: false });
+        let results = results.into_iter().zip(targets.iter().map(target)).collect();
+        let formula = Formula { graph: Graph { nodes, results, fold }, constants };
+        let operands = ports.made.into_iter().map(|(_, operand)| operand).collect();
+        Job::over(domain, operands, Program::Formula(formula))
+    }
+}
+
+/// Keeps the nodes that `results` need. Returns them, the results among them, and the constants.
+///
+/// Each use of a constant gets a word of its own. Otherwise the graph would change whenever two
+/// captured numbers happened to be equal.
+fn prune(
+    nodes: Vec<(Node, Type)>,
+    results: &[NodeId],
+    constants: &[tape::Bits],
+) -> (Vec<(Node, Type)>, Vec<NodeId>, Vec<u64>) {
+    #[derive(Clone, Copy)]
+    enum Fate {
+        Dropped,
+        Constant(usize, Type),
+        Kept(NodeId),
+    }
+
+    let mut is_needed = vec![false; nodes.len()];
+    results.iter().for_each(|&result| is_needed[result] = true);
+    for (id, (node, _)) in nodes.iter().enumerate().rev() {
+        if is_needed[id] {
+            node.operands().iter().for_each(|&operand| is_needed[operand] = true);
+        }
+    }
+
+    let (mut kept, mut words) = (Vec::with_capacity(nodes.len()), Vec::new());
+    let mut place = |fate: Fate, kept: &mut Vec<(Node, Type)>| match fate {
+        Fate::Kept(id) => id,
+        Fate::Constant(number, of) => {
+            kept.push((Node::Constant(words.len()), of));
+            words.extend_from_slice(&constants[number][..of.size().div_ceil(8)]);
+            kept.len() - 1
+        }
+        Fate::Dropped => unreachable!("what a needed node uses is needed"),
+    };
+    let mut fates: Vec<Fate> = Vec::with_capacity(nodes.len());
+    for ((mut node, of), is_needed) in nodes.into_iter().zip(is_needed) {
+        let fate = match node {
+            Node::Constant(number) => Fate::Constant(number, of),
+            _ if !is_needed => Fate::Dropped,
+            _ => {
+                node.operands_mut().iter_mut().for_each(|id| *id = place(fates[*id], &mut kept));
+                kept.push((node, of));
+                Fate::Kept(kept.len() - 1)
+            }
+        };
+        fates.push(fate);
+    }
+    let results = results.iter().map(|&result| place(fates[result], &mut kept)).collect();
+    (kept, results, words)
+}
+
+/// Makes a port for each input that is used, and for no other.
+struct Ports<'a> {
+    inputs: &'a [Operand],
+    indices: &'a [(usize, Option<usize>)],
+    made: Vec<(Source, Operand)>,
+}
+
+impl Ports<'_> {
+    /// Points the nodes at ports in place of inputs.
+    fn assign(&mut self, nodes: &mut [(Node, Type)]) {
+        let mut is_wrapped = vec![false; self.inputs.len()];
+        for (node, _) in &*nodes {
+            if let Node::Read(Read { port, rule: EdgeRule::Wrap, .. }) = *node {
+                is_wrapped[port] = true;
+            }
+        }
+        for (node, _) in nodes {
+            match node {
+                Node::Read(Read { port, steps, rule, .. }) => {
+                    // Any halo has the element itself.
+                    let wraps = *rule == EdgeRule::Wrap || (steps.is_empty() && is_wrapped[*port]);
+                    *port = self.port(Source::Input { number: *port, wraps });
+                    let operand = &mut self.made[*port].1;
+                    operand.reads = true;
+                    operand.role.widen(steps, wraps);
+                }
+                Node::Table { port, .. } => {
+                    *port = self.port(Source::Input { number: *port, wraps: false });
+                    self.made[*port].1.reads = true;
+                }
+                Node::Index { port } => *port = self.port(Source::Index(*port)),
+                Node::Constant(_) | Node::Apply { .. } => {}
+            }
+        }
+    }
+
+    fn port(&mut self, source: Source) -> usize {
+        if let Some(port) = self.made.iter().position(|(known, _)| *known == source) {
+            return port;
+        }
+        let operand = match source {
+            Source::Input { number, .. } => self.inputs[number].clone().write_only(),
+            // An index is laid out as an array is. The "address" of each element is its value.
+            Source::Index(number) => {
+                let (input, axis) = self.indices[number];
+                let shape = &self.inputs[input].shape;
+                let strides = match axis {
+                    Some(axis) => (0..shape.len()).map(|own| isize::from(own == axis)).collect(),
+                    None => row_major_strides(shape, 1),
+                };
+                Operand { strides, ..self.inputs[input].clone() }
+            }
+        };
+        self.made.push((source, operand));
+        self.made.len() - 1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Expr;
+    use crate::expr::InputId;
+
+    fn formula(closure: impl FnOnce(Expr<f32>, Expr<f32>) -> Expr<f32>) -> (Formula, usize) {
+        let array = ndarray::Array1::<f32>::zeros(3);
+        let operand = |writes: bool| Operand::host(array.as_ptr(), &array, writes);
+        let recording = Recording::new(|inputs| {
+            inputs.extend([operand(false)?, operand(false)?]);
+            Ok(closure(Expr::element(InputId::new(0)), Expr::element(InputId::new(1))))
+        });
+        let job = recording.unwrap().into_map(vec![operand(true).unwrap()]).unwrap();
+        let Program::Formula(formula) = job.program else { panic!("not a formula") };
+        (formula, job.ports.len())
+    }
+
+    #[test]
+    fn repeated_and_unused_work_is_left_out() {
+        let (formula, ports) = formula(|x, y| {
+            let _unused = y.sin();
+            (x * x).exp() + (x * x).exp() * (Expr::from(2.0) + 3.0)
+        });
+        assert_eq!((formula.graph.pieces().count(), ports), (4, 2));
+        assert_eq!(formula.constants, [u64::from(5_f32.to_bits())]);
+    }
+
+    #[test]
+    fn captured_numbers_are_not_part_of_the_graph() {
+        let with = |rate: f32| formula(|x, y| x * rate + y * 0.5).0;
+        assert!([0.0, 0.5, 1.0, f32::NAN].iter().all(|&rate| with(rate).graph == with(7.0).graph));
+        assert_ne!(with(1.0).constants, with(7.0).constants);
+    }
+}

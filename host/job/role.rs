@@ -1,0 +1,44 @@
+//! The ways in which a chunk uses an array. The planner and the run know these, and no operation.
+
+use ndstream_kernels::builtin::reduce::Fold;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// The chunk needs its own elements alone.
+    Elements,
+    /// The chunk also reads this many rows on each side of its own, and sees the rest as flat.
+    Rows(usize),
+    /// The chunk also reads this far to each side, along each axis from the last one backwards. If
+    /// it `wraps`, what lies past an edge comes from the far side.
+    Window { reach: Vec<usize>, wraps: bool },
+    /// Every chunk needs all `len` elements, which are `stride` bytes apart.
+    Table { len: usize, stride: isize },
+    /// There is no array. What would be an element's address is its value.
+    Index,
+    /// The array holds `f64` totals on the host, and is broadcast along the axes that are reduced.
+    /// Chunks merge their values into it in order.
+    Accumulator(Fold),
+}
+
+impl Role {
+    /// How far a window reaches along the axis that is `from_last` before the last.
+    pub fn reach(&self, from_last: usize) -> usize {
+        let Self::Window { reach, .. } = self else { return 0 };
+        reach.get(from_last).copied().unwrap_or(0)
+    }
+
+    /// Makes room for a neighbour that is `steps` away, counted as a window's reach is.
+    pub fn widen(&mut self, steps: &[isize], wraps: bool) {
+        if !steps.is_empty() {
+            let known = if let Self::Window { reach, .. } = self { reach.len() } else { 0 };
+            let along = |axis: usize| steps.get(axis).map_or(0, |step| step.unsigned_abs());
+            let reach = (0..known.max(steps.len())).map(|axis| self.reach(axis).max(along(axis)));
+            *self = Self::Window { reach: reach.collect(), wraps };
+        }
+    }
+
+    /// Whether each chunk holds its own part of the array.
+    pub fn follows_chunks(&self) -> bool {
+        matches!(self, Self::Elements | Self::Rows(_) | Self::Window { .. })
+    }
+}

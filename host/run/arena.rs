@@ -1,0 +1,140 @@
+//! One kind of memory on one device, which an engine keeps and its jobs share.
+
+use crate::backend::{Address, Memory};
+use crate::runtime::memory::region::Region;
+use crate::sync::{lock, wait_until};
+use crate::{Device, Result};
+use std::ops::Range;
+use std::sync::{Arc, Condvar, Mutex};
+
+/// It holds no more than its limit, unless a job that runs alone needs more.
+pub(super) struct Arena {
+    device: Device,
+    memory: Memory,
+    limit: usize,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    blocks: Vec<Block>,
+    /// Jobs are served in the order of their tickets, so that small ones cannot starve a large one.
+    tickets: u64,
+    served: u64,
+}
+
+/// One allocation, and the parts of it that jobs have, in ascending order.
+struct Block {
+    region: Arc<Region>,
+    taken: Vec<Range<usize>>,
+}
+
+/// What a job does if the others leave it no room.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum IfFull {
+    Wait,
+    Exceed,
+    GiveUp,
+}
+
+/// A job's part of an arena. Nothing may use the memory once this is dropped.
+pub(super) struct Lease<'a> {
+    arena: &'a Arena,
+    /// `None` if it has no bytes.
+    pub region: Option<Arc<Region>>,
+    pub address: Address,
+}
+
+impl Arena {
+    pub fn new(device: Device, memory: Memory, limit: usize) -> Self {
+        Self { device, memory, limit, state: Mutex::default(), changed: Condvar::new() }
+    }
+
+    /// `None` only if it gives up. `bytes` must be a multiple of the alignment that all leases need.
+    pub fn lease(&self, bytes: usize, if_full: IfFull) -> Result<Option<Lease<'_>>> {
+        if bytes == 0 {
+            return Ok(Some(Lease { arena: self, region: None, address: 0 }));
+        }
+        let mut state = lock(&self.state);
+        if if_full == IfFull::Wait {
+            let ticket = state.tickets;
+            state.tickets += 1;
+            let is_its_turn =
+                |state: &mut State| state.served == ticket && self.has_room(state, bytes);
+            state = wait_until(&self.changed, state, is_its_turn);
+            state.served += 1;
+            self.tell_waiting(&state);
+        } else if if_full == IfFull::GiveUp && !self.has_room(&state, bytes) {
+            return Ok(None);
+        }
+
+        let (number, offset) = match state.find_gap(bytes) {
+            Some(gap) => gap,
+            None => (self.add_block(&mut state, bytes)?, 0),
+        };
+        let Block { region, taken } = &mut state.blocks[number];
+        taken.insert(taken.partition_point(|part| part.start < offset), offset..offset + bytes);
+        Ok(Some(Lease {
+            arena: self,
+            region: Some(Arc::clone(region)),
+            address: region.address + offset,
+        }))
+    }
+
+    fn has_room(&self, state: &State, bytes: usize) -> bool {
+        let busy = state.bytes(|block| !block.taken.is_empty());
+        busy == 0 || busy.saturating_add(bytes) <= self.limit || state.find_gap(bytes).is_some()
+    }
+
+    /// Frees before it allocates, so that the limit holds in between. Returns the block's number.
+    fn add_block(&self, state: &mut State, bytes: usize) -> Result<usize> {
+        // The idle blocks are too small. They are kept only if jobs are running side by side.
+        let is_alone = state.blocks.iter().all(|block| block.taken.is_empty());
+        while (is_alone || state.bytes(|_| true).saturating_add(bytes) > self.limit)
+            && let Some(idle) = state.blocks.iter().position(|block| block.taken.is_empty())
+        {
+            state.blocks.remove(idle);
+        }
+        let mut region = Region::allocate(&self.device, self.memory, bytes, None)?;
+        region.transient = true;
+        state.blocks.push(Block { region: Arc::new(region), taken: Vec::new() });
+        Ok(state.blocks.len() - 1)
+    }
+
+    /// A notification is a system call even if no one waits, which a small job would feel.
+    fn tell_waiting(&self, state: &State) {
+        if state.served < state.tickets {
+            self.changed.notify_all();
+        }
+    }
+}
+
+impl State {
+    fn bytes(&self, counts: impl Fn(&Block) -> bool) -> usize {
+        self.blocks.iter().filter(|block| counts(block)).map(|block| block.region.bytes).sum()
+    }
+
+    /// The block and the offset of the smallest gap that has `bytes`.
+    fn find_gap(&self, bytes: usize) -> Option<(usize, usize)> {
+        let gaps = self.blocks.iter().enumerate().flat_map(|(number, Block { region, taken })| {
+            let starts = [0].into_iter().chain(taken.iter().map(|part| part.end));
+            let ends = taken.iter().map(|part| part.start).chain([region.bytes]);
+            starts.zip(ends).map(move |(start, end)| (end - start, number, start))
+        });
+        gaps.filter(|&(len, ..)| len >= bytes).min().map(|(_, number, start)| (number, start))
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        let Some(region) = self.region.take() else { return };
+        let mut state = lock(&self.arena.state);
+        for block in state.blocks.iter_mut().filter(|block| Arc::ptr_eq(&block.region, &region)) {
+            block.taken.retain(|part| region.address + part.start != self.address);
+        }
+        // The block must be freed when the arena lets it go, not later.
+        drop(region);
+        self.arena.tell_waiting(&state);
+    }
+}

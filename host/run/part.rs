@@ -1,0 +1,193 @@
+//! One array's part of one chunk: a box of its elements, with a stencil's halo around it.
+
+use crate::backend::Address;
+use crate::plan::{Chunk, Lengths, Packing, Path, Route, Strides, Tiling};
+use crate::runtime::launch::work::widest_word;
+use ndstream_kernels::builtin::movement::{Axis, MAX_AXES, Rearrange};
+use ndstream_kernels::builtin::strided;
+use smallvec::SmallVec;
+use std::cmp::Reverse;
+use std::ops::Range;
+
+pub(super) struct Part {
+    /// The chunk's box, and for a stencil the halo too.
+    pub lengths: Lengths,
+    /// Where in the box the chunk starts.
+    pub starts: Lengths,
+    /// The box's first element, in the array.
+    pub first: Address,
+    /// That element's index along each axis that has a halo.
+    corner: Strides,
+    /// Whether the box goes past the array's edge, and on at the far side.
+    pub overhangs: bool,
+    pub packing: Packing,
+    /// Where in the slot the packed copy goes.
+    pub offset: usize,
+}
+
+impl Part {
+    pub fn new(path: &Path, tiling: &Tiling, chunk: &Chunk, constants: Address) -> Self {
+        let base = if path.route == Route::Resident { constants } else { 0 };
+        let mut first = (base + path.base).wrapping_add_signed(tiling.offset(chunk, &path.strides));
+        let (mut lengths, mut starts) = (chunk.lengths, Lengths::default());
+        let (mut corner, mut overhangs) = (Strides::default(), false);
+        for (halo, place) in
+            path.halo.iter().flat_map(|halo| (0..tiling.axes.len()).map(move |place| (halo, place)))
+        {
+            let (reach, whole) = (halo.reach[place], tiling.whole_len(place));
+            let before = tiling.start(chunk, place);
+            let after = whole - before - lengths[place];
+            let (lead, trail) = match halo.wraps && reach > 0 {
+                false => (reach.min(before), reach.min(after)),
+                // A kernel wraps at the ends of its box. So that is the whole axis, or is padded
+                // until no read gets to them.
+                true if !path.is_packed() || reach.saturating_mul(2) >= before + after => {
+                    (before, after)
+                }
+                true => (reach, reach),
+            };
+            first = first.wrapping_add_signed(-(lead as isize) * path.strides[tiling.axes[place]]);
+            corner[place] = before as isize - lead as isize;
+            // Along a broadcast axis there is only one element to copy.
+            overhangs |= (lead > before || trail > after) && path.strides[tiling.axes[place]] != 0;
+            starts[place] = lead;
+            lengths[place] += lead + trail;
+        }
+        let packing = path.packing(tiling, &lengths);
+        Self { lengths, starts, first, corner, overhangs, packing, offset: 0 }
+    }
+
+    /// The elements that come before the chunk's first, in a dense copy of the box.
+    pub fn halo_before(&self) -> usize {
+        self.starts
+            .iter()
+            .zip(&self.lengths)
+            .rev()
+            .fold(0, |before, (start, len)| before * len + start)
+    }
+
+    /// In how many shares of about `bytes` threads copy it.
+    pub fn shares(&self, tiling: &Tiling, bytes: usize) -> usize {
+        match self.overhangs {
+            true => self
+                .packing
+                .bytes
+                .div_ceil(bytes)
+                .min(self.lengths[self.axes_outermost_first(tiling)[0]]),
+            false => self.packing.shares(bytes),
+        }
+    }
+
+    /// The places of the axes that the packed copy steps along.
+    fn axes_outermost_first(&self, tiling: &Tiling) -> SmallVec<[usize; MAX_AXES]> {
+        let mut places: SmallVec<[usize; MAX_AXES]> = (0..tiling.axes.len()).collect();
+        places.retain(|place| self.packing.strides[*place] != 0);
+        places.sort_unstable_by_key(|&place| Reverse(self.packing.strides[place].unsigned_abs()));
+        places
+    }
+
+    /// Gathers one of the shares of a box that overhangs.
+    ///
+    /// # Safety
+    /// The array must be readable, and the packed copy in the slot at `pinned` writable.
+    pub unsafe fn gather_wrapped(
+        &self,
+        path: &Path,
+        tiling: &Tiling,
+        pinned: Address,
+        share: usize,
+        shares: usize,
+    ) {
+        let places = self.axes_outermost_first(tiling);
+        let len = self.lengths[places[0]];
+        let to = pinned + self.offset + self.packing.lead_in_packed;
+        let steps = len * share / shares..len * (share + 1) / shares;
+        // SAFETY: the caller's promise.
+        unsafe { self.gather_steps(path, tiling, &places, steps, (self.first, to)) };
+    }
+
+    /// Copies `steps` along the first of `places`, and all of the box along the others.
+    ///
+    /// # Safety
+    /// As for `gather_wrapped`. `from` is where step 0 would be if the array went on past its edges.
+    unsafe fn gather_steps(
+        &self,
+        path: &Path,
+        tiling: &Tiling,
+        places: &[usize],
+        steps: Range<usize>,
+        (from, to): (Address, Address),
+    ) {
+        let (place, inner) = (places[0], &places[1..]);
+        let (corner, whole) = (self.corner[place], tiling.whole_len(place) as isize);
+        let strides = (path.strides[tiling.axes[place]], self.packing.strides[place]);
+        let mut step = steps.start;
+        while step < steps.end {
+            let index = (corner + step as isize).rem_euclid(whole);
+            let from = from.wrapping_add_signed((index - corner) * strides.0);
+            let to = to.wrapping_add_signed(step as isize * strides.1);
+            let len =
+                if inner.is_empty() { (steps.end - step).min((whole - index) as usize) } else { 1 };
+            // SAFETY: the caller's promise. The index is inside the array, and so is a run of `len`.
+            unsafe {
+                match inner.first() {
+                    Some(&next) => {
+                        self.gather_steps(path, tiling, inner, 0..self.lengths[next], (from, to))
+                    }
+                    None => {
+                        let run = Axis { len, from: strides.0, to: strides.1 };
+                        strided::copy(from as *const u8, to as *mut u8, &[run], path.size)
+                    }
+                }
+            }
+            step += len;
+        }
+    }
+
+    /// The address of the box's lowest element in the array.
+    pub fn lowest(&self) -> Address {
+        self.first - self.packing.lead_in_array
+    }
+
+    /// Whether its dense copy is the start of the dense copy of the box of `lengths` at `first`.
+    pub fn is_start_of(&self, first: Address, lengths: &Lengths, rank: usize) -> bool {
+        let outer = rank.saturating_sub(1);
+        self.first == first
+            && self.lengths[..outer] == lengths[..outer]
+            && self.lengths[outer] <= lengths[outer]
+    }
+
+    /// The task that makes the dense copy from what the device holds at `held`, or the reverse.
+    pub fn rearrangement(
+        &self,
+        path: &Path,
+        rank: usize,
+        held: (Address, Strides),
+        dense: Address,
+        to_dense: bool,
+    ) -> Rearrange {
+        let (mut axes, mut step) = ([Axis::default(); MAX_AXES], path.size as isize);
+        for ((axis, &len), &stride) in axes.iter_mut().zip(&self.lengths).zip(&held.1).take(rank) {
+            *axis = if to_dense {
+                Axis { len, from: stride, to: step }
+            } else {
+                Axis { len, from: step, to: stride }
+            };
+            step *= len as isize;
+        }
+        let (from, to) = if to_dense { (held.0, dense) } else { (dense, held.0) };
+        let word = widest_word(
+            held.1.iter().map(|stride| stride.unsigned_abs()).chain([from, to, path.size]),
+        );
+        let len = self.lengths.iter().product();
+        Rearrange {
+            from: from as *const u8,
+            to: to as *mut u8,
+            axes,
+            rank,
+            len,
+            size: path.size,
+            word,
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! A joined kernel's loads and stores. They move bits, so a few serve all types.
+
+use super::types::{Four, Two};
+
+/// Makes a type that one instruction moves. LLVM would split an array or a plain struct.
+macro_rules! vectors {
+    ($($vector:ident = $registers:ident<$word:ty>($($lane:ident),*);)*) => {$(
+        #[derive(Clone, Copy)]
+        #[cfg_attr(target_os = "cuda", repr(simd))]
+        pub struct $vector { $($lane: $word),* }
+
+        impl super::types::InRegisters for $vector {
+            type Registers = $registers<$word>;
+
+            #[inline(always)]
+            fn from_registers($registers($($lane),*): Self::Registers) -> Self {
+                Self { $($lane: <$word>::from_registers($lane)),* }
+            }
+
+            #[inline(always)]
+            fn into_registers(self) -> Self::Registers {
+                $registers($(self.$lane),*)
+            }
+        }
+    )*};
+}
+
+vectors! {
+    TwoWords = Two<u32>(a, b);
+    FourWords = Four<u32>(a, b, c, d);
+    TwoLongWords = Two<u64>(a, b);
+}
+
+/// The name gives the number of registers, and the bytes that each takes from memory.
+macro_rules! accesses {
+    ($($name:literal $type:ty;)*) => {$(
+        export!(
+            concat!("load_", $name),
+            (address: u64) -> $type,
+            // SAFETY: the host passes an address in one of the job's arrays, aligned to the access.
+            unsafe { *(address as *const $type) }
+        );
+        export!(
+            concat!("store_", $name),
+            (address: u64, value: $type),
+            // SAFETY: as for a load, and no other thread has these elements.
+            unsafe { *(address as *mut $type) = value }
+        );
+    )*};
+}
+
+accesses! {
+    "1x1" u8;
+    "1x2" u16;
+    "1x4" u32;
+    "2x4" TwoWords;
+    "4x4" FourWords;
+    "1x8" u64;
+    "2x8" TwoLongWords;
+}
+
+// Narrow elements travel several to a word.
+export!("extract", (word: u32, shift: u32, mask: u32) -> u32, word.wrapping_shr(shift) & mask);
+export!("insert", (word: u32, element: u32, shift: u32) -> u32, word | element.wrapping_shl(shift));

@@ -1,0 +1,24 @@
+//! The operations on floats that take more than a line.
+
+#[cfg(target_os = "cuda")]
+use cuda_std::GpuFloat;
+
+/// `x` to the power `n`. Squaring in `f32` would double the error at each step, and overflow early.
+#[inline(always)]
+pub fn power_of_f32(x: f32, n: i32) -> f32 {
+    f64::from(x).powi(n) as f32
+}
+
+/// The `f32` from which a 16-bit float rounds just as it would from `x` itself.
+///
+/// Rounding to the nearest twice can miss. So this rounds an inexact value to the neighbour whose
+/// last bit is set, which is never a tie for the narrower type.
+#[inline(always)]
+pub fn round_to_odd(x: f64) -> f32 {
+    let nearest = x as f32;
+    if f64::from(nearest) == x || x.is_nan() {
+        return nearest;
+    }
+    let overshoots = f64::from(nearest).abs() > x.abs();
+    f32::from_bits((nearest.to_bits() - u32::from(overshoots)) | 1)
+}

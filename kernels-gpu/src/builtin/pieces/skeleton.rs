@@ -1,0 +1,93 @@
+//! The loops of a joined kernel, and what a thread needs to find and to fold its elements.
+//!
+//! A thread takes a *group* of neighbouring elements from a row. The host puts the pieces that
+//! compute a group where a loop has its hole.
+
+use crate::builtin::reduce::Fold;
+use crate::cooperative::thread::Thread;
+use crate::edge::EdgeRule;
+use crate::loops::{thread_count, thread_index};
+use cuda_std::thread;
+
+/// Leaves a comment in the PTX, with the hole's letter and the registers that hold its values.
+macro_rules! hole {
+    ($comment:literal $(, $value:expr)*) => {{
+        #[cfg(target_os = "cuda")]
+        // SAFETY: it is only a comment.
+        unsafe { core::arch::asm!($comment $(, in(reg64) $value)*) };
+        #[cfg(not(target_os = "cuda"))]
+        std::hint::black_box(($comment, $($value),*));
+    }};
+}
+
+/// Visits this thread's share of `0..len`, along one axis of the grid.
+#[inline(always)]
+fn grid_stride(len: u64, [thread, threads, block, blocks]: [u32; 4], mut visit: impl FnMut(u64)) {
+    let mut at = u64::from(block) * u64::from(threads) + u64::from(thread);
+    while at < len {
+        visit(at);
+        at += u64::from(blocks) * u64::from(threads);
+    }
+}
+
+export!("each_in_line", (groups: u64), {
+    let mut x = thread_index() as u64;
+    while x < groups {
+        hole!("// hole a {}", x);
+        x += thread_count() as u64;
+    }
+});
+
+export!("each_in_box", (groups: u64, rows: u64, planes: u64), {
+    use thread::*;
+    let along_x = [thread_idx_x(), block_dim_x(), block_idx_x(), grid_dim_x()];
+    let along_y = [thread_idx_y(), block_dim_y(), block_idx_y(), grid_dim_y()];
+    let along_z = [thread_idx_z(), block_dim_z(), block_idx_z(), grid_dim_z()];
+    grid_stride(planes, along_z, |z| {
+        grid_stride(rows, along_y, |y| grid_stride(groups, along_x, |x| hole!("// hole a {} {} {}", x, y, z)))
+    })
+});
+
+export!("when", (holds: bool), if holds { hole!("// hole a") });
+export!("either", (holds: bool), if holds { hole!("// hole a") } else { hole!("// hole b") });
+
+// Positions and addresses.
+export!("step", (from: i64, steps: i64, stride: i64) -> i64, from.wrapping_add(steps.wrapping_mul(stride)));
+export!("is_within", (position: i64, len: i64) -> bool, (position as u64) < len as u64);
+export!("quotient", (x: u64, y: u64) -> u64, x.checked_div(y).unwrap_or(0));
+
+macro_rules! edges {
+    ($($name:literal $rule:ident)*) => {$(
+        export!($name, (at: i64, len: i64) -> i64, EdgeRule::$rule.resolve(at as isize, len as isize) as i64);
+    )*};
+}
+edges!("nearest" Nearest "reflect" Reflect "wrap" Wrap);
+
+/// Folds the totals of a warp's threads, and writes the result at the warp's place in `partials`.
+///
+/// # Safety
+/// All threads of the grid must call it, and `partials` have room for each warp.
+#[inline(always)]
+unsafe fn fold_warp(partials: *mut f64, total: f64, fold: Fold) {
+    let shape = [thread::block_dim_x(), thread::block_dim_y(), thread::block_dim_z()];
+    // SAFETY: that is this block's shape.
+    let block = unsafe { crate::cooperative::block(Thread::current(), shape) };
+    let of_warp = block.warp().reduce(total, |a, b| fold.apply(a, b));
+    if block.warp().lane() == 0 {
+        // SAFETY: the caller's promise, and no other thread has this place.
+        unsafe { *partials.add(block.thread_in_grid() / crate::cooperative::WARP_LANES) = of_warp };
+    }
+}
+
+macro_rules! folds {
+    ($($name:literal $fold:ident)*) => {$(
+        export!(concat!("fold_", $name), (total: f64, x: f64) -> f64, Fold::$fold.apply(total, x));
+        export!(
+            concat!("fold_warp_", $name),
+            (partials: u64, total: f64),
+            // SAFETY: the host joins it after the loop, and has made room for the grid.
+            unsafe { fold_warp(partials as *mut f64, total, Fold::$fold) }
+        );
+    )*};
+}
+folds!("sum" Sum "min" Min "max" Max);

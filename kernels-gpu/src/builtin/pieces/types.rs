@@ -1,0 +1,138 @@
+//! The types that pieces compute in, and how a GPU's registers hold them.
+
+use half::{bf16, f16};
+use num_complex::Complex;
+
+/// A value's type, as data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Type {
+    Bool,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    F16,
+    Bf16,
+    F32,
+    F64,
+    Complex32,
+    Complex64,
+    /// What the random generator gives at once.
+    FourWords,
+}
+
+impl Type {
+    /// How many numbers a value has, and the bytes of each. Each takes a register of its own.
+    pub const fn parts(self) -> (usize, usize) {
+        match self {
+            Self::Bool | Self::I8 | Self::U8 => (1, 1),
+            Self::I16 | Self::U16 | Self::F16 | Self::Bf16 => (1, 2),
+            Self::I32 | Self::U32 | Self::F32 => (1, 4),
+            Self::I64 | Self::U64 | Self::F64 => (1, 8),
+            Self::Complex32 => (2, 4),
+            Self::Complex64 => (2, 8),
+            Self::FourWords => (4, 4),
+        }
+    }
+
+    /// A value's bytes in memory.
+    pub const fn size(self) -> usize {
+        self.parts().0 * self.parts().1
+    }
+}
+
+/// A type that closures compute in.
+pub trait Typed: Copy + 'static {
+    /// The type as data.
+    const TYPE: Type;
+}
+
+/// A type that a piece's function takes or returns on a GPU.
+#[cfg_attr(not(target_os = "cuda"), allow(dead_code))]
+pub trait InRegisters {
+    /// What a piece's PTX takes and returns. A part of under 32 bits is padded with zeroes.
+    type Registers;
+
+    /// Reads a piece's argument.
+    fn from_registers(registers: Self::Registers) -> Self;
+    /// Makes a piece's result.
+    fn into_registers(self) -> Self::Registers;
+}
+
+/// Two registers.
+#[repr(C)]
+pub struct Two<T>(pub T, pub T);
+
+/// Four registers.
+#[repr(C)]
+pub struct Four<T>(pub T, pub T, pub T, pub T);
+
+/// Makes a function that copies a register. The compiler cannot see through it, and so fetches the
+/// whole of an argument even if it needs only a byte. The host can then turn that fetch into a move.
+macro_rules! whole {
+    ($name:ident, $word:ty, $instruction:literal, $class:ident) => {
+        #[inline(always)]
+        fn $name(word: $word) -> $word {
+            #[cfg(target_os = "cuda")]
+            let mut word = word;
+            #[cfg(target_os = "cuda")]
+            // SAFETY: it only copies a register.
+            unsafe {
+                core::arch::asm!($instruction, inout($class) word, options(pure, nomem, nostack))
+            };
+            word
+        }
+    };
+}
+
+whole!(whole_32, u32, "mov.b32 {0}, {0};", reg32);
+whole!(whole_64, u64, "mov.b64 {0}, {0};", reg64);
+
+macro_rules! typed {
+    ($($type:ty = $name:ident in $registers:ty, |$held:pat_param| $from:expr, |$value:pat_param| $into:expr;)*) => {$(
+        impl Typed for $type {
+            const TYPE: Type = Type::$name;
+        }
+
+        impl InRegisters for $type {
+            type Registers = $registers;
+
+            #[inline(always)]
+            fn from_registers($held: $registers) -> Self {
+                $from
+            }
+
+            #[inline(always)]
+            fn into_registers(self) -> $registers {
+                let $value = self;
+                $into
+            }
+        }
+    )*};
+}
+
+typed! {
+    bool = Bool in u32, |word| whole_32(word) != 0, |x| x.into();
+    i8 = I8 in u32, |word| whole_32(word) as i8, |x| (x as u8).into();
+    i16 = I16 in u32, |word| whole_32(word) as i16, |x| (x as u16).into();
+    i32 = I32 in u32, |word| whole_32(word) as i32, |x| x as u32;
+    i64 = I64 in u64, |word| whole_64(word) as i64, |x| x as u64;
+    u8 = U8 in u32, |word| whole_32(word) as u8, |x| x.into();
+    u16 = U16 in u32, |word| whole_32(word) as u16, |x| x.into();
+    u32 = U32 in u32, |word| whole_32(word), |x| x;
+    u64 = U64 in u64, |word| whole_64(word), |x| x;
+    f16 = F16 in u32, |word| f16::from_bits(whole_32(word) as u16), |x| x.to_bits().into();
+    bf16 = Bf16 in u32, |word| bf16::from_bits(whole_32(word) as u16), |x| x.to_bits().into();
+    f32 = F32 in f32, |x| x, |x| x;
+    f64 = F64 in f64, |x| x, |x| x;
+    Complex<f32> = Complex32 in Two<f32>, |Two(re, im)| Self::new(re, im), |z| Two(z.re, z.im);
+    Complex<f64> = Complex64 in Two<f64>, |Two(re, im)| Self::new(re, im), |z| Two(z.re, z.im);
+    [u32; 4] = FourWords in Four<u32>,
+        |Four(a, b, c, d)| [whole_32(a), whole_32(b), whole_32(c), whole_32(d)],
+        |[a, b, c, d]| Four(a, b, c, d);
+}
