@@ -2,7 +2,7 @@
 //!
 //! The driver does not inline a function, so the host copies a piece's body to each place that uses
 //! it. There its parameters and results are registers. A template has `#0`, `#1` and so on for
-//! those, and `#a` or `#b` where a hole is to be filled. A body that is in any other form than
+//! those, and `#h` where a hole is to be filled. A body that is in any other form than
 //! expected here fails the build, so that it cannot fail a user's job.
 
 use std::fmt::Write;
@@ -131,15 +131,15 @@ fn template(name: &str, item: &str) -> Result<String, String> {
         let words: Vec<&str> =
             line.split([' ', ',', ';']).filter(|word| !word.is_empty()).collect();
         match words[..] {
-            ["//", "hole", letter, ref values @ ..] => {
-                if text.contains(&format!("#{letter}")) {
-                    return Err("the compiler has copied one of its holes".into());
+            ["//", "hole", ref values @ ..] => {
+                if text.contains("#h") {
+                    return Err("the compiler has copied its hole".into());
                 }
                 for value in values {
                     text += &format!("mov.b64 #{}, {value};\n", registers.len());
                     registers.push(Register { parameter: String::new(), offset: 0, bits: 64 });
                 }
-                text += &format!("#{letter}");
+                text += "#h";
             }
             ["//", ..] => {}
             ["mov.b32" | "mov.b64", to, from] if to == from => {}

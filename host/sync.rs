@@ -19,3 +19,12 @@ pub(crate) fn wait_until<'a, T>(
     }
     guard
 }
+
+/// Runs a function when it is dropped, which a panic does too.
+pub(crate) struct OnDrop<F: Fn()>(pub F);
+
+impl<F: Fn()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}

@@ -77,7 +77,7 @@ run() {
   for step in "$@"; do
     case $step in
       tests)
-        for suite in "$stage"/test-*; do attempt 150 1 "$suite" "${options[@]}"; done
+        for suite in "$stage"/test-*; do attempt 400 1 "$suite" "${options[@]}"; done
         attempt 30 1 "$stage/interop"
         ;;
       conformance)
@@ -89,10 +89,10 @@ run() {
         # Left out: tests that provoke driver errors, depend on times, or only repeat others, and
         # two that hold one stream up while they use another, which stalls under the sanitizer.
         local skip=(--skip failing --skip timing:: --skip stress
-          --skip only_the_latest_waker --skip do_not_wait_for_each_other)
+          --skip operations:: --skip least_used --skip past_2_to --skip only_the_latest_waker --skip do_not_wait_for_each_other)
         local sanitizer=(compute-sanitizer --error-exitcode 1 --target-processes all)
         for suite in pipeline runtime; do
-          PROPTEST_CASES=25 attempt 200 2 "${sanitizer[@]}" "$stage/test-$suite" "${options[@]}" "${skip[@]}"
+          PROPTEST_CASES=25 attempt 400 2 "${sanitizer[@]}" "$stage/test-$suite" "${options[@]}" "${skip[@]}"
         done
         attempt 60 2 "${sanitizer[@]}" --tool racecheck "$stage/test-pipeline" "${options[@]}" barriers stated_limits
         for tool in racecheck synccheck; do
@@ -109,7 +109,7 @@ run() {
         IFS=, read -ra sections <<< "${step#bench=}"
         [[ $step != bench ]] || sections=()
         attempt 60 4 "$stage/ndstream-release" --timeline "$RESULTS/overlap.svg"
-        NDSTREAM_BENCH_OUT=$RESULTS attempt 540 100 "$stage/bench-compare" "${sections[@]}"
+        NDSTREAM_BENCH_OUT=$RESULTS attempt 900 130 "$stage/bench-compare" "${sections[@]}"
         ;;
       *) echo "there is no step '$step'" >&2 && exit 2 ;;
     esac

@@ -22,6 +22,14 @@ pub fn on_gpu(bench: &mut Bench) -> Outcome {
         formulas::blur_of(|down, right| picture[nearest([i, j], [down, right], picture.shape())])
     };
     stencil(bench, &engine, "blur", &picture, blur, |at| blurred(at.into()))?;
+    let fused = |[i, j]: [usize; 2]| {
+        formulas::fused_blur_of(
+            |down, right| picture[nearest([i, j], [down, right], picture.shape())],
+            f32::mul_add,
+            0.0,
+        )
+    };
+    stencil(bench, &engine, "fused blur", &picture, formulas::fused_blur, |at| fused(at.into()))?;
     let cube = random((512, 512, 512));
     let stepped = |at: [usize; 3]| {
         formulas::seven_point_of(|axis, step| {

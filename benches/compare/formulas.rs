@@ -25,10 +25,11 @@ pub fn plain_ratio(red: i16, infrared: i16, cloud: bool) -> f32 {
     if cloud { f32::NAN } else { (infrared - red) / (infrared + red) }
 }
 
+const WEIGHTS: [f32; 5] = [0.0625, 0.25, 0.375, 0.25, 0.0625];
+
 /// A binomial blur, as 25 products and their sum. `at` takes the steps down and to the right.
 #[inline(always)]
 pub fn blur_of<T: Add<Output = T> + Mul<f32, Output = T>>(at: impl Fn(isize, isize) -> T) -> T {
-    const WEIGHTS: [f32; 5] = [0.0625, 0.25, 0.375, 0.25, 0.0625];
     let term =
         |k: usize| at(k as isize / 5 - 2, k as isize % 5 - 2) * (WEIGHTS[k / 5] * WEIGHTS[k % 5]);
     (1..25).fold(term(0), |sum, k| sum + term(k))
@@ -36,6 +37,25 @@ pub fn blur_of<T: Add<Output = T> + Mul<f32, Output = T>>(at: impl Fn(isize, isi
 
 pub fn blur(u: Neighbours<f32>) -> Expr<f32> {
     blur_of(|down, right| u.at([down, right]))
+}
+
+/// The same with `mul_add`, which is what a C++ compiler would make of it.
+pub fn fused_blur(u: Neighbours<f32>) -> Expr<f32> {
+    fused_blur_of(
+        |down, right| u.at([down, right]),
+        |x, weight, sum| x.mul_add(weight, sum),
+        0.0.into(),
+    )
+}
+
+pub fn fused_blur_of<T>(
+    at: impl Fn(isize, isize) -> T,
+    mul_add: impl Fn(T, f32, T) -> T,
+    zero: T,
+) -> T {
+    (0..25).fold(zero, |sum, k| {
+        mul_add(at(k as isize / 5 - 2, k as isize % 5 - 2), WEIGHTS[k / 5] * WEIGHTS[k % 5], sum)
+    })
 }
 
 /// A step of heat diffusion in three dimensions. `along` takes an axis and a step.

@@ -55,6 +55,7 @@ const ROWS: &[(&str, &str, Goal)] = &[
     ("ratio resident", "ratio best peer", AtMost(1.05)),
     ("ratio resident new", "ratio best peer", Shown),
     ("blur resident", "blur copy", AtMost(1.5)),
+    ("fused blur resident", "fused blur copy", AtMost(1.5)),
     ("7-point resident", "7-point copy", AtMost(1.5)),
     ("options ordinary", "options link", AtMost(1.15)),
     ("ratio ordinary", "ratio link", AtMost(1.15)),

@@ -27,7 +27,8 @@ fn map<I: Formula<F, R>, F, R: Unpack>(inputs: I, outputs: impl List, closure: F
 /// Assembles a job's kernel, which must keep all its values in registers.
 #[track_caller]
 fn in_registers(job: Job<'_>) -> String {
-    let ptx = ptx_for(&job);
+    // The two kinds of skeleton take turns.
+    let ptx = ptx_for(&job, job.ports.len() % 2 == 0);
     assert!(assemble(&ptx).iter().all(|kernel| kernel.stack_bytes == 0), "{ptx}");
     ptx
 }
@@ -48,7 +49,7 @@ fn every_type_moves_in_vectors_and_with_any_strides() {
             let x = Array2::<$type>::default((64, 64));
             let (mut y, mut wide) = (x.clone(), Array2::<f64>::zeros((64, 64)));
             let ptx = in_registers(map(&x, &mut y, |x| x));
-            assert!(size_of::<$type>() == 16 || ptx.contains("ld.v"), "{ptx}");
+            assert!(ptx.contains("ld.v"), "{ptx}");
             let outputs = (y.slice_mut(s![.., ..;-1]), &mut wide);
             in_registers(map((&x, x.t(), x.slice(s![.., ..1])), outputs, |x, t, column| {
                 (t.eq(column).cast::<bool>().select(x, t), x.cast::<f64>())
@@ -95,7 +96,8 @@ fn reductions_assemble() {
 #[ignore = "needs the kernel toolchain"]
 fn long_closures_keep_their_constants_in_memory_and_call_their_long_pieces() {
     let (x, mut y) = (Array1::<f64>::zeros(100), Array1::<f64>::zeros(100));
-    let ptx = ptx_for(&map(&x, &mut y, |x| (0..300).fold(x, |x, k| x.powf(f64::from(k)).sin())));
+    let ptx =
+        ptx_for(&map(&x, &mut y, |x| (0..300).fold(x, |x, k| x.powf(f64::from(k)).sin())), true);
     assert!(ptx.contains("piece_powf_f64, (") && ptx.matches("// load_1x8").count() > 300);
     assemble(&ptx);
 }

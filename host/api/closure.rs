@@ -1,7 +1,7 @@
 //! Matches a closure's parameters to its inputs, and its results to arrays.
 
 use super::operand::{Describe, NewArrays, OnHost, Place, Source, Target};
-use crate::expr::{InputId, Recording, Scalar, Symbol, Unpack};
+use crate::expr::{InputList, Recording, Scalar, Symbol, Unpack};
 use crate::job::Operand;
 use crate::tuples::for_each_tuple;
 use crate::{Expr, Index, Indices, Lookup, Neighbours, Result, Stencil, Table};
@@ -80,11 +80,11 @@ mod sealed {
         type Home: Place;
 
         /// Adds it to the inputs of the closure that is being recorded.
-        fn bind(self, inputs: &mut Vec<Operand>) -> Result<Self::Symbol>;
+        fn bind(self, inputs: &mut InputList) -> Result<Self::Symbol>;
     }
 
     pub trait Call<F, R> {
-        fn call(self, closure: F, inputs: &mut Vec<Operand>) -> Result<R>;
+        fn call(self, closure: F, inputs: &mut InputList) -> Result<R>;
     }
 
     pub trait List {
@@ -97,15 +97,6 @@ pub(super) fn record<I: Call<F, R>, F, R: Unpack>(inputs: I, closure: F) -> Resu
     Recording::new(|operands| inputs.call(closure, operands))
 }
 
-/// An array that is passed twice gets one number, and so is uploaded once.
-fn enrol(operand: Operand, inputs: &mut Vec<Operand>) -> InputId {
-    let earlier = inputs.iter().position(|known| known.is_same_input(&operand));
-    InputId::new(earlier.unwrap_or_else(|| {
-        inputs.push(operand);
-        inputs.len() - 1
-    }))
-}
-
 fn typed<T: Scalar>(array: impl Source<Value = T>) -> Result<Operand> {
     Ok(Operand { holds: Some(T::TYPE), ..array.describe()? })
 }
@@ -115,8 +106,8 @@ impl<A: Source<Value: Scalar>> Argument for A {
     type Shape = A::Axes;
     type Home = A::Place;
 
-    fn bind(self, inputs: &mut Vec<Operand>) -> Result<Self::Symbol> {
-        Ok(Expr::element(enrol(typed(self)?, inputs)))
+    fn bind(self, inputs: &mut InputList) -> Result<Self::Symbol> {
+        Ok(Expr::element(inputs.enrol(typed(self)?)))
     }
 }
 
@@ -125,10 +116,10 @@ impl<T: Scalar, A: Source<Value = T>> Argument for Stencil<A, T> {
     type Shape = A::Axes;
     type Home = A::Place;
 
-    fn bind(self, inputs: &mut Vec<Operand>) -> Result<Self::Symbol> {
+    fn bind(self, inputs: &mut InputList) -> Result<Self::Symbol> {
         let operand = typed(self.0)?.for_stencil()?;
         let axes = operand.shape.len();
-        Ok(Neighbours::new(enrol(operand, inputs), axes, self.1))
+        Ok(Neighbours::new(inputs.enrol(operand), axes, self.1))
     }
 }
 
@@ -137,8 +128,8 @@ impl<A: Source<Value: Scalar>> Argument for Table<A> {
     type Shape = Ix0;
     type Home = A::Place;
 
-    fn bind(self, inputs: &mut Vec<Operand>) -> Result<Self::Symbol> {
-        Ok(Lookup::new(enrol(typed(self.0)?.into_table()?, inputs)))
+    fn bind(self, inputs: &mut InputList) -> Result<Self::Symbol> {
+        Ok(Lookup::new(inputs.enrol(typed(self.0)?.into_table()?)))
     }
 }
 
@@ -147,9 +138,9 @@ impl<E: IntoDimension> Argument for Indices<E> {
     type Shape = E::Dim;
     type Home = OnHost;
 
-    fn bind(self, inputs: &mut Vec<Operand>) -> Result<Index> {
+    fn bind(self, inputs: &mut InputList) -> Result<Index> {
         let shape = self.0.into_dimension();
-        Ok(Index::new(enrol(Operand::indices(shape.slice())?, inputs), shape.ndim()))
+        Ok(Index::new(inputs.enrol(Operand::indices(shape.slice())?), shape.ndim()))
     }
 }
 
@@ -161,7 +152,7 @@ impl<A: Argument> Sources for A {
 }
 
 impl<A: Argument, F: FnOnce(A::Symbol) -> R, R> Call<F, R> for A {
-    fn call(self, closure: F, inputs: &mut Vec<Operand>) -> Result<R> {
+    fn call(self, closure: F, inputs: &mut InputList) -> Result<R> {
         self.bind(inputs).map(closure)
     }
 }
@@ -176,7 +167,7 @@ macro_rules! sources {
         where
             F: FnOnce($first::Symbol, $($other::Symbol),*) -> R,
         {
-            fn call(self, closure: F, inputs: &mut Vec<Operand>) -> Result<R> {
+            fn call(self, closure: F, inputs: &mut InputList) -> Result<R> {
                 Ok(closure(self.0.bind(inputs)?, $(self.$position.bind(inputs)?),*))
             }
         }

@@ -18,6 +18,7 @@ use std::sync::{Arc, Weak};
 /// It owns streams, threads and staging memory, which grow to what its jobs need and no further
 /// than its budget. Make one and share it: clones are the same engine, and any number of threads may
 /// call it at once. Their jobs overlap as far as the budget goes, and otherwise wait their turn.
+/// So a hook or a progress report may start a job, but must not wait for another thread's.
 ///
 /// ```
 /// use ndstream::{Device, Engine, ndarray::array};

@@ -95,10 +95,14 @@ pub(crate) trait Backend: Send + Sync {
 /// Compiling at run time, and sharing with other processes and libraries.
 pub(crate) trait Gpu {
     fn raw_context(&self) -> usize;
-    /// Compiles a module that has the one kernel `entry`.
-    fn load_module(&self, ptx: &str, entry: &'static str) -> Result<(ModuleId, FunctionId)>;
+    /// Compiles a module, and finds each of `entries` in it. There must be at least one.
+    fn load_module(
+        &self,
+        ptx: &str,
+        entries: &[&'static str],
+    ) -> Result<(ModuleId, Vec<FunctionId>)>;
     /// # Safety
-    /// Its kernel must not be running, nor be launched again.
+    /// Its kernels must not be running, nor be launched again.
     unsafe fn unload_module(&self, module: ModuleId);
     /// Raises each thread's stack to at least `bytes`.
     fn reserve_stack(&self, bytes: usize) -> Result<()>;

@@ -3,20 +3,21 @@
 //! Each piece's loop runs over the whole block before the next begins. So the loops are vectorised,
 //! their calls cost little, and the values between them stay in the core's cache.
 
-use super::form::{Form, Spacing};
-use super::gather::{Block, Task};
+use super::form::Form;
+use super::gather::{Ahead, Block, Task};
 use super::task::{self, TaskLayout};
 use crate::job::{Formula, Job, Node, NodeId};
 use ndstream_kernels::__private::{Definition, Origin, Parameters, with_widest_simd};
 use ndstream_kernels::builtin::pieces::MAX_OPERANDS;
 use ndstream_kernels::builtin::reduce::Fold;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 /// A block's buffers together should fit in the first-level cache, within these lengths.
 const CACHE_BYTES: usize = 24 << 10;
 const BLOCK_LENGTHS: (usize, usize) = (128, 1024);
 /// With a transposed array, a block is this wide, so that it uses whole cache lines of that too.
-const TILE_WIDTH: usize = 32;
+const NARROW: usize = 32;
 
 /// Its one parameter is a task, whose address is that of the [`Blocks`].
 pub(super) static KERNEL: Definition = Definition {
@@ -29,7 +30,7 @@ pub(super) static KERNEL: Definition = Definition {
 
 pub(super) struct Blocks<'a> {
     formula: &'a Formula,
-    form: Form,
+    pub form: Form,
     layout: TaskLayout,
     /// The most elements in a block.
     len: usize,
@@ -56,7 +57,7 @@ enum Shortcut {
 
 impl<'a> Blocks<'a> {
     /// `largest` is the most elements in a chunk.
-    pub fn new(job: &Job<'_>, formula: &'a Formula, form: &Form, largest: usize) -> Self {
+    pub fn new(job: &Job<'_>, formula: &'a Formula, form: Form, largest: usize) -> Self {
         let graph = &formula.graph;
         let mut last_use: Vec<NodeId> = (0..graph.nodes.len()).collect();
         for (id, (node, _)) in graph.nodes.iter().enumerate() {
@@ -86,7 +87,7 @@ impl<'a> Blocks<'a> {
                 }
                 Node::Table { .. } => fresh_uniform(),
                 _ => {
-                    varying.push((id, Shortcut::of(job, formula, form, id)));
+                    varying.push((id, Shortcut::of(job, formula, &form, id)));
                     let reused = free.iter().rposition(|&(_, own)| own == size);
                     reused.map_or_else(fresh, |at| free.remove(at).0)
                 }
@@ -105,8 +106,8 @@ impl<'a> Blocks<'a> {
             1 << (CACHE_BYTES / bytes).clamp(BLOCK_LENGTHS.0, BLOCK_LENGTHS.1).ilog2();
         // A multiple of 64 keeps every buffer on a cache line.
         let len = fitting.min(largest.next_multiple_of(64));
-        let layout = TaskLayout::new(form);
-        Self { formula, form: form.clone(), layout, len, bytes, buffers, uniform, varying }
+        let layout = TaskLayout::new(&form);
+        Self { formula, form, layout, len, bytes, buffers, uniform, varying }
     }
 
     /// # Safety
@@ -139,8 +140,8 @@ impl<'a> Blocks<'a> {
             };
         }
 
-        let is_strided = self.form.ports.iter().any(|port| port.spacing() == Spacing::Strided);
-        let width = if is_strided && self.form.rank > 1 { TILE_WIDTH } else { self.len };
+        let is_strided = self.form.has_strided_port();
+        let width = if is_strided && self.form.rank > 1 { NARROW } else { self.len };
         let mut total = graph.fold.map_or(0.0, Fold::identity);
         for block in task.blocks(width, self.len) {
             // SAFETY: the caller's promise. Each buffer holds a block of its node's type, and is not
@@ -177,7 +178,9 @@ impl<'a> Blocks<'a> {
         values: &mut [*const u8],
         buffer: impl Fn(NodeId) -> *mut u8,
     ) {
-        for &(id, ref shortcut) in &self.varying {
+        let ahead: SmallVec<[Ahead; 4]> = task.ahead(block).collect();
+        for (step, &(id, ref shortcut)) in self.varying.iter().enumerate() {
+            ahead.iter().for_each(|ahead| ahead.fetch(step, self.varying.len()));
             let (node, of) = &self.formula.graph.nodes[id];
             let mut to = buffer(id);
             // SAFETY: the caller's promise. A piece's operands have its types, which the tape has checked.

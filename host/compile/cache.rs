@@ -2,7 +2,7 @@
 
 use super::form::Form;
 use super::lower;
-use super::writer::ENTRY;
+use super::task::TaskLayout;
 use crate::backend::{FunctionId, ModuleId};
 use crate::job::Graph;
 use crate::sync::lock;
@@ -11,16 +11,19 @@ use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex};
 
-/// Beyond this many kernels, the one that has gone unused the longest is unloaded.
+/// Beyond this many closures, the one that has gone unused the longest is unloaded.
 const CAPACITY: usize = 256;
 
-/// A compiled kernel. Each job that launches it holds it until its streams are drained.
+/// A closure's compiled kernels. Each job that launches them holds this until its streams are drained.
 pub(super) struct Module {
     device: Device,
     id: ModuleId,
-    pub function: FunctionId,
-    /// The lanes that it was compiled for.
-    pub lanes: usize,
+    /// The form that was compiled, whose tile may be smaller than was asked for.
+    pub form: Form,
+    pub layout: TaskLayout,
+    pub singles: FunctionId,
+    /// `None` if a tile is a single element anyway.
+    pub tiles: Option<FunctionId>,
 }
 
 impl Drop for Module {
@@ -69,9 +72,12 @@ pub(super) fn module(device: &Device, graph: &Graph, form: &Form) -> Result<(Arc
         return Ok((Arc::clone(module), false));
     }
     let form = form.trimmed(graph);
-    let (id, function) =
-        device.gpu("compiling")?.load_module(&lower::kernel(graph, &form), ENTRY)?;
-    let module = Module { device: device.clone(), id, function, lanes: form.lanes };
+    let entries = &[lower::SINGLES, lower::TILES][..1 + usize::from(form.has_tiles())];
+    let (id, functions) =
+        device.gpu("compiling")?.load_module(&lower::module(graph, &form), entries)?;
+    let (singles, tiles) = (functions[0], functions.get(1).copied());
+    let module =
+        Module { device: device.clone(), id, layout: TaskLayout::new(&form), form, singles, tiles };
     Ok((Arc::clone(shelf.insert(Arc::new(module))), true))
 }
 

@@ -1,23 +1,33 @@
 //! What a kernel depends on beside its graph: the few facts about its arrays that are compiled in.
 
 use super::template::Template;
-use crate::job::{Formula, Graph, Job, Node, Role};
+use crate::job::{Formula, Graph, Job, Port, Role};
 use crate::plan::{DevicePlan, Tiling};
 
 /// The widest access that a GPU thread has.
-pub(super) const VECTOR_BYTES: usize = 16;
+const VECTOR_BYTES: usize = 16;
 
-/// A kernel has a copy of its graph for each lane. Past this many instructions in all it gets fewer
-/// lanes, which compile sooner. So long a graph is not held back by its narrower accesses.
+/// A stencil's tile has this many rows. They share most of their neighbours, and together keep
+/// enough loads in flight to reach the memory's speed.
+const STENCIL_ROWS: usize = 4;
+
+/// A kernel has a copy of its graph for each element of a tile. Past this many instructions in all,
+/// the tile shrinks, which compiles sooner. So long a graph is not held back by narrower accesses.
 const MOST_INSTRUCTIONS: usize = 1000;
+
+/// The most blocks that a grid has along each axis. The first is less than CUDA's own limit, so
+/// that a thread's number has 32 bits.
+pub(super) const MOST_IN_GRID: [usize; 3] = [1 << 23, 65_535, 65_535];
 
 /// Lengths, addresses and strides are not here. They come with each launch.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Form {
     /// A chunk's axes. There is at least one.
     pub rank: usize,
-    /// The neighbouring elements of a row that one GPU thread computes: its *group*.
-    pub lanes: usize,
+    /// The columns and the rows that one GPU thread computes.
+    pub tile: [usize; 2],
+    /// Whether a grid may have fewer threads than there are tiles.
+    pub loops: bool,
     pub ports: Vec<PortForm>,
     /// The place among a chunk's axes of each axis that a read steps along, counted as its steps are.
     pub places: Vec<usize>,
@@ -30,21 +40,27 @@ pub(super) enum PortForm {
     Elements(Spacing),
     Window(Spacing),
     Table,
+    Index,
 }
 
 /// How a port's elements lie along a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Spacing {
-    Contiguous,
+    /// Elements of this size are next to each other, and all rows are aligned alike. So a tile's row
+    /// takes one wide access.
+    Vectors(usize),
+    /// They are next to each other, but the rows are not aligned alike.
+    Ragged(usize),
     Repeated,
     Strided,
 }
 
 impl PortForm {
-    pub fn spacing(self) -> Spacing {
-        match self {
-            Self::Elements(spacing) | Self::Window(spacing) => spacing,
-            Self::Table => Spacing::Repeated,
+    pub fn spacing(self) -> Option<Spacing> {
+        if let Self::Elements(spacing) | Self::Window(spacing) = self {
+            Some(spacing)
+        } else {
+            None
         }
     }
 
@@ -60,30 +76,60 @@ impl Form {
         tiling: &Tiling,
         device_plan: &DevicePlan,
     ) -> Self {
-        let port_form = |(number, role): (usize, &Role)| {
-            // An accumulator has no path. Its values go to a dense workspace.
-            let spacing = device_plan.paths.get(number).map_or(Spacing::Contiguous, |path| {
-                match path.inner_stride(tiling) {
-                    _ if tiling.axes.is_empty() => Spacing::Contiguous,
-                    0 => Spacing::Repeated,
-                    stride if stride == path.size as isize => Spacing::Contiguous,
-                    _ => Spacing::Strided,
-                }
-            });
-            match role {
+        let (graph, rank, lengths) =
+            (&formula.graph, tiling.axes.len().max(1), tiling.largest().lengths);
+        let stored = graph.results.iter().filter(|_| graph.fold.is_none()).map(|&(node, _)| node);
+        let moved = graph.reads().map(|(node, _)| node).chain(stored);
+        let widest = moved.map(|node| graph.type_of(node).size()).max().unwrap_or(size_of::<f32>());
+        // A line keeps its tile however short it is, so that one kernel serves all lengths.
+        let columns = (VECTOR_BYTES / widest).min(if rank > 1 {
+            1 << lengths[0].ilog2()
+        } else {
+            usize::MAX
+        });
+        let has_window = job.ports.iter().any(|port| matches!(port.role, Role::Window { .. }));
+        let rows =
+            if has_window && rank > 1 { STENCIL_ROWS.min(1 << lengths[1].ilog2()) } else { 1 };
+
+        let spacing = |size: usize, strides: &[isize]| match strides[0] {
+            0 if !tiling.axes.is_empty() => Spacing::Repeated,
+            stride if stride != size as isize && !tiling.axes.is_empty() => Spacing::Strided,
+            _ if strides[1..].iter().any(|stride| stride % (size * columns) as isize != 0) => {
+                Spacing::Ragged(size)
+            }
+            _ => Spacing::Vectors(size),
+        };
+        let port_form = |(number, port): (usize, &Port)| {
+            let of_path = || spacing(port.size, &device_plan.paths[number].held_strides(tiling));
+            match port.role {
                 Role::Table { .. } => PortForm::Table,
-                Role::Window { .. } => PortForm::Window(spacing),
-                _ => PortForm::Elements(spacing),
+                Role::Index => PortForm::Index,
+                Role::Window { .. } => PortForm::Window(of_path()),
+                Role::Elements | Role::Rows(_) => PortForm::Elements(of_path()),
+                Role::Accumulator(_) if graph.fold.is_some() => {
+                    PortForm::Elements(Spacing::Repeated)
+                }
+                // The values go to a dense workspace.
+                Role::Accumulator(_) => {
+                    let size = graph.type_of(graph.results[0].0).size();
+                    let strides = [size, lengths[0] * size].map(|stride| stride as isize);
+                    PortForm::Elements(spacing(size, &strides[..rank.min(2)]))
+                }
             }
         };
-        let graph = &formula.graph;
         let stepped_axes = graph.reads().map(|(_, read)| read.steps.len()).max().unwrap_or(0);
-        let rank = tiling.axes.len().max(1);
-        let row = if rank > 1 { tiling.largest().lengths[0] } else { usize::MAX };
+        let wanted = [
+            lengths[0].div_ceil(if rank == 1 { 256 } else { 1 }),
+            lengths[1],
+            lengths[2..].iter().product(),
+        ];
+        let fits_grid = wanted.iter().zip(MOST_IN_GRID).all(|(&wanted, most)| wanted <= most);
         Self {
             rank,
-            lanes: lanes(graph, row),
-            ports: job.ports.iter().map(|port| &port.role).enumerate().map(port_form).collect(),
+            tile: [columns, rows],
+            // A job that crosses the link may be zero-copy, whose grids are small.
+            loops: graph.fold.is_some() || !fits_grid || job.ports.iter().any(Port::is_on_host),
+            ports: job.ports.iter().enumerate().map(port_form).collect(),
             places: (0..stepped_axes).map(|axis| tiling.place_of(axis).unwrap_or(0)).collect(),
             has_constants_in_launch: formula.has_constants_in_launch(),
             constant_words: formula.constants.len(),
@@ -92,8 +138,20 @@ impl Form {
 
     /// The form that is compiled. Counting instructions is left until a kernel must be made.
     pub fn trimmed(&self, graph: &Graph) -> Self {
-        let affordable = (MOST_INSTRUCTIONS / instructions(graph).max(1)).max(1);
-        Self { lanes: self.lanes.min(1 << affordable.ilog2()), ..self.clone() }
+        let loads = graph.reads().count();
+        let copies: usize =
+            1 << (MOST_INSTRUCTIONS / (instructions(graph) + loads / 4).max(1)).max(1).ilog2();
+        let columns = self.tile[0].min(copies);
+        Self { tile: [columns, self.tile[1].min(copies / columns)], ..self.clone() }
+    }
+
+    pub fn has_tiles(&self) -> bool {
+        self.tile != [1, 1]
+            || self.ports.contains(&PortForm::Elements(Spacing::Vectors(VECTOR_BYTES)))
+    }
+
+    pub fn has_strided_port(&self) -> bool {
+        self.ports.iter().any(|port| port.spacing() == Some(Spacing::Strided))
     }
 
     /// A read's steps along each of a chunk's axes.
@@ -107,17 +165,4 @@ impl Form {
 /// The instructions for one element.
 pub(super) fn instructions(graph: &Graph) -> usize {
     graph.pieces().map(|piece| Template::named(piece.name).instructions).sum()
-}
-
-/// The most lanes that the types and the length of a `row` call for.
-fn lanes(graph: &Graph, row: usize) -> usize {
-    let stored = graph.results.iter().filter(|_| graph.fold.is_none()).map(|&(node, _)| node);
-    let moved = graph.reads().map(|(node, _)| node).chain(stored);
-    let widest = moved.map(|node| graph.type_of(node).size()).max().unwrap_or(size_of::<f32>());
-    // Lanes past a row's end compute on neighbours that are not theirs, and must raise no fault.
-    let has_table = graph.nodes.iter().any(|(node, _)| matches!(node, Node::Table { .. }));
-    if has_table && graph.reads().any(|(_, read)| !read.steps.is_empty()) {
-        return 1;
-    }
-    (VECTOR_BYTES / widest).min(row.checked_next_power_of_two().unwrap_or(usize::MAX))
 }

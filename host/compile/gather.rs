@@ -1,6 +1,6 @@
 //! Moves a block of elements between a chunk's arrays and the CPU's buffers.
 
-use super::form::Form;
+use super::form::{Form, PortForm, Spacing};
 use super::task::{self, TaskLayout};
 use crate::job::Read;
 use crate::plan::Lengths;
@@ -27,7 +27,46 @@ impl Block {
     }
 }
 
+/// The bytes that follow a block in one array, and are most likely the next block's.
+///
+/// Only a block's first and last operations touch the arrays. If the memory worked only then, its
+/// time would add to that of the arithmetic. So each operation asks for a share of these.
+pub(super) struct Ahead {
+    first: *const i8,
+    lines: usize,
+}
+
+impl Ahead {
+    const LINE: usize = 64;
+
+    pub fn fetch(&self, share: usize, shares: usize) {
+        let each = self.lines.div_ceil(shares);
+        for line in share * each..self.lines.min((share + 1) * each) {
+            let address = self.first.wrapping_add(line * Self::LINE);
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: a prefetch never faults.
+            unsafe {
+                std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address)
+            };
+            let _ = address;
+        }
+    }
+}
+
 impl Task<'_> {
+    pub fn ahead(&self, block: &Block) -> impl Iterator<Item = Ahead> {
+        self.form.ports.iter().enumerate().filter_map(|(port, form)| {
+            let PortForm::Elements(Spacing::Vectors(size) | Spacing::Ragged(size)) = *form else {
+                return None;
+            };
+            let bytes = block.len() * size;
+            Some(Ahead {
+                first: self.contiguous(block, port, size)?.wrapping_add(bytes).cast(),
+                lines: bytes / Ahead::LINE,
+            })
+        })
+    }
+
     fn number(&self, word: usize) -> isize {
         self.words[word] as isize
     }

@@ -1,7 +1,8 @@
 //! Makes a closure's graph runnable on a device.
 //!
-//! For a GPU, [`lower`] and [`loads`] choose the pieces that compute a group of elements,
-//! [`writer`] joins their [`template`]s into PTX, and [`cache`] has the driver compile that once.
+//! For a GPU, [`lower`] and [`tile`] choose the pieces that compute some elements, [`writer`] joins
+//! their [`template`]s into PTX, [`cache`] has the driver compile that once, and [`launches`] covers
+//! a chunk with its two kernels.
 //! For the CPU, [`blocks`] calls each piece's loop on blocks that fit in the cache. Both read the
 //! same [`task`].
 
@@ -9,17 +10,17 @@ mod blocks;
 mod cache;
 mod form;
 mod gather;
-mod group;
 mod kernel;
-mod loads;
+mod launches;
 mod lower;
 #[cfg(test)]
 mod samples;
 mod task;
 mod template;
+mod tile;
 mod writer;
 
 pub(crate) use kernel::Compiled;
 #[cfg(test)]
 pub(crate) use samples::{every_piece, ptx_for};
-pub(crate) use task::Placed;
+pub(crate) use task::{Placed, Work};

@@ -9,12 +9,15 @@ use crate::job::{Job, Program};
 use crate::plan::{Machine, Plan, Settings, Transport};
 
 /// The kernel that a GPU would get for a closure's job.
-pub(crate) fn ptx_for(job: &Job<'_>) -> String {
+pub(crate) fn ptx_for(job: &Job<'_>, loops: bool) -> String {
     let Program::Formula(formula) = &job.program else { panic!("not a closure") };
     let machine = Machine { cores: 1, devices: &[&DeviceInfo::of_gpu((9, 0), (13, 0))] };
     let plan = Plan::new(job, &Settings::default(), &machine, Transport::CopyEngines).unwrap();
-    let form = Form::new(job, formula, &plan.tiling, &plan.devices[0]);
-    lower::kernel(&formula.graph, &form.trimmed(&formula.graph))
+    let form = Form {
+        loops: loops || formula.graph.fold.is_some(),
+        ..Form::new(job, formula, &plan.tiling, &plan.devices[0])
+    };
+    lower::module(&formula.graph, &form.trimmed(&formula.graph))
 }
 
 /// One kernel that uses each piece once.
@@ -23,10 +26,11 @@ pub(crate) fn every_piece(longest_copied: usize) -> String {
     for template in Template::all() {
         let operand = |(k, &bits): (usize, &usize)| writer.parameter(8 * k, bits);
         let operands: Vec<Register> = template.operands.iter().enumerate().map(operand).collect();
-        match template.text.contains("#a") {
-            true => writer.around(template.name, &operands, |_, _, _| {}),
+        match template.text.contains("#h") {
+            true => writer.around(template.name, &operands, |_, _| {}),
             false => drop(writer.perform(template.name, &operands)),
         }
     }
-    writer.finish(8)
+    writer.end_kernel("every_piece", 8);
+    writer.finish()
 }

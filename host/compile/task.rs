@@ -1,10 +1,10 @@
 //! A closure's one launch parameter: an array of words that says where a chunk's arrays are.
 //!
 //! ```text
-//! the program or constants | groups, whole groups, planes | lengths | each port | the constants
+//! the program or constants | planes | lengths | each port | the constants
 //! ```
 
-use super::form::{Form, PortForm, Spacing, VECTOR_BYTES};
+use super::form::{Form, PortForm};
 use crate::backend::Address;
 use crate::job::TableField;
 use crate::plan::{Lengths, Strides};
@@ -12,13 +12,10 @@ use smallvec::SmallVec;
 
 /// The CPU's program, or a GPU's constants if the launch does not carry them.
 pub(super) const ADDRESS: usize = 0;
-/// The groups in a row.
-pub(super) const GROUPS: usize = 1;
-/// How many of those have all their lanes, and are aligned for wide accesses.
-pub(super) const WHOLE_GROUPS: usize = 2;
 /// The product of the lengths past the second.
-pub(super) const PLANES: usize = 3;
-const LENGTHS: usize = 4;
+pub(super) const PLANES: usize = 1;
+/// The lengths are counted in tiles.
+const LENGTHS: usize = 2;
 
 /// Every GPU takes 4 KiB of parameters.
 pub(super) const MOST_WORDS: usize = 512;
@@ -40,6 +37,27 @@ pub(crate) struct Placed {
     pub fault: Address,
 }
 
+impl Placed {
+    /// The address of the chunk's element at `index`.
+    pub(super) fn address(&self, index: &[usize]) -> Address {
+        let steps = index.iter().zip(&self.starts).zip(&self.strides);
+        steps.fold(self.first, |address, ((index, start), stride)| {
+            address.wrapping_add_signed((index + start) as isize * stride)
+        })
+    }
+}
+
+/// One chunk, as a closure sees it.
+pub(crate) struct Work<'a> {
+    pub lengths: &'a Lengths,
+    pub ports: &'a [Placed],
+    pub constants: &'a [u64],
+    /// Where the device holds those, if the launch does not carry them.
+    pub constants_address: Address,
+    /// A grid should have no more threads than this.
+    pub most_threads: usize,
+}
+
 /// The number of each word.
 #[derive(Clone)]
 pub(super) struct TaskLayout {
@@ -57,7 +75,7 @@ impl TaskLayout {
             starts.push(start);
             start
                 + match port {
-                    PortForm::Elements(_) => 1 + rank,
+                    PortForm::Elements(_) | PortForm::Index => 1 + rank,
                     PortForm::Window(_) => 1 + 3 * rank,
                     PortForm::Table => 4,
                 }
@@ -96,40 +114,37 @@ impl TaskLayout {
     }
 }
 
-/// All of a task but its constants. `sizes` has the bytes of an element of each port that is loaded
-/// or stored, and 0 for the others.
+/// The task for a box of the chunk that starts at `corner`, and has `lengths` tiles.
 pub(super) fn words(
     form: &Form,
-    sizes: &[usize],
+    work: &Work<'_>,
     address: Address,
+    corner: &Lengths,
     lengths: &Lengths,
-    ports: &[Placed],
 ) -> Words {
-    let &Form { rank, lanes, .. } = form;
-    let is_aligned = |((port, &size), placed): ((&PortForm, &usize), &Placed)| {
-        let first = placed.first.wrapping_add(placed.starts[0] * size);
-        let all_bits =
-            placed.strides[1..rank].iter().fold(first, |bits, &stride| bits | stride as usize);
-        let vector = (size * lanes).clamp(1, VECTOR_BYTES);
-        port.spacing() != Spacing::Contiguous || all_bits.is_multiple_of(vector)
-    };
-    let all_aligned = form.ports.iter().zip(sizes).zip(ports).all(is_aligned);
-    let whole_groups = if all_aligned { lengths[0] / lanes } else { 0 };
-
+    let rank = form.rank;
     let mut words = Words::new();
     let mut add = |numbers: &[usize]| words.extend(numbers.iter().map(|&number| number as u64));
-    add(&[address, lengths[0].div_ceil(lanes), whole_groups, lengths[2..].iter().product()]);
+    add(&[address, lengths[2..].iter().product()]);
     add(&lengths[..rank]);
-    for (port, Placed { first, strides, held, starts, fault }) in form.ports.iter().zip(ports) {
-        let strides: &[usize] = bytemuck::cast_slice(&strides[..rank]);
-        add(&[*first]);
+    for (port, placed) in form.ports.iter().zip(work.ports) {
+        let strides: &[usize] = bytemuck::cast_slice(&placed.strides[..rank]);
         match port {
-            PortForm::Elements(_) => add(strides),
-            PortForm::Window(_) => {
-                [strides, &held[..rank], &starts[..rank]].into_iter().for_each(&mut add)
+            PortForm::Elements(_) | PortForm::Index => {
+                add(&[placed.address(&corner[..rank])]);
+                add(strides);
             }
-            PortForm::Table => add(&[strides[0], held[0], *fault]),
+            PortForm::Window(_) => {
+                let starts: Lengths = std::array::from_fn(|k| placed.starts[k] + corner[k]);
+                [&[placed.first], strides, &placed.held[..rank], &starts[..rank]]
+                    .into_iter()
+                    .for_each(&mut add)
+            }
+            PortForm::Table => add(&[placed.first, strides[0], placed.held[0], placed.fault]),
         }
+    }
+    if form.has_constants_in_launch {
+        words.extend_from_slice(work.constants);
     }
     words
 }

@@ -8,8 +8,8 @@ pub(super) struct Template {
     pub results: &'static [usize],
     /// How many instructions it has, beside its moves in and out.
     pub instructions: usize,
-    /// Its body. `#0` and so on stand for the operands and then the results, and `#a` and `#b`
-    /// for holes.
+    /// Its body. `#0` and so on stand for the operands and then the results, and `#h` for
+    /// its hole.
     pub text: &'static str,
     /// The numbers of the [`HELPERS`] that it uses.
     pub helpers: &'static [usize],

@@ -1,16 +1,14 @@
 //! Joins pieces into a module of PTX.
 //!
-//! This is all the PTX that the host writes: declarations, moves and calls. Every operation, test and
-//! loop is a piece. PTX scopes registers and labels by braces, so a copied body needs no renaming.
+//! This is all the PTX that the host writes: declarations, moves and calls. Every operation and loop
+//! is a piece. PTX scopes registers and labels by braces, so a copied body needs no renaming.
 
 use super::template::{Template, preamble};
+use crate::backend::Launch;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
-
-/// The name of every joined kernel.
-pub(super) const ENTRY: &str = "closure";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Register {
@@ -29,6 +27,8 @@ enum Origin {
 }
 
 pub(super) struct Writer {
+    /// The kernels so far, and the body of the next.
+    kernels: String,
     body: String,
     registers: usize,
     /// What has been computed on the way to this point, so that an address is worked out once.
@@ -42,6 +42,7 @@ pub(super) struct Writer {
 impl Writer {
     pub fn new(longest_copied: usize) -> Self {
         Self {
+            kernels: String::new(),
             body: String::new(),
             registers: 0,
             known: FxHashMap::default(),
@@ -88,7 +89,7 @@ impl Writer {
     pub fn perform(&mut self, piece: &str, operands: &[Register]) -> Registers {
         let template = Template::named(piece);
         if template.instructions <= self.longest_copied || template.results.is_empty() {
-            return self.copy(template, operands, &mut |_, _, _| {});
+            return self.copy(template, operands, &mut |_, _| {});
         }
         let results = self.results_of(template, operands);
         self.called.insert(template.name);
@@ -96,35 +97,37 @@ impl Writer {
         results
     }
 
-    /// Joins a loop or a branch. `fill` is called for each hole, with its letter and its values.
+    /// Joins a skeleton. `fill` is called for its hole, with the coordinates that that has.
     pub fn around(
         &mut self,
         piece: &str,
         operands: &[Register],
-        mut fill: impl FnMut(&mut Self, char, &[Register]),
+        mut fill: impl FnMut(&mut Self, &[Register]),
     ) {
-        self.copy(Template::named(piece), operands, &mut |writer, hole, values| {
-            // What a hole computes may not have been computed by the time of the code after it.
-            let known = writer.known.clone();
-            fill(writer, hole, values);
-            writer.known = known;
-        });
+        self.copy(Template::named(piece), operands, &mut fill);
+        // A thread may have passed the hole by.
+        self.known.clear();
     }
 
-    /// The whole module, for a task of so many words.
-    pub fn finish(mut self, task_words: usize) -> String {
-        let kernel = std::mem::take(&mut self.body);
-        let registers = self.registers;
+    /// Makes a kernel of all that has been joined since the last. Its task has so many words.
+    pub fn end_kernel(&mut self, name: &str, task_words: usize) {
+        const THREADS: u32 = Launch::BLOCK;
+        let (body, registers) =
+            (std::mem::take(&mut self.body), std::mem::take(&mut self.registers));
+        self.known.clear();
+        self.kernels += &format!(
+            ".visible .entry {name}(.param .align 8 .b8 task[{}]) .maxntid {THREADS}\n{{\n\
+             .reg .b32 %word<{registers}>;\n.reg .b64 %long<{registers}>;\n{body}ret;\n}}\n",
+            8 * task_words,
+        );
+    }
+
+    /// The whole module.
+    pub fn finish(mut self) -> String {
         for name in std::mem::take(&mut self.called) {
             self.define(Template::named(name));
         }
-        format!(
-            "{}{}.visible .entry {ENTRY}(.param .align 8 .b8 task[{}])\n{{\n\
-             .reg .b32 %word<{registers}>;\n.reg .b64 %long<{registers}>;\n{kernel}ret;\n}}\n",
-            preamble(self.helpers.into_iter()),
-            self.body,
-            8 * task_words,
-        )
+        preamble(self.helpers.into_iter()) + &self.body + &self.kernels
     }
 
     /// Makes a function of a piece, for calls of it.
@@ -137,7 +140,7 @@ impl Writer {
         let ((operands, takes), (results, gives)) =
             (declare(template.operands), declare(template.results));
         self.line(format_args!(".func ({gives}) piece_{}({takes})\n{{", template.name));
-        self.expand(template, &operands, &results, &mut |_, _, _| {});
+        self.expand(template, &operands, &results, &mut |_, _| {});
         self.line(format_args!("ret;\n}}"));
     }
 
@@ -169,7 +172,7 @@ impl Writer {
             let mut registers = operands.iter().chain(results);
             match mark.to_digit(10).and_then(|number| registers.nth(number as usize)) {
                 Some(register) => drop(write!(self.body, "{register}")),
-                None => fill(self, mark, results),
+                None => fill(self, results),
             }
             self.body += &part[1..];
         }
@@ -191,7 +194,7 @@ impl Writer {
     }
 }
 
-type Fill<'a> = &'a mut dyn FnMut(&mut Writer, char, &[Register]);
+type Fill<'a> = &'a mut dyn FnMut(&mut Writer, &[Register]);
 
 fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<String>>().join(", ")

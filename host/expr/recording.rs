@@ -1,7 +1,7 @@
 //! Turns a closure's tape into a job: a graph without what no result needs, and the ports it uses.
 
 use super::results::Unpack;
-use super::tape::{self, MAX_OPERATIONS, Tape};
+use super::tape::{self, InputId, MAX_OPERATIONS, Tape};
 use crate::job::domain_of;
 use crate::job::{Formula, Graph, Job, Node, NodeId, Operand, PieceId, Program, Read, Role};
 use crate::runtime::memory::layout::row_major_strides;
@@ -17,6 +17,21 @@ pub(crate) struct Recording {
     pub inputs: Vec<Operand>,
 }
 
+/// The inputs of the closure that is being recorded. It is `pub` only because sealed traits take it.
+/// Users cannot make one, and so cannot get a symbol for an array that the job does not have.
+pub struct InputList(Vec<Operand>);
+
+impl InputList {
+    /// An array that is passed twice gets one number, and so is uploaded once.
+    pub(crate) fn enrol(&mut self, operand: Operand) -> InputId {
+        let earlier = self.0.iter().position(|known| known.is_same_input(&operand));
+        InputId::new(earlier.unwrap_or_else(|| {
+            self.0.push(operand);
+            self.0.len() - 1
+        }))
+    }
+}
+
 /// What a port is made from.
 #[derive(Clone, Copy, PartialEq)]
 enum Source {
@@ -30,14 +45,14 @@ enum Source {
 
 impl Recording {
     /// `call` lists the inputs, and calls the closure on their symbols.
-    pub fn new<R: Unpack>(call: impl FnOnce(&mut Vec<Operand>) -> Result<R>) -> Result<Self> {
-        let mut inputs = Vec::new();
+    pub fn new<R: Unpack>(call: impl FnOnce(&mut InputList) -> Result<R>) -> Result<Self> {
+        let mut inputs = InputList(Vec::new());
         let (tape, results) = tape::with_new_tape(|| {
             let mut values = Vec::new();
             call(&mut inputs)?.unpack(&mut values);
             Ok(values)
         })?;
-        Ok(Self { tape, results, inputs })
+        Ok(Self { tape, results, inputs: inputs.0 })
     }
 
     /// The shape that the inputs broadcast to.
@@ -231,16 +246,17 @@ impl Ports<'_> {
 mod tests {
     use super::*;
     use crate::Expr;
-    use crate::expr::InputId;
 
     fn formula(closure: impl FnOnce(Expr<f32>, Expr<f32>) -> Expr<f32>) -> (Formula, usize) {
-        let array = ndarray::Array1::<f32>::zeros(3);
-        let operand = |writes: bool| Operand::host(array.as_ptr(), &array, writes);
+        let arrays = ndarray::Array2::<f32>::zeros((2, 3));
+        let operand =
+            |row: usize, writes: bool| Operand::host(&arrays[[row, 0]], &arrays.row(row), writes);
         let recording = Recording::new(|inputs| {
-            inputs.extend([operand(false)?, operand(false)?]);
-            Ok(closure(Expr::element(InputId::new(0)), Expr::element(InputId::new(1))))
+            let [x, y] =
+                [0, 1].map(|row| Expr::element(inputs.enrol(operand(row, false).unwrap())));
+            Ok(closure(x, y))
         });
-        let job = recording.unwrap().into_map(vec![operand(true).unwrap()]).unwrap();
+        let job = recording.unwrap().into_map(vec![operand(0, true).unwrap()]).unwrap();
         let Program::Formula(formula) = job.program else { panic!("not a formula") };
         (formula, job.ports.len())
     }

@@ -5,7 +5,8 @@ use crate::job::{Node, NodeId, PieceId};
 use crate::{Error, Result};
 use ndstream_kernels::builtin::pieces::{MAX_OPERANDS, Piece, Type};
 use rustc_hash::FxHashMap;
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Past this, compiling takes many seconds, and a kernel of your own can loop.
 pub(super) const MAX_OPERATIONS: usize = 4096;
@@ -17,6 +18,7 @@ const MAX_RECORDED: usize = 1 << 20;
 /// A number as it lies in memory, padded with zeroes.
 pub(super) type Bits = [u64; 2];
 
+/// It is `pub` only because a sealed trait names it.
 #[derive(Clone, Copy, Debug)]
 pub struct Value {
     pub(super) of: Type,
@@ -29,9 +31,9 @@ pub(super) enum Origin {
     Node { tape: u64, id: NodeId },
 }
 
-/// One of a closure's inputs. It is `pub` only because sealed traits take it.
+/// One of a closure's inputs.
 #[derive(Clone, Copy, Debug)]
-pub struct InputId {
+pub(crate) struct InputId {
     tape: u64,
     pub(super) number: usize,
 }
@@ -53,8 +55,10 @@ pub(super) struct Tape {
 
 thread_local! {
     static TAPE: RefCell<Option<Tape>> = const { RefCell::new(None) };
-    static SERIALS: Cell<u64> = const { Cell::new(0) };
 }
+
+/// No two tapes of the process have the same serial number, and none has 0.
+static SERIALS: AtomicU64 = AtomicU64::new(1);
 
 impl Tape {
     /// Records `node`, unless it has been recorded before.
@@ -107,7 +111,7 @@ pub(super) fn too_long(operations: &str) -> String {
 
 impl InputId {
     /// The input with this number, of the closure that is being recorded.
-    pub(crate) fn new(number: usize) -> Self {
+    pub(super) fn new(number: usize) -> Self {
         Self { tape: TAPE.with_borrow(|tape| tape.as_ref().map_or(0, |tape| tape.serial)), number }
     }
 }
@@ -158,11 +162,19 @@ pub(super) fn with_new_tape(
         }
     }
 
-    SERIALS.set(SERIALS.get() + 1);
-    // Growing the table step by step would take longer than all the rest of a short recording.
+    let serial = SERIALS.fetch_add(1, Relaxed);
+    // Growing these step by step would take longer than all the rest of a short recording.
     let known = FxHashMap::with_capacity_and_hasher(100, Default::default());
-    let _outer =
-        Restore(TAPE.replace(Some(Tape { serial: SERIALS.get(), known, ..Tape::default() })));
+    let known_constants = FxHashMap::with_capacity_and_hasher(28, Default::default());
+    let (nodes, constants) = (Vec::with_capacity(128), Vec::with_capacity(32));
+    let _outer = Restore(TAPE.replace(Some(Tape {
+        serial,
+        known,
+        known_constants,
+        nodes,
+        constants,
+        ..Tape::default()
+    })));
     let results = closure()?;
     let mut tape = TAPE.take().unwrap_or_default();
     let results = results.into_iter().map(|result| tape.node_of(result)).collect();

@@ -81,7 +81,12 @@ impl<T: Scalar> Expr<T> {
     pub(crate) fn element(input: InputId) -> Self {
         Self::of(tape::record(T::TYPE, |tape| {
             let port = tape.number_of(input);
-            Node::Read(Read { port, steps: Vec::new(), rule: EdgeRule::Nearest, outside: None })
+            Node::Read(Read {
+                port,
+                steps: Default::default(),
+                rule: EdgeRule::Nearest,
+                outside: None,
+            })
         }))
     }
 

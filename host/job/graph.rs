@@ -3,6 +3,7 @@
 use ndstream_kernels::__private::EdgeRule;
 use ndstream_kernels::builtin::pieces::{MAX_OPERANDS, Piece, Type};
 use ndstream_kernels::builtin::reduce::Fold;
+use smallvec::SmallVec;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
@@ -49,7 +50,7 @@ pub(crate) struct Read {
     pub port: usize,
     /// How far away it is along each axis, from the last axis backwards. It never ends in 0, so it
     /// is empty for the element itself.
-    pub steps: Vec<isize>,
+    pub steps: SmallVec<[isize; 3]>,
     pub rule: EdgeRule,
     /// The constant that lies past the edge, if that is the rule.
     pub outside: Option<NodeId>,

@@ -26,9 +26,11 @@ pub(crate) struct Folding {
 impl Folding {
     /// The folded axes are those along which the totals do not move: one, or all.
     pub fn of(tiling: &Tiling, lengths: &Lengths, totals: &[isize]) -> Self {
-        let is_folded = |&axis: &usize| totals[axis] == 0;
-        let start = tiling.axes.iter().position(is_folded).unwrap_or(0);
-        let stop = start + tiling.axes.iter().filter(|axis| is_folded(axis)).count();
+        // A stencil may keep an axis of length 1 anywhere, and nothing moves along that.
+        let is_folded =
+            |&place: &usize| totals[tiling.axes[place]] == 0 && tiling.whole_len(place) > 1;
+        let start = (0..tiling.axes.len()).find(is_folded).unwrap_or(0);
+        let stop = (0..tiling.axes.len()).rfind(is_folded).map_or(0, |place| place + 1);
         Self {
             inner: lengths[..start].iter().product(),
             len: lengths[start..stop].iter().product(),

@@ -7,8 +7,8 @@ use super::route::{Path, Transport};
 use super::schedule::Schedule;
 use super::settings::{Machine, Settings};
 use super::tiling::Tiling;
-use super::tuning::SMALL_CHUNK;
-use crate::job::Job;
+use super::tuning::{MOST_HALO, SMALL_CHUNK};
+use crate::job::{Job, Role};
 use crate::{Error, Result};
 
 /// The rearranging kernel counts a chunk's elements in 32 bits, halo included.
@@ -63,7 +63,13 @@ impl Plan {
         }
         let regimes: Vec<(Regime, Transport)> =
             plan.devices.iter().map(|device| (device.regime, device.transport)).collect();
-        let usual = defaults(&regimes, problem);
+        let mut usual = defaults(&regimes, problem);
+        // A smaller chunk would move more halo than elements.
+        let halo = plan.halo_bytes(problem);
+        for usual in &mut usual {
+            (usual.chunk_size, usual.smallest) =
+                (usual.chunk_size.max(halo), usual.smallest.max(halo));
+        }
         let largest_usual = usual.iter().map(|usual| usual.chunk_size).max();
         let mut chunk_size = settings.chunk_size.or(largest_usual).unwrap_or(0);
         let mut most_streams = usize::MAX;
@@ -83,7 +89,12 @@ impl Plan {
             let may_drop_streams =
                 settings.streams.is_none() && streams > settings.threads.unwrap_or(1);
             let size = chunk_size.min(plan.chunk_size());
-            let may_shrink = settings.chunk_size.is_none() && size > problem.widest;
+            // Below its halo, a chunk saves little memory and multiplies the traffic.
+            let most_halo =
+                size.saturating_mul(if settings.budget.is_some() { MOST_HALO } else { 1 });
+            let may_shrink = settings.chunk_size.is_none()
+                && size > problem.widest
+                && plan.halo_bytes(problem) < most_halo;
             if may_shrink && (size > SMALL_CHUNK || !may_drop_streams) {
                 chunk_size = shrunk(size, allowed as f64 / needed as f64);
             } else if may_drop_streams {
@@ -99,6 +110,19 @@ impl Plan {
                 return Ok(plan);
             }
         }
+    }
+
+    /// The most that a window's halo adds to one array of a chunk, measured as the chunk's size is.
+    fn halo_bytes(&self, problem: &Problem<'_>) -> usize {
+        let paths =
+            self.devices.iter().flat_map(|device| device.paths.iter().zip(&problem.job.ports));
+        let windows = paths
+            .filter(|(path, port)| path.is_packed() && matches!(port.role, Role::Window { .. }));
+        let boxes =
+            windows.map(|(path, _)| path.largest_box(&self.tiling).iter().product::<usize>());
+        boxes
+            .max()
+            .map_or(0, |most| (most - self.tiling.largest().len()).saturating_mul(self.widest))
     }
 
     /// A plan with this chunk size, and no schedule yet.
@@ -139,7 +163,7 @@ mod tests {
     use super::*;
     use crate::backend::DeviceInfo;
     use crate::backend::pinned_ranges::Pinning;
-    use crate::job::{Formula, Graph, Place, Port, Program, Role};
+    use crate::job::{Formula, Graph, Place, Port, Program};
     use crate::plan::route::Route;
     use crate::plan::tuning::DEVICE_BUDGET;
     use crate::runtime::memory::layout::row_major_strides;

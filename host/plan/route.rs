@@ -148,11 +148,11 @@ impl Path {
         matches!(self.route, Route::Staged | Route::Direct)
     }
 
-    /// The bytes of a step along a chunk's innermost axis, as the device holds the largest chunk.
-    pub fn inner_stride(&self, tiling: &Tiling) -> isize {
+    /// The bytes of a step along each of a chunk's axes, as the device holds the largest chunk.
+    pub fn held_strides(&self, tiling: &Tiling) -> Strides {
         match self.is_packed() {
-            true => self.packing(tiling, &self.largest_box(tiling)).strides[0],
-            false => self.strides_in(tiling)[0],
+            true => self.packing(tiling, &self.largest_box(tiling)).strides,
+            false => self.strides_in(tiling),
         }
     }
 

@@ -15,6 +15,9 @@ pub(super) const BROADCAST_REUSE: usize = 32;
 /// the chunks on either side. That adds 3% for each axis that is cut.
 pub(super) const SIDE_OVER_HALO: usize = 64;
 
+/// A budget of the user's own is refused if it would leave a chunk less than this fraction of its halo.
+pub(super) const MOST_HALO: usize = 16;
+
 /// A budget shrinks chunks to this before it takes streams away.
 pub(super) const SMALL_CHUNK: usize = 64 * KIB;
 

@@ -69,6 +69,10 @@ impl Arena {
             return Ok(None);
         }
 
+        // A block past the limit is kept only while jobs come that need one.
+        if bytes <= self.limit {
+            state.free_idle(|state| state.bytes(|_| true) > self.limit);
+        }
         let (number, offset) = match state.find_gap(bytes) {
             Some(gap) => gap,
             None => (self.add_block(&mut state, bytes)?, 0),
@@ -91,11 +95,9 @@ impl Arena {
     fn add_block(&self, state: &mut State, bytes: usize) -> Result<usize> {
         // The idle blocks are too small. They are kept only if jobs are running side by side.
         let is_alone = state.blocks.iter().all(|block| block.taken.is_empty());
-        while (is_alone || state.bytes(|_| true).saturating_add(bytes) > self.limit)
-            && let Some(idle) = state.blocks.iter().position(|block| block.taken.is_empty())
-        {
-            state.blocks.remove(idle);
-        }
+        state.free_idle(|state| {
+            is_alone || state.bytes(|_| true).saturating_add(bytes) > self.limit
+        });
         let mut region = Region::allocate(&self.device, self.memory, bytes, None)?;
         region.transient = true;
         state.blocks.push(Block { region: Arc::new(region), taken: Vec::new() });
@@ -111,6 +113,14 @@ impl Arena {
 }
 
 impl State {
+    fn free_idle(&mut self, is_needed: impl Fn(&Self) -> bool) {
+        while is_needed(self)
+            && let Some(idle) = self.blocks.iter().position(|block| block.taken.is_empty())
+        {
+            self.blocks.remove(idle);
+        }
+    }
+
     fn bytes(&self, counts: impl Fn(&Block) -> bool) -> usize {
         self.blocks.iter().filter(|block| counts(block)).map(|block| block.region.bytes).sum()
     }

@@ -12,12 +12,13 @@ use super::station::Station;
 use super::tuner::{Kind, TransportTuner};
 use crate::backend::DeviceInfo;
 use crate::backend::cpu::cores;
+use crate::compile::Compiled;
 use crate::job::{Job, Port};
 use crate::plan::{Machine, Plan, Settings, Transport};
 use crate::runtime::device::recorder::TimeZero;
 use crate::runtime::memory::region::Reservation;
-use crate::sync::lock;
-use crate::threads::{Pool, Team};
+use crate::sync::{OnDrop, lock};
+use crate::threads::{Caller, Pool, Team};
 use crate::timeline::{Span, Timeline};
 use crate::{Device, Error, Result};
 use std::sync::Mutex;
@@ -42,15 +43,6 @@ pub(crate) struct Executor {
 pub(crate) struct Outcome {
     pub report: Report,
     pub timeline: Option<Timeline>,
-}
-
-/// Runs a function when it is dropped, which a panic does too.
-struct OnDrop<F: Fn()>(F);
-
-impl<F: Fn()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        self.0();
-    }
 }
 
 impl Executor {
@@ -110,10 +102,16 @@ impl Executor {
         let on_device = job.ports.iter().filter_map(Port::on_device).cloned();
         let _reserved: Vec<Reservation> =
             on_device.map(Reservation::take).collect::<Result<_>>()?;
+        let on_each = || stations().zip(&plan.devices);
+        let compile = |(station, device_plan): (&Station, _)| {
+            program::compile(job, &plan.tiling, device_plan, &station.device)
+        };
+        let compiled: Vec<Option<Compiled<'_>>> = on_each().map(compile).collect::<Result<_>>()?;
+        report.compiled = compiled.iter().flatten().filter(|own| own.is_new).count();
+
         let (mut rings, mut time_zeros) = (Vec::new(), Vec::new());
-        for (station, device_plan) in stations().zip(&plan.devices) {
-            let ring = Ring::new(station, job, &plan.tiling, device_plan, self.if_full())?;
-            report.compiled += usize::from(ring.compiled.as_ref().is_some_and(|own| own.is_new));
+        for ((station, device_plan), compiled) in on_each().zip(compiled) {
+            let ring = Ring::new(station, device_plan, compiled, self.if_full())?;
             // SAFETY: the caller's promise.
             report.uploaded_bytes +=
                 unsafe { ring.upload_constants(device_plan, job.program.constants())? };
@@ -186,10 +184,10 @@ impl Executor {
     }
 
     fn if_full(&self) -> IfFull {
-        match (Inside::is(self.address()), self.settings.budget) {
-            (false, _) => IfFull::Wait,
-            (true, None) => IfFull::Exceed,
-            (true, Some(_)) => IfFull::GiveUp,
+        match self.settings.budget {
+            None if Inside::any() => IfFull::Exceed,
+            Some(_) if Inside::is(self.address()) => IfFull::GiveUp,
+            _ => IfFull::Wait,
         }
     }
 
@@ -220,9 +218,11 @@ impl Executor {
         report.chunk_size = plan.chunk_size();
 
         let gathered = Mutex::new((report, Vec::new()));
-        self.pool.run(feeders.len() + helpers, &|thread| {
+        let work = |thread: usize| {
             // Threads begin in order, so no helper waits for a feeder that has yet to get one.
-            let Some(&(device, first)) = feeders.get(thread) else { return team.help() };
+            let Some(&(device, first)) = feeders.get(thread) else {
+                return team.help();
+            };
             let feeder = team.enlist();
             if thread > 0 && queue.is_over() {
                 return;
@@ -252,7 +252,17 @@ impl Executor {
                 report.downloaded_bytes += tally.downloaded;
                 spans.append(&mut stopwatch.spans);
             }
-        })?;
+        };
+        // A large job's helpers fill the cores. With a second caller beside them, some thread would be descheduled
+        // in the middle of a copy that others wait for. So that caller sleeps, and leaves its job to
+        // the workers. Inside another job it cannot, as that may have them all.
+        let is_alone = self.begun.load(Relaxed) == self.ended.load(Relaxed) + 1;
+        let caller = if is_alone || helpers < cores().div_ceil(2) || Inside::any() {
+            Caller::Works
+        } else {
+            Caller::Sleeps
+        };
+        self.pool.run(feeders.len() + helpers, &work, caller)?;
         Ok(std::mem::take(&mut lock(&gathered).1))
     }
 }

@@ -1,5 +1,5 @@
-//! Tells whether a job was started from inside another of the same engine, by a hook or a progress
-//! report. Such a job must not wait for memory, since the job around it may be what holds that.
+//! Tells whether a job was started from inside another, by a hook or a progress report.
+//! Such a job must not wait for memory, since the job around it may be what holds that.
 
 use std::cell::RefCell;
 
@@ -16,6 +16,10 @@ impl Inside {
         // A job may run in the destructor of another thread-local, when this one has gone.
         let _ = INSIDE.try_with(|inside| inside.borrow_mut().push(executor));
         Self(())
+    }
+
+    pub fn any() -> bool {
+        INSIDE.try_with(|inside| !inside.borrow().is_empty()).unwrap_or(false)
     }
 
     pub fn is(executor: usize) -> bool {

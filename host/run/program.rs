@@ -3,10 +3,11 @@
 use super::accumulate;
 use super::chunk::DeviceChunk;
 use crate::backend::{Address, Launch};
-use crate::compile::{Compiled, Placed};
-use crate::job::{Graph, HookChunk, Job, KernelCall, Node, Program, Role};
+use crate::compile::{Compiled, Placed, Work};
+use crate::job::{Formula, HookChunk, Job, KernelCall, Node, Program, Role};
 use crate::plan::{DevicePlan, Folding, Tiling};
 use crate::runtime::memory::region::{self, Access};
+use crate::sync::OnDrop;
 use crate::{Device, LaunchOptions, Result};
 use ndstream_kernels::__private::Field;
 use smallvec::SmallVec;
@@ -49,7 +50,7 @@ pub(super) unsafe fn enqueue(
     // SAFETY: the caller's promise.
     unsafe {
         match &job.program {
-            Program::Formula(formula) => enqueue_formula(job, &formula.graph, compiled, chunk),
+            Program::Formula(formula) => enqueue_formula(job, formula, compiled, chunk),
             Program::Kernel(call) => enqueue_kernel(job, call, chunk).map(|()| 0..0),
             Program::Hook(hook) => call_hook(hook, chunk).map(|()| 0..0),
         }
@@ -60,16 +61,17 @@ pub(super) unsafe fn enqueue(
 /// As for [`enqueue`].
 unsafe fn enqueue_formula(
     job: &Job<'_>,
-    graph: &Graph,
+    Formula { graph, constants }: &Formula,
     compiled: Option<&Compiled<'_>>,
     chunk: &DeviceChunk<'_>,
 ) -> Result<Range<Address>> {
     let lengths = &chunk.chunk.lengths;
     let evaluate = |compiled: &Compiled<'_>, ports: &[Placed]| {
-        let (launch, partials) =
-            compiled.launch(lengths, ports, chunk.ring.address, chunk.device_plan.most_in_grid);
+        let (constants_address, most_threads) =
+            (chunk.ring.address, chunk.device_plan.most_in_grid);
+        let work = Work { lengths, ports, constants, constants_address, most_threads };
         // SAFETY: the ring starts with the formula's constants, and each port holds the chunk.
-        unsafe { chunk.launch(launch) }.map(|()| partials)
+        compiled.launch(&work, |launch| unsafe { chunk.launch(launch) })
     };
     let Some((_, fold)) = job.accumulator() else {
         return compiled.map_or(Ok(0), |compiled| evaluate(compiled, chunk.placed)).map(|_| 0..0);
@@ -152,15 +154,6 @@ unsafe fn enqueue_kernel(job: &Job<'_>, call: &KernelCall, chunk: &DeviceChunk<'
     unsafe { chunk.launch(Launch::line(function, threads, block, parameters)) }
 }
 
-/// Waits for what a failed hook has put on other streams, which the slot's own drain would miss.
-struct WaitOnFailure<'a>(&'a [Access]);
-
-impl Drop for WaitOnFailure<'_> {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|access| drop(region::wait_for(access)));
-    }
-}
-
 fn call_hook(hook: &dyn Fn(HookChunk<'_>) -> Result<()>, chunk: &DeviceChunk<'_>) -> Result<()> {
     let &DeviceChunk { tracker, number, ring, arrays, .. } = chunk;
     let start = chunk.plan.tiling.row_major_start(chunk.chunk);
@@ -173,7 +166,8 @@ fn call_hook(hook: &dyn Fn(HookChunk<'_>) -> Result<()>, chunk: &DeviceChunk<'_>
     let bytes = offset..offset + chunk.device_plan.slot.device_bytes;
     let slot = [Access { region: Arc::clone(region), bytes, writes: true }];
     region::submit(tracker, &slot, |_, _| Ok(()))?;
-    let wait = WaitOnFailure(&slot);
+    // The slot's own drain would miss what a failed hook has put on other streams.
+    let wait = OnDrop(|| drop(region::wait_for(&slot[0])));
     hook(HookChunk { tracker, number, elements, region, addresses: arrays })?;
     region::submit(tracker, &slot, |_, _| Ok(()))?;
     std::mem::forget(wait);

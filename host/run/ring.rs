@@ -1,12 +1,10 @@
 //! What one job has on one device: the memory of its slots, and its compiled closure.
 
 use super::arena::{IfFull, Lease};
-use super::program;
 use super::station::Station;
 use crate::backend::{Command, Direction, Transfer};
 use crate::compile::Compiled;
-use crate::job::Job;
-use crate::plan::{DevicePlan, Tiling};
+use crate::plan::DevicePlan;
 use crate::{Error, Result};
 use ndstream_kernels::builtin::strided;
 
@@ -19,19 +17,17 @@ pub(super) struct Ring<'a> {
 }
 
 impl<'a> Ring<'a> {
-    /// Does all of a job's compiling and allocating, so that its loop has none to do.
+    /// Does all of a job's allocating, so that its loop has none to do.
     ///
     /// Every job takes its leases in the same order, so no two can wait for each other.
     pub fn new(
         station: &'a Station,
-        job: &'a Job<'_>,
-        tiling: &Tiling,
         device_plan: &DevicePlan,
+        compiled: Option<Compiled<'a>>,
         if_full: IfFull,
     ) -> Result<Self> {
-        let compiled = program::compile(job, tiling, device_plan, &station.device)?;
         let no_room = || {
-            let problem = "a job inside another finds it used up; raise it, or use a second engine";
+            let problem = "a job inside another finds it used up; raise it, or leave it out";
             Error::invalid("budget", problem)
         };
         let (device_bytes, pinned_bytes) = device_plan.memory();

@@ -13,6 +13,13 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::SeqCst};
 /// Does the part with the given number.
 pub(crate) type Task<'a> = &'a (dyn Fn(usize) + Sync);
 
+/// What the thread that offers a task does meanwhile.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Caller {
+    Works,
+    Sleeps,
+}
+
 struct Offer<'a> {
     task: Task<'a>,
     parts: usize,
@@ -32,23 +39,26 @@ pub(super) struct ForkJoin {
 
 impl ForkJoin {
     /// Calls `task` with each number below `parts`, and wakes `takers` for help. Parts begin in
-    /// order, and 0 is this thread's. It also does those that no one else takes.
+    /// order. If this thread works, 0 is its own, and so are those that no one else takes.
     ///
     /// # Safety
     /// Only one call may be in progress on this fork.
-    pub unsafe fn run(&self, parts: usize, task: Task<'_>, takers: &EventCount) {
+    pub unsafe fn run(&self, parts: usize, task: Task<'_>, takers: &EventCount, caller: Caller) {
         if parts <= 1 {
             return (0..parts).for_each(task);
         }
         let offer = Offer { task, parts };
         self.offer.store((&raw const offer).cast_mut().cast(), SeqCst);
         self.unfinished.store(parts, SeqCst);
-        self.untaken.store(parts - 1, SeqCst);
-        takers.notify(parts - 1);
+        let untaken = parts - usize::from(caller == Caller::Works);
+        self.untaken.store(untaken, SeqCst);
+        takers.notify(untaken);
 
-        self.keep_panic(task, 0);
-        self.unfinished.fetch_sub(1, SeqCst);
-        while self.take_part() {}
+        if caller == Caller::Works {
+            self.keep_panic(task, 0);
+            self.unfinished.fetch_sub(1, SeqCst);
+            while self.take_part() {}
+        }
         self.joined.wait_until(|| self.unfinished.load(SeqCst) == 0);
         let panic = lock(&self.first_panic).take();
         if let Some(payload) = panic {

@@ -5,5 +5,6 @@ mod fork_join;
 mod pool;
 mod team;
 
+pub(crate) use fork_join::Caller;
 pub(crate) use pool::Pool;
 pub(crate) use team::{Feeder, Team};

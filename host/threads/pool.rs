@@ -4,10 +4,10 @@
 //! might wait for the memory that the thread's own job holds.
 
 use super::event_count::EventCount;
-use super::fork_join::{ForkJoin, Task};
-use crate::sync::lock;
+use super::fork_join::{Caller, ForkJoin, Task};
+use crate::sync::{OnDrop, lock};
 use crate::{Error, Result};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
@@ -22,55 +22,51 @@ pub(crate) struct Pool {
 
 #[derive(Default)]
 struct Shared {
-    /// Each has a flag that says whether a job has it.
-    forks: [(ForkJoin, AtomicBool); FORKS],
+    /// Each comes with the ticket of the job that has it, or 0.
+    forks: [(ForkJoin, AtomicU64); FORKS],
+    tickets: AtomicU64,
     /// How many of them have ever been used. Workers watch only those.
     used: AtomicUsize,
     offered: EventCount,
     closed: AtomicBool,
 }
 
-/// Gives a fork back, also after a panic.
-struct Claim<'a>(&'a AtomicBool);
-
-impl Drop for Claim<'_> {
-    fn drop(&mut self) {
-        self.0.store(false, SeqCst);
-    }
-}
-
 impl Shared {
-    fn forks(&self) -> impl Iterator<Item = &ForkJoin> {
-        self.forks[..self.used.load(SeqCst)].iter().map(|(fork, _)| fork)
+    /// The oldest job that has work to give, so that none starves.
+    fn offering(&self) -> Option<&ForkJoin> {
+        let offers =
+            self.forks[..self.used.load(SeqCst)].iter().filter(|(fork, _)| fork.untaken() > 0);
+        offers.min_by_key(|(_, ticket)| ticket.load(SeqCst)).map(|(fork, _)| fork)
     }
 
     fn serve(&self) {
-        let has_work = || self.forks().any(|fork| fork.untaken() > 0);
         while !self.closed.load(SeqCst) {
-            self.forks().for_each(|fork| _ = fork.take_part());
-            self.offered.wait_until(|| has_work() || self.closed.load(SeqCst));
+            self.offering().map(ForkJoin::take_part);
+            self.offered.wait_until(|| self.offering().is_some() || self.closed.load(SeqCst));
         }
     }
 }
 
 impl Pool {
-    /// Calls `task` with each number below `workers`, in order. Number 0 is the caller's, which also
-    /// takes those that no worker has got to by then. So `task` must not wait for a later number.
+    /// Calls `task` with each number below `workers`, in order. A caller that works takes number 0,
+    /// and those that no worker has got to by then. So `task` must not wait for a later number.
     ///
     /// The pool has enough threads for its largest job alone. Jobs that run together share them.
-    pub fn run(&self, workers: usize, task: Task<'_>) -> Result<()> {
-        let Shared { forks, used, offered, .. } = &*self.shared;
-        let free = || forks.iter().position(|(_, is_taken)| !is_taken.swap(true, SeqCst));
-        let Some(number) = (workers > 1).then(free).flatten() else {
+    pub fn run(&self, workers: usize, task: Task<'_>, caller: Caller) -> Result<()> {
+        let Shared { forks, used, tickets, offered, .. } = &*self.shared;
+        let claim = |(_, ticket): &(ForkJoin, AtomicU64)| {
+            ticket.compare_exchange(0, tickets.fetch_add(1, SeqCst) + 1, SeqCst, SeqCst).is_ok()
+        };
+        let Some(number) = (workers > 1).then(|| forks.iter().position(claim)).flatten() else {
             (0..workers).for_each(task);
             return Ok(());
         };
-        let (fork, is_taken) = &forks[number];
-        let _claim = Claim(is_taken);
+        let (fork, ticket) = &forks[number];
+        let _claim = OnDrop(|| ticket.store(0, SeqCst));
         used.fetch_max(number + 1, SeqCst);
-        self.grow(workers - 1)?;
-        // SAFETY: the flag keeps every other job off this fork.
-        unsafe { fork.run(workers, task, offered) };
+        self.grow(workers - usize::from(caller == Caller::Works))?;
+        // SAFETY: the ticket keeps every other job off this fork.
+        unsafe { fork.run(workers, task, offered, caller) };
         Ok(())
     }
 
@@ -110,7 +106,7 @@ mod tests {
                 calls[worker].fetch_add(1, SeqCst);
                 together.wait();
             };
-            pool.run(workers, &task).unwrap();
+            pool.run(workers, &task, [Caller::Works, Caller::Sleeps][round % 2]).unwrap();
             assert_eq!(
                 calls.map(AtomicUsize::into_inner),
                 std::array::from_fn(|k| usize::from(k < workers))
@@ -128,7 +124,8 @@ mod tests {
             (worker == 0).then(|| together.wait());
         };
         thread::scope(|scope| {
-            (0..FORKS + 3).for_each(|_| _ = scope.spawn(|| pool.run(4, &task).unwrap()))
+            (0..FORKS + 3)
+                .for_each(|_| _ = scope.spawn(|| pool.run(4, &task, Caller::Works).unwrap()))
         });
         assert_eq!((calls.into_inner(), lock(&pool.threads).len()), (4 * (FORKS + 3), 3));
     }
@@ -142,8 +139,9 @@ mod tests {
             thread::sleep(WATCH * 10);
             ended.fetch_add(1, SeqCst);
         };
-        let panic = catch_unwind(AssertUnwindSafe(|| pool.run(5, &task))).unwrap_err();
+        let panic =
+            catch_unwind(AssertUnwindSafe(|| pool.run(5, &task, Caller::Works))).unwrap_err();
         assert_eq!((panic.downcast_ref(), ended.load(SeqCst)), (Some(&"one of the first two"), 3));
-        pool.run(5, &|_| ()).unwrap();
+        pool.run(5, &|_| (), Caller::Works).unwrap();
     }
 }

@@ -4,7 +4,7 @@
 //! the link takes to move it. So all threads gather each chunk together.
 
 use super::event_count::EventCount;
-use super::fork_join::{ForkJoin, Task};
+use super::fork_join::{Caller, ForkJoin, Task};
 use crate::backend::Address;
 use crate::runtime::memory::pages;
 use std::cell::Cell;
@@ -88,7 +88,7 @@ impl Feeder<'_> {
         match self.fork {
             // SAFETY: the fork is this feeder's alone. A feeder is not `Sync`, so neither another
             // thread nor the task can call this meanwhile.
-            Some(fork) => unsafe { fork.run(parts, task, &self.team.offered) },
+            Some(fork) => unsafe { fork.run(parts, task, &self.team.offered, Caller::Works) },
             None => (0..parts).for_each(task),
         }
     }

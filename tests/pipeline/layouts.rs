@@ -23,6 +23,8 @@ pub fn for_cases(cases: u32, test: impl Fn(&mut Case)) {
         3 => prop::collection::vec(1..150_usize, 1..3),
         1 => (1..4_usize, 130..700_usize).prop_map(|(rows, columns)| vec![rows, columns]),
         1 => prop::collection::vec(0..3_usize, 1..4),
+        // A GPU computes a small chunk in tiles only if it has no border.
+        2 => prop::collection::vec(prop::sample::select(vec![16, 32]), 1..3),
     ];
     let settings = (prop::option::of(0.0..1.0_f64), prop::option::of(1..6_usize), 0..3_u8);
     let outcome = TestRunner::new(config).run(

@@ -117,6 +117,10 @@ fn a_chunk_larger_than_any_memory_is_refused() {
         (one.broadcast((1 << 61, 2)).unwrap(), one.broadcast((1 << 62, 1)).unwrap());
     let sums = pipeline.reduce(lines, |x| x).sum_axis(ndarray::Axis(0));
     for outcome in [sums.map(drop), pipeline.for_each_chunk(column, |_, _| Ok(()))] {
-        assert!(outcome.unwrap_err().to_string().contains("chunk size"));
+        let error = outcome.unwrap_err().to_string();
+        assert!(
+            error.contains("chunk size") || error.contains("lower the pipeline's budget"),
+            "{error}"
+        );
     }
 }

@@ -96,3 +96,13 @@ fn reports_and_timelines_belong_to_the_thread_that_ran_the_job() {
     engine.process(&array![1], 1, 1).unwrap();
     assert!(engine.timeline().is_none());
 }
+
+#[test]
+fn memory_past_the_default_budget_is_given_back() {
+    let (device, table) = (Device::cpu(), Array1::<u8>::zeros(150 << 20));
+    let engine = Engine::builder(&device).always_stage(true).build().unwrap();
+    engine.map((&array![5_u8], ndstream::Table(&table)), |index, table| table.at(index)).unwrap();
+    assert!(device.usage().pinned_bytes > table.len());
+    engine.process(&array![1], 1, 1).unwrap();
+    assert!(device.usage().pinned_bytes < 1 << 20);
+}

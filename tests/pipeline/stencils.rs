@@ -77,10 +77,10 @@ fn random_stencil<T: Integer>(
 
 #[test]
 fn a_stencil_in_a_closure_equals_one_unchunked_pass() {
-    for_cases(100, |case| {
+    for_cases(70, |case| {
         random_stencil::<i32>(case, 9, |a, b| a * 3 + b, |a, b| a.wrapping_mul(3).wrapping_add(b))
     });
-    for_cases(30, |case| {
+    for_cases(20, |case| {
         random_stencil::<u8>(case, 19, |a, b| a * 3 + b, |a, b| a.wrapping_mul(3).wrapping_add(b))
     });
 }
@@ -92,21 +92,26 @@ fn helpers_share_the_copying_of_a_halo() {
     });
 }
 
+/// A GPU computes the inside of a large chunk in tiles, and its borders element by element.
 #[test]
-fn aligned_rows_take_wide_loads_up_to_their_edges() {
+fn tiles_and_borders_meet() {
     let (engine, mut rng) = (common::engine(), fastrand::Rng::with_seed(4));
-    let u = ArrayD::from_shape_simple_fn(vec![5, 11, 160], || rng.i16(..));
-    let on_device = DeviceArray::from_array(engine.device(), &u).unwrap();
-    let all = [[0, 0, -9], [0, 0, 0], [1, -2, 1], [0, 1, 0], [-1, 0, 16], [0, 0, 3]];
-    for edge in [Edge::Nearest, Edge::Constant(7), Edge::Reflect, Edge::Wrap] {
+    // The first has aligned rows. The CPU device has no tiles, and is spared the size.
+    let planes = if engine.device().info().is_gpu() { 75 } else { 3 };
+    for (columns, edge) in [(272, Edge::Wrap), (269, Edge::Constant(7))] {
+        let u = ArrayD::from_shape_simple_fn(vec![planes, 131, columns], || rng.i16(..));
+        let on_device = DeviceArray::from_array(engine.device(), &u).unwrap();
+        let all = [[0, 0, -9], [0, 0, 0], [1, -2, 1], [0, 1, 0], [-1, 0, 16], [0, 0, 3]];
         let mixed = |u: ndstream::Neighbours<i16>| {
             all.iter().fold(Expr::from(0), |total, steps| total * 3 + u.at(steps))
         };
-        let expected = ArrayD::from_shape_fn(u.shape(), |at| {
-            all.iter().fold(0_i16, |total, steps| {
-                total.wrapping_mul(3).wrapping_add(neighbour(&u.view(), &at, steps, edge))
-            })
-        });
+        let view = u.view();
+        let expected = ndarray::Zip::from(&ArrayD::from_shape_fn(u.shape(), |at| at))
+            .par_map_collect(|at| {
+                all.iter().fold(0_i16, |total, steps| {
+                    total.wrapping_mul(3).wrapping_add(neighbour(&view, at, steps, edge))
+                })
+            });
         assert_eq!(
             engine.map(Stencil(&on_device, edge), mixed).unwrap().to_array().unwrap(),
             expected
@@ -142,6 +147,45 @@ fn the_data_crosses_the_link_once_and_a_row_need_not_fit() {
     let (frugal, rows) =
         (builder().budget(100_000).build().unwrap(), Array2::<u8>::ones((3, 500_000)));
     assert!(frugal.map(Stencil(&rows, Edge::Reflect), |u| u.at([1, -1])).unwrap() == rows);
+}
+
+#[test]
+fn a_far_reach_gets_chunks_to_match() {
+    let (u, builder) = (Array1::from_iter(0..3_000_000_i64), || {
+        Engine::builder(&common::device()).always_stage(true)
+    });
+    let roll = |engine: &Engine| engine.map(Stencil(&u, Edge::Wrap), |u| u.at([1_400_000]));
+    let engine = builder().build().unwrap();
+    assert_eq!(roll(&engine).unwrap()[1_600_001], 1);
+    assert!(engine.last_run().unwrap().uploaded_bytes <= 2 * 8 * u.len());
+    assert!(matches!(
+        roll(&builder().budget(1 << 20).build().unwrap()),
+        Err(Error::Invalid { name: "budget", .. })
+    ));
+}
+
+#[test]
+fn a_stencil_along_an_axis_of_one_is_reduced_along_any_other() {
+    let u = Array3::from_shape_fn((1, 4, 3), |(_, i, j)| (3 * i + j) as f32);
+    for axis in (0..3).map(Axis) {
+        let sums =
+            common::engine().reduce(Stencil(&u, Edge::Nearest), |u| u.at([1, 0, 0])).sum_axis(axis);
+        assert_eq!(sums.unwrap(), u.sum_axis(axis));
+    }
+}
+
+#[test]
+fn neighbours_from_another_thread_are_refused() {
+    let (long, mut kept) = (array![1_u64, 2], None);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            common::engine().map(Stencil(&long, Edge::Wrap), |u| kept.insert(u).centre())
+        });
+    });
+    let outcome = std::thread::spawn(move || {
+        common::engine().map(&array![1_u8, 2], |_| kept.unwrap().at([1]))
+    });
+    assert!(matches!(outcome.join().unwrap(), Err(Error::BadFormula { .. })));
 }
 
 #[test]

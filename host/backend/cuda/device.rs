@@ -346,10 +346,14 @@ impl Gpu for Cuda {
         self.context.raw() as usize
     }
 
-    fn load_module(&self, ptx: &str, entry: &'static str) -> Result<(ModuleId, FunctionId)> {
+    fn load_module(
+        &self,
+        ptx: &str,
+        entries: &[&'static str],
+    ) -> Result<(ModuleId, Vec<FunctionId>)> {
         let _bound = self.context.bind()?;
         let _relaxed = Relaxed::enter();
-        modules::load(ptx, entry)
+        modules::load(ptx, entries)
     }
 
     unsafe fn unload_module(&self, module: ModuleId) {

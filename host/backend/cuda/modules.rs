@@ -28,11 +28,13 @@ impl Modules {
 }
 
 /// A module that its owner unloads. The context must be bound.
-pub(super) fn load(ptx: &str, entry: &'static str) -> Result<(ModuleId, FunctionId)> {
-    let module = compile(ptx, entry)?;
+pub(super) fn load(ptx: &str, entries: &[&'static str]) -> Result<(ModuleId, Vec<FunctionId>)> {
+    let module = compile(ptx, entries[0])?;
     let id = ModuleId(module as usize);
-    // SAFETY: without its function, nothing can have launched the kernel.
-    find(module, entry).map(|function| (id, function)).inspect_err(|_| unsafe { unload(id) })
+    let functions: Result<Vec<FunctionId>> =
+        entries.iter().map(|entry| find(module, entry)).collect();
+    // SAFETY: without its functions, nothing can have launched the kernels.
+    functions.map(|functions| (id, functions)).inspect_err(|_| unsafe { unload(id) })
 }
 
 /// # Safety

@@ -25,7 +25,8 @@ pub struct Table<A>(pub A);
 ///
 /// A closure gets [`Neighbours`](crate::Neighbours) for it, and a kernel
 /// [`Neighbours`](ndstream_kernels::Neighbours) of its own. Each chunk brings its halo with it, so
-/// the result is that of one pass over the whole array.
+/// the result is that of one pass over the whole array. An array that must broadcast does so first,
+/// so its edges are those of the job's shape.
 ///
 /// ```
 /// use ndstream::{Device, Edge, Engine, Stencil, ndarray::array};

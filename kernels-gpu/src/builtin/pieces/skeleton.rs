@@ -1,7 +1,7 @@
 //! The loops of a joined kernel, and what a thread needs to find and to fold its elements.
 //!
-//! A thread takes a *group* of neighbouring elements from a row. The host puts the pieces that
-//! compute a group where a loop has its hole.
+//! The host puts the pieces that compute a *tile* of elements where a skeleton has its hole. A tile
+//! is one element, or a few neighbouring ones.
 
 use crate::builtin::reduce::Fold;
 use crate::cooperative::thread::Thread;
@@ -9,7 +9,7 @@ use crate::edge::EdgeRule;
 use crate::loops::{thread_count, thread_index};
 use cuda_std::thread;
 
-/// Leaves a comment in the PTX, with the hole's letter and the registers that hold its values.
+/// Leaves a comment in the PTX, which names the registers that hold a tile's coordinates.
 macro_rules! hole {
     ($comment:literal $(, $value:expr)*) => {{
         #[cfg(target_os = "cuda")]
@@ -30,26 +30,41 @@ fn grid_stride(len: u64, [thread, threads, block, blocks]: [u32; 4], mut visit: 
     }
 }
 
-export!("each_in_line", (groups: u64), {
+export!("each_in_line", (tiles: u64), {
     let mut x = thread_index() as u64;
-    while x < groups {
-        hole!("// hole a {}", x);
+    while x < tiles {
+        hole!("// hole {}", x);
         x += thread_count() as u64;
     }
 });
 
-export!("each_in_box", (groups: u64, rows: u64, planes: u64), {
+export!("each_in_box", (tiles: u64, rows: u64, planes: u64), {
     use thread::*;
     let along_x = [thread_idx_x(), block_dim_x(), block_idx_x(), grid_dim_x()];
     let along_y = [thread_idx_y(), block_dim_y(), block_idx_y(), grid_dim_y()];
     let along_z = [thread_idx_z(), block_dim_z(), block_idx_z(), grid_dim_z()];
     grid_stride(planes, along_z, |z| {
-        grid_stride(rows, along_y, |y| grid_stride(groups, along_x, |x| hole!("// hole a {} {} {}", x, y, z)))
+        grid_stride(rows, along_y, |y| grid_stride(tiles, along_x, |x| hole!("// hole {} {} {}", x, y, z)))
     })
 });
 
-export!("when", (holds: bool), if holds { hole!("// hole a") });
-export!("either", (holds: bool), if holds { hole!("// hole a") } else { hole!("// hole b") });
+// These two need a thread for each tile. Without a loop, a kernel keeps fewer values in registers.
+export!("one_in_line", (tiles: u64), {
+    let x = thread_index() as u64;
+    if x < tiles {
+        hole!("// hole {}", x);
+    }
+});
+
+export!("one_in_box", (tiles: u64, rows: u64, planes: u64), {
+    use thread::*;
+    let x = block_idx_x() * block_dim_x() + thread_idx_x();
+    let y = block_idx_y() * block_dim_y() + thread_idx_y();
+    let z = block_idx_z() * block_dim_z() + thread_idx_z();
+    if (x < tiles as u32) & (y < rows as u32) & (z < planes as u32) {
+        hole!("// hole {} {} {}", u64::from(x), u64::from(y), u64::from(z));
+    }
+});
 
 // Positions and addresses.
 export!("step", (from: i64, steps: i64, stride: i64) -> i64, from.wrapping_add(steps.wrapping_mul(stride)));
