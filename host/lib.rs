@@ -106,6 +106,7 @@ mod manual {
 
     pages! {
         readme "../README.md"
+        closures "../docs/closures.md"
         guide "../docs/guide.md"
         kernels "../docs/kernels.md"
         pipeline "../docs/pipeline.md"

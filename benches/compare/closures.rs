@@ -146,7 +146,7 @@ fn stencil<D: Dimension + Copy>(
     };
     let (input, stream) = (DeviceArray::from_array(engine.device(), u)?, engine.device().stream()?);
     let out = RefCell::new(engine.map(Stencil(&input, Edge::Nearest), closure)?);
-    require(is_right(&*out.borrow().to_array()?), name)?;
+    require(is_right(&out.borrow().to_array()?), name)?;
     let ours =
         || Ok(engine.map_into(Stencil(&input, Edge::Nearest), &mut *out.borrow_mut(), closure)?);
     let copy = || Ok(stream.copy(&input, &mut *out.borrow_mut())?.synchronize()?);
@@ -186,7 +186,7 @@ pub fn on_cpu(bench: &mut Bench) -> Outcome {
     type Way<'a> = &'a dyn Fn(&mut Array2<f32>) -> ndstream::Result<()>;
     let mut compare = |name: &str, ours: Way<'_>, theirs: &dyn Fn(&mut Array2<f32>)| {
         // `Zip` has no edge rule, so its blur leaves the edges out.
-        let (inside, mut found) = (s![2..-2, 2..-2], random(SHAPE));
+        let (inside, mut found) = (s![2..SHAPE.0 - 2, 2..SHAPE.1 - 2], random(SHAPE));
         ours(&mut found)?;
         theirs(&mut out.borrow_mut());
         require(is_same(&found.slice(inside), &out.borrow().slice(inside)), name)?;
@@ -223,12 +223,12 @@ pub fn on_cpu(bench: &mut Bench) -> Outcome {
         },
     )?;
     compare("blur", &|out| engine.map_into(Stencil(&x, Edge::Nearest), out, blur), &|out| {
-        Zip::from(out.slice_mut(s![2..-2, 2..-2])).and(x.windows((5, 5))).par_for_each(
-            |out, window| {
+        Zip::from(out.slice_mut(s![2..SHAPE.0 - 2, 2..SHAPE.1 - 2]))
+            .and(x.windows((5, 5)))
+            .par_for_each(|out, window| {
                 *out = formulas::blur_of(|down, right| {
                     window[[(down + 2) as usize, (right + 2) as usize]]
                 })
-            },
-        )
+            })
     })
 }

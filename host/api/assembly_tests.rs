@@ -28,7 +28,7 @@ fn map<I: Formula<F, R>, F, R: Unpack>(inputs: I, outputs: impl List, closure: F
 #[track_caller]
 fn in_registers(job: Job<'_>) -> String {
     // The two kinds of skeleton take turns.
-    let ptx = ptx_for(&job, job.ports.len() % 2 == 0);
+    let ptx = ptx_for(&job, job.ports.len().is_multiple_of(2));
     assert!(assemble(&ptx).iter().all(|kernel| kernel.stack_bytes == 0), "{ptx}");
     ptx
 }

@@ -29,9 +29,11 @@ pub(super) struct Module {
 impl Drop for Module {
     fn drop(&mut self) {
         let id = self.id;
-        // SAFETY: no job holds the module any more, so nothing runs or will launch its kernel.
         self.device.release(move |_, backend| {
-            backend.as_gpu().iter().for_each(|gpu| unsafe { gpu.unload_module(id) })
+            if let Some(gpu) = backend.as_gpu() {
+                // SAFETY: no job holds the module any more, so nothing runs or will launch its kernels.
+                unsafe { gpu.unload_module(id) };
+            }
         });
     }
 }

@@ -20,7 +20,7 @@ pub enum Error {
     #[error(transparent)]
     Driver(Box<DriverError>),
 
-    /// A pipeline job failed part of the way. All of its streams have been drained.
+    /// An engine's job failed part of the way. All of its streams have been drained.
     #[error("{cause}; {output}")]
     #[non_exhaustive]
     Interrupted { cause: Box<Error>, output: Box<PartialOutput> },
@@ -42,7 +42,7 @@ pub enum Error {
 
     /// An operation on flat memory was given a strided view.
     #[error(
-        "the array is not contiguous in row-major order: use a `Pipeline`, which takes any view"
+        "the array is not contiguous in row-major order: use an `Engine`, which takes any view"
     )]
     NotContiguous,
 
@@ -65,7 +65,7 @@ pub enum Error {
 
     /// The host and the device, or two host accesses, would use the same elements at once.
     #[error(
-        "the host is using these elements: drop the guard from `read` or `write`, or let the pipeline job end"
+        "the host is using these elements: drop the guard from `read` or `write`, or let the engine's job end"
     )]
     HostBusy,
 
@@ -207,7 +207,7 @@ impl DriverError {
     fn cure(&self) -> &'static str {
         match self.code {
             _ if self.is_sticky() => "; the device is lost until the process restarts",
-            2 => "; free some arrays, or lower the pipeline's budget",
+            2 => "; free some arrays, or lower the engine's budget",
             400 => "; an elapsed time needs two timed events that have been recorded",
             600 => "; synchronize first",
             712 => "; part of the range is pinned already",

@@ -130,11 +130,12 @@ impl<'a> Problem<'a> {
         let reused = large.iter().copied().chain(self.accumulator_layout());
         let thick = |axis: usize| {
             let side = self.reach_along(axis).saturating_mul(tuning::SIDE_OVER_HALO);
-            vec![(axis, side.min(lengths[axis]))]
+            vec![(0, tuning::LEAST_ROW.min(lengths[0])), (axis, side.min(lengths[axis]))]
         };
         let any_order = leading.is_empty().then(|| lengths.iter().copied().enumerate().collect());
         let wishes = leading.iter().copied().map(runs).chain(reused.map(reuse));
-        wishes.chain((0..lengths.len()).map(thick)).chain(any_order).collect()
+        let windowed = (0..lengths.len()).filter(|&axis| self.reach_along(axis) > 0);
+        wishes.chain(windowed.map(thick)).chain(any_order).collect()
     }
 
     /// The layouts of the ports of which each chunk holds a part.

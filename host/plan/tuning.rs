@@ -14,6 +14,8 @@ pub(super) const BROADCAST_REUSE: usize = 32;
 /// A stencil's chunk should be this many times as long as its halo, which is uploaded again with
 /// the chunks on either side. That adds 3% for each axis that is cut.
 pub(super) const SIDE_OVER_HALO: usize = 64;
+/// But its rows come first, up to this length. Threads copy short ones at half the speed.
+pub(super) const LEAST_ROW: usize = 1024;
 
 /// A budget of the user's own is refused if it would leave a chunk less than this fraction of its halo.
 pub(super) const MOST_HALO: usize = 16;

@@ -63,7 +63,7 @@ pub struct Span {
     pub stream: usize,
     /// The host thread that ran a gather or scatter, counted from 0 across all devices.
     pub thread: Option<usize>,
-    /// Its chunk, in a pipeline.
+    /// Its chunk, in an engine's job.
     pub chunk: Option<usize>,
     /// The bytes that it moved or worked on.
     pub bytes: usize,
@@ -74,7 +74,7 @@ pub struct Span {
     pub time: Range<Duration>,
 }
 
-/// The measured work of a pipeline run or a scope.
+/// The measured work of an engine's job or a scope.
 #[derive(Clone, Debug)]
 pub struct Timeline {
     pub(super) devices: Vec<DeviceInfo>,

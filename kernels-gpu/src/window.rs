@@ -5,7 +5,8 @@ use core::marker::PhantomData;
 /// An element and its neighbours, up to `HALO` rows away and in any column.
 ///
 /// Rows run along the array's first axis. Columns are the other axes flattened in row-major order,
-/// so a one-dimensional array is a single column.
+/// so a one-dimensional array is a single column. [`Neighbours`](crate::Neighbours) knows every axis,
+/// and has edge rules.
 ///
 /// ```
 /// use ndstream_kernels::prelude::*;

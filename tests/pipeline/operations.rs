@@ -151,7 +151,7 @@ macro_rules! integers {
                 (x << y) ^ (z >> y) => x.wrapping_shl(y as u32) ^ z.wrapping_shr(y as u32);
                 x.min(y) ^ y.max(z);
                 x.clamp(y, z) => x.max(y).min(z);
-                x.abs() ^ y.signum() => (x as i128).abs() as $type ^ (y as i128).signum() as $type;
+                x.abs() ^ y.signum() => (x as i128).unsigned_abs() as $type ^ (y as i128).signum() as $type;
                 x.pow(y.cast::<u32>()) => x.wrapping_pow(y as u32);
                 x.saturating_add(y) ^ y.saturating_sub(z) ^ z.saturating_mul(x);
                 x.count_ones() | x.count_zeros() << 8 | x.leading_zeros() << 16 | x.trailing_zeros() << 24;

@@ -119,7 +119,7 @@ fn a_chunk_larger_than_any_memory_is_refused() {
     for outcome in [sums.map(drop), pipeline.for_each_chunk(column, |_, _| Ok(()))] {
         let error = outcome.unwrap_err().to_string();
         assert!(
-            error.contains("chunk size") || error.contains("lower the pipeline's budget"),
+            error.contains("chunk size") || error.contains("lower the engine's budget"),
             "{error}"
         );
     }

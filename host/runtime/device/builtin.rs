@@ -1,4 +1,4 @@
-//! The PTX of the kernels that ndstream ships.
+//! The PTX of the kernels that ndstream ships, without the pieces of closures.
 
 use ndstream_kernels::__private::Definition;
 

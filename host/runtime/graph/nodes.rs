@@ -77,7 +77,7 @@ pub(super) fn admit(
         device.require_same(&access.region.device, "array")?;
         if access.region.transient {
             return Err(Error::Unsupported {
-                what: "capturing a pipeline's chunk",
+                what: "capturing an engine's chunk",
                 cure: "launch on the chunk's stream",
             });
         }

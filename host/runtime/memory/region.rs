@@ -35,7 +35,7 @@ pub(crate) struct Region {
     pub device: Device,
     pub address: Address,
     pub bytes: usize,
-    /// A pipeline reuses its chunk buffers unseen, so no graph may keep one.
+    /// An engine reuses its chunk buffers unseen, so no graph may keep one.
     pub transient: bool,
     state: Mutex<State>,
 }

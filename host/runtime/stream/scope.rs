@@ -149,7 +149,7 @@ impl<'scope> Scope<'scope, '_> {
         Ok(unsafe { SharedArray::over(region, shape) })
     }
 
-    /// Starts blocking work, such as a pipeline job, on a thread of its own.
+    /// Starts blocking work, such as an engine's job, on a thread of its own.
     ///
     /// ```
     /// use ndstream::{Device, Pipeline, ndarray::Array1};

@@ -1,7 +1,7 @@
 //! One pass of a reduction.
 //!
 //! Each thread folds every `parts`-th value in order, in `f64`. There are no atomics, so the bits
-//! of the result depend on the shape alone, and are the same on both processors.
+//! of the result depend on the shape alone.
 
 use super::{real::Real, task::task_kernel};
 use crate::loops::{thread_count, thread_index};

@@ -4,7 +4,6 @@
 //! is one element, or a few neighbouring ones.
 
 use crate::builtin::reduce::Fold;
-use crate::cooperative::thread::Thread;
 use crate::edge::EdgeRule;
 use crate::loops::{thread_count, thread_index};
 use cuda_std::thread;
@@ -16,7 +15,7 @@ macro_rules! hole {
         // SAFETY: it is only a comment.
         unsafe { core::arch::asm!($comment $(, in(reg64) $value)*) };
         #[cfg(not(target_os = "cuda"))]
-        std::hint::black_box(($comment, $($value),*));
+        let _ = ($comment, $($value),*);
     }};
 }
 
@@ -82,11 +81,13 @@ edges!("nearest" Nearest "reflect" Reflect "wrap" Wrap);
 ///
 /// # Safety
 /// All threads of the grid must call it, and `partials` have room for each warp.
+#[cfg(target_os = "cuda")]
 #[inline(always)]
 unsafe fn fold_warp(partials: *mut f64, total: f64, fold: Fold) {
     let shape = [thread::block_dim_x(), thread::block_dim_y(), thread::block_dim_z()];
     // SAFETY: that is this block's shape.
-    let block = unsafe { crate::cooperative::block(Thread::current(), shape) };
+    let block =
+        unsafe { crate::cooperative::block(crate::cooperative::thread::Thread::current(), shape) };
     let of_warp = block.warp().reduce(total, |a, b| fold.apply(a, b));
     if block.warp().lane() == 0 {
         // SAFETY: the caller's promise, and no other thread has this place.
@@ -97,6 +98,7 @@ unsafe fn fold_warp(partials: *mut f64, total: f64, fold: Fold) {
 macro_rules! folds {
     ($($name:literal $fold:ident)*) => {$(
         export!(concat!("fold_", $name), (total: f64, x: f64) -> f64, Fold::$fold.apply(total, x));
+        #[cfg(target_os = "cuda")]
         export!(
             concat!("fold_warp_", $name),
             (partials: u64, total: f64),
