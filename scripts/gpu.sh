@@ -89,7 +89,8 @@ run() {
         # Left out: tests that provoke driver errors, depend on times, or only repeat others, and
         # two that hold one stream up while they use another, which stalls under the sanitizer.
         local skip=(--skip failing --skip timing:: --skip stress
-          --skip operations:: --skip least_used --skip past_2_to --skip only_the_latest_waker --skip do_not_wait_for_each_other)
+          --skip operations:: --skip least_used --skip past_2_to --skip larger_than_any_memory
+          --skip only_the_latest_waker --skip do_not_wait_for_each_other)
         local sanitizer=(compute-sanitizer --error-exitcode 1 --target-processes all)
         for suite in pipeline runtime; do
           PROPTEST_CASES=25 attempt 400 2 "${sanitizer[@]}" "$stage/test-$suite" "${options[@]}" "${skip[@]}"

@@ -20,8 +20,8 @@ use std::marker::PhantomData;
 /// the type's bits.
 ///
 /// A closure may have 4,096 operations, after repeated and unused ones are dropped. Arithmetic,
-/// rounding, casts, `mul_add` and `sqrt` give the same bits as Rust's own on every device. The other
-/// functions may differ in the last bits.
+/// rounding, casts, `mul_add` and a real `sqrt` give the same bits as Rust's own on every device. The
+/// other functions may differ in the last bits.
 ///
 /// ```
 /// use ndstream::{Device, Engine, Expr, ndarray::array};

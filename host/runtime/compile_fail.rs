@@ -151,9 +151,18 @@ mistakes! {
         right { pipeline.run(kernels::add::<f32>(), (&mut a, &b, 1))?; }
     }
 
-    elements_with_invalid_bit_patterns: E0277 {
-        wrong { DeviceArray::from_array(&device, &Array1::from_elem(1, true))?; }
-        right { DeviceArray::from_array(&device, &Array1::from_elem(1, 1_u8))?; }
+    elements_that_cannot_be_zero: E0277 {
+        wrong { DeviceArray::<std::num::NonZeroU8>::zeros(&device, 1)?; }
+        right { DeviceArray::<bool>::zeros(&device, 1)?; }
+    }
+    a_hook_writing_elements_with_invalid_bit_patterns: E0277 {
+        wrong { pipeline.for_each_chunk(&mut Array1::from_elem(1, true), |_, _| Ok(()))?; }
+        right { pipeline.for_each_chunk(&mut Array1::from_elem(1, 1_u8), |_, _| Ok(()))?; }
+    }
+    mixing_types_in_a_pipelines_closure: E0271 {
+        { let counts = Array1::<u16>::ones(10_000); }
+        wrong { pipeline.map((&a, &counts), |a, counts| a * counts.cast::<f32>())?; }
+        right { pipeline.engine().map((&a, &counts), |a, counts| a * counts.cast::<f32>())?; }
     }
     sending_the_per_thread_stream: E0277 {
         wrong { let own = device.per_thread_stream()?; std::thread::spawn(|| drop(own)); }

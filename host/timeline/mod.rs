@@ -1,16 +1,16 @@
 //! What ran when: as a chart, a summary, an SVG picture or a trace for Perfetto.
 //!
 //! A [`Timeline`] comes from [`Engine::timeline`](crate::Engine::timeline),
-//! [`Pipeline::timeline`](crate::Pipeline::timeline) or
+//! [`Engine::timeline`](crate::Engine::timeline) or
 //! [`Device::recorded_scope`](crate::Device::recorded_scope).
 //!
 //! ```
-//! use ndstream::{Device, Pipeline, ndarray::Array1};
+//! use ndstream::{Device, Engine, ndarray::Array1};
 //!
-//! let mut pipeline = Pipeline::builder(&Device::best()?).record(true).build()?;
-//! pipeline.process(&Array1::<f32>::ones(1 << 20), 2.0, 1.0)?;
+//! let engine = Engine::builder(&Device::best()?).record(true).build()?;
+//! engine.process(&Array1::<f32>::ones(1 << 20), 2.0, 1.0)?;
 //!
-//! let timeline = pipeline.timeline().expect("recording is on");
+//! let timeline = engine.timeline().expect("recording is on");
 //! println!("{}\n{}", timeline.chart(80), timeline.summary());
 //! assert!(timeline.to_svg("process").starts_with("<svg"));
 //! # Ok::<(), ndstream::Error>(())

@@ -10,12 +10,12 @@ use std::time::Duration;
 /// How busy each engine was, what the overlap gained, and what to try next. It prints as a table.
 ///
 /// ```
-/// use ndstream::{Device, Pipeline, ndarray::Array1, timeline::Stage};
+/// use ndstream::{Device, Engine, ndarray::Array1, timeline::Stage};
 ///
-/// let mut pipeline = Pipeline::builder(&Device::best()?).record(true).build()?;
-/// pipeline.process(&Array1::<f32>::ones(1 << 20), 2.0, 1.0)?;
+/// let engine = Engine::builder(&Device::best()?).record(true).build()?;
+/// engine.process(&Array1::<f32>::ones(1 << 20), 2.0, 1.0)?;
 ///
-/// let summary = pipeline.timeline().expect("recording is on").summary();
+/// let summary = engine.timeline().expect("recording is on").summary();
 /// println!("{summary}");
 /// assert!(summary.busy(Stage::Kernel) <= 1.0 && summary.limiting_stage().is_some());
 /// # Ok::<(), ndstream::Error>(())

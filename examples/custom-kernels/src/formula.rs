@@ -1,4 +1,4 @@
-//! Black-Scholes for `Pipeline::map`: the kernel's arithmetic, on symbolic values.
+//! Black-Scholes for `Engine::map`: the kernel's arithmetic, on symbolic values.
 
 use ndstream::Expr;
 use std::f32::consts::FRAC_1_SQRT_2;

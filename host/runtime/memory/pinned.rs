@@ -74,12 +74,12 @@ impl Device {
     /// Pinning is slower than one staged pass, so this pays only if the array crosses several times.
     ///
     /// ```
-    /// use ndstream::{Device, Pipeline, ndarray::Array1};
+    /// use ndstream::{Device, Engine, ndarray::Array1};
     ///
     /// let device = Device::best()?;
-    /// let mut pipeline = Pipeline::new(&device)?;
+    /// let engine = Engine::new(&device)?;
     /// let mut a = Array1::<f32>::ones(100_000);
-    /// device.pin(&mut a, |mut a| (0..3).try_for_each(|_| pipeline.process_in_place(&mut a, 2.0, 0.0)))?;
+    /// device.pin(&mut a, |mut a| (0..3).try_for_each(|_| engine.process_in_place(&mut a, 2.0, 0.0)))?;
     /// assert_eq!(a[0], 8.0);
     /// # Ok::<(), ndstream::Error>(())
     /// ```

@@ -152,12 +152,12 @@ impl<'scope> Scope<'scope, '_> {
     /// Starts blocking work, such as an engine's job, on a thread of its own.
     ///
     /// ```
-    /// use ndstream::{Device, Pipeline, ndarray::Array1};
+    /// use ndstream::{Device, Engine, ndarray::Array1};
     ///
     /// let device = Device::best()?;
-    /// let (mut pipeline, x) = (Pipeline::new(&device)?, Array1::<f32>::ones(1000));
+    /// let (engine, x) = (Engine::new(&device)?, Array1::<f32>::ones(1000));
     /// let total = device.scope(|scope| {
-    ///     let job = scope.start(|| pipeline.process(&x, 2.0, 1.0))?;
+    ///     let job = scope.start(|| engine.process(&x, 2.0, 1.0))?;
     ///     let meanwhile = x.sum();
     ///     Ok(job.join()?.sum() + meanwhile)
     /// })?;

@@ -8,7 +8,7 @@ mod formula;
 use approx::assert_abs_diff_eq;
 use example_kernels::{BLACK_SCHOLES, black_scholes};
 use ndarray::{Array1, Zip};
-use ndstream::{Device, Pipeline};
+use ndstream::{Device, Engine};
 use std::error::Error;
 use std::time::Instant;
 
@@ -42,7 +42,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (spot, strike, years) = (random(5.0, 30.0), random(1.0, 100.0), random(0.25, 10.0));
 
     let device = Device::best()?;
-    let mut pipeline = Pipeline::new(&device)?;
+    let engine = Engine::new(&device)?;
     println!("{len} options on {device}");
 
     let expected = timed("Zip::par_for_each", len, |call, put| {
@@ -54,12 +54,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         Ok(())
     })?;
     let by_closure = timed("closure", len, |call, put| {
-        pipeline.map_into((&spot, &strike, &years), (call, put), |spot, strike, years| {
+        engine.map_into((&spot, &strike, &years), (call, put), |spot, strike, years| {
             formula::black_scholes(spot, strike, years, RATE, VOLATILITY)
         })
     })?;
     let by_kernel = timed("custom kernel", len, |call, put| {
-        pipeline.run(BLACK_SCHOLES, (&spot, &strike, &years, RATE, VOLATILITY, call, put))
+        engine.run(BLACK_SCHOLES, (&spot, &strike, &years, RATE, VOLATILITY, call, put))
     })?;
 
     for (prices, expected) in by_closure.iter().chain(&by_kernel).zip(expected.iter().cycle()) {

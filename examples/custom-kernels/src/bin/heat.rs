@@ -2,7 +2,7 @@
 
 use example_kernels::DIFFUSE;
 use ndarray::Array2;
-use ndstream::{Device, DeviceArray, Pipeline};
+use ndstream::{Device, DeviceArray, Engine};
 
 const SHAPE: (usize, usize) = (700, 900);
 const RATE: f32 = 0.2;
@@ -18,16 +18,16 @@ fn reference(u: &Array2<f32>) -> Array2<f32> {
 
 fn main() -> ndstream::Result<()> {
     let device = Device::best()?;
-    let mut pipeline = Pipeline::new(&device)?;
+    let engine = Engine::new(&device)?;
     let start = Array2::from_shape_simple_fn(SHAPE, fastrand::f32);
 
     // Each chunk brings a row of its neighbours with it.
     let mut next = Array2::from_elem(SHAPE, f32::NAN);
-    pipeline.run(DIFFUSE, (&start, RATE, &mut next))?;
+    engine.run(DIFFUSE, (&start, RATE, &mut next))?;
     assert_eq!(next, reference(&start));
     println!(
         "one step in {} chunks on {device} equals one pass with ndarray",
-        pipeline.last_run().chunks
+        engine.last_run().map_or(0, |report| report.chunks)
     );
 
     // Many steps are better taken on the device, so that the data crosses the link once.

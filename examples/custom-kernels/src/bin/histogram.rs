@@ -2,7 +2,7 @@
 
 use example_kernels::cooperative::HISTOGRAM;
 use ndarray::Array1;
-use ndstream::{Device, DeviceArray, LaunchOptions, Pipeline};
+use ndstream::{Device, DeviceArray, Engine, LaunchOptions};
 use std::sync::Mutex;
 
 fn main() -> ndstream::Result<()> {
@@ -12,7 +12,7 @@ fn main() -> ndstream::Result<()> {
 
     // Every chunk adds to the same counts. Few blocks mean few atomics in global memory.
     let counts = Mutex::new(DeviceArray::zeros(&device, 256)?);
-    Pipeline::new(&device)?.for_each_chunk(&bytes, |chunk, bytes| {
+    Engine::new(&device)?.for_each_chunk(&bytes, |chunk, bytes| {
         let counts = &mut *counts.lock().unwrap();
         chunk.stream().launch_with(HISTOGRAM, LaunchOptions::new().grid(128), (bytes, counts))?;
         Ok(())

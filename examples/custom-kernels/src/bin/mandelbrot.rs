@@ -2,7 +2,7 @@
 
 use example_kernels::{MANDELBROT, mandelbrot};
 use ndarray::{Array1, Array2, Axis, Zip, s};
-use ndstream::{Device, Pipeline};
+use ndstream::{Device, Engine};
 use std::time::Instant;
 
 const ROWS: usize = 960;
@@ -11,13 +11,13 @@ const LIMIT: u32 = 200;
 
 fn main() -> ndstream::Result<()> {
     let device = Device::best()?;
-    let mut pipeline = Pipeline::new(&device)?;
+    let engine = Engine::new(&device)?;
     let re = Array1::linspace(-2.1_f32, 0.9, COLUMNS);
     let im = Array1::linspace(-1.0_f32, 1.0, ROWS).insert_axis(Axis(1));
 
     let mut steps = Array2::from_elem((ROWS, COLUMNS), u32::MAX);
     let start = Instant::now();
-    pipeline.run(MANDELBROT, (&re, &im, LIMIT, &mut steps))?;
+    engine.run(MANDELBROT, (&re, &im, LIMIT, &mut steps))?;
     println!("{} points on {device} in {:.1?}, setting up included", steps.len(), start.elapsed());
 
     // The function is still a plain function.
