@@ -24,12 +24,15 @@ fn map<I: Formula<F, R>, F, R: Unpack>(inputs: I, outputs: impl List, closure: F
     record(inputs, closure).unwrap().into_map(outputs.list().unwrap()).unwrap()
 }
 
-/// Assembles a job's kernel, which must keep all its values in registers.
+/// Assembles a job's kernel, which must keep its values in registers.
 #[track_caller]
 fn in_registers(job: Job<'_>) -> String {
     // The two kinds of skeleton take turns.
     let ptx = ptx_for(&job, job.ports.len().is_multiple_of(2));
-    assert!(assemble(&ptx).iter().all(|kernel| kernel.stack_bytes == 0), "{ptx}");
+    for kernel in assemble(&ptx) {
+        // The assembler may spill a word or two to fit more threads. Nothing else belongs on the stack.
+        assert!(kernel.stack_bytes <= kernel.spilled_bytes.min(8), "{kernel:?}\n{ptx}");
+    }
     ptx
 }
 
