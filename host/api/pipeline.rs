@@ -128,7 +128,9 @@ impl Pipeline {
 
     pub(super) fn job<T>(&mut self, run: impl FnOnce(&Engine) -> T) -> T {
         let result = run(&self.engine);
-        self.engine.take_last().into_iter().for_each(|outcome| self.last = outcome);
+        if let Some(outcome) = self.engine.take_last() {
+            self.last = outcome;
+        }
         result
     }
 }

@@ -57,7 +57,13 @@ enum Shortcut {
 
 impl<'a> Blocks<'a> {
     /// `largest` is the most elements in a chunk.
-    pub fn new(job: &Job<'_>, formula: &'a Formula, form: Form, largest: usize) -> Self {
+    pub fn new(
+        job: &Job<'_>,
+        formula: &'a Formula,
+        form: Form,
+        layout: TaskLayout,
+        largest: usize,
+    ) -> Self {
         let graph = &formula.graph;
         let mut last_use: Vec<NodeId> = (0..graph.nodes.len()).collect();
         for (id, (node, _)) in graph.nodes.iter().enumerate() {
@@ -106,7 +112,6 @@ impl<'a> Blocks<'a> {
             1 << (CACHE_BYTES / bytes).clamp(BLOCK_LENGTHS.0, BLOCK_LENGTHS.1).ilog2();
         // A multiple of 64 keeps every buffer on a cache line.
         let len = fitting.min(largest.next_multiple_of(64));
-        let layout = TaskLayout::new(&form);
         Self { formula, form, layout, len, bytes, buffers, uniform, varying }
     }
 
@@ -217,9 +222,8 @@ impl Shortcut {
                 in_place: !job.ports[read.port].writes,
             };
         }
-        let is_its = |&&(node, port): &&(NodeId, usize)| node == id && !job.ports[port].reads;
-        let result = graph.results.iter().find(is_its).filter(|_| graph.fold.is_none());
-        result.map_or(Self::None, |&(_, port)| Self::Write(port))
+        let result = graph.stored().find(|&(node, port)| node == id && !job.ports[port].reads);
+        result.map_or(Self::None, |(_, port)| Self::Write(port))
     }
 }
 

@@ -78,7 +78,7 @@ impl Form {
     ) -> Self {
         let (graph, rank, lengths) =
             (&formula.graph, tiling.axes.len().max(1), tiling.largest().lengths);
-        let stored = graph.results.iter().filter(|_| graph.fold.is_none()).map(|&(node, _)| node);
+        let stored = graph.stored().map(|(node, _)| node);
         let moved = graph.reads().map(|(node, _)| node).chain(stored);
         let widest = moved.map(|node| graph.type_of(node).size()).max().unwrap_or(size_of::<f32>());
         // A line keeps its tile however short it is, so that one kernel serves all lengths.

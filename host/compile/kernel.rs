@@ -33,7 +33,8 @@ impl<'a> Compiled<'a> {
         device: &Device,
     ) -> Result<Self> {
         let form = Form::new(job, formula, tiling, device_plan);
-        if TaskLayout::new(&form).words > task::MOST_WORDS {
+        let layout = TaskLayout::new(&form);
+        if layout.words > task::MOST_WORDS {
             let cure = "make the arrays row-major with `as_standard_layout`";
             return Err(Error::Unsupported { what: "a closure with so many strided axes", cure });
         }
@@ -42,7 +43,7 @@ impl<'a> Compiled<'a> {
             return Ok(Self { formula, code: Code::Gpu(module), is_new });
         }
         let function = device.function(&blocks::KERNEL, &Parameters::new())?;
-        let blocks = Blocks::new(job, formula, form, tiling.largest().len());
+        let blocks = Blocks::new(job, formula, form, layout, tiling.largest().len());
         Ok(Self { formula, code: Code::Cpu(function, Box::new(blocks)), is_new: false })
     }
 

@@ -3,7 +3,7 @@
 use super::tape::{self, Origin, Value};
 use ndstream_kernels::builtin::pieces::{Operation, Piece, Type, table};
 
-fn piece(operation: Operation, of: Type) -> Option<&'static Piece> {
+pub(super) fn piece(operation: Operation, of: Type) -> Option<&'static Piece> {
     operation.iter().copied().flatten().find(|piece| piece.of == of)
 }
 

@@ -49,10 +49,12 @@ impl Index {
                 tape.refuse(|| format!("it asks for axis {axis} of {}; count from 0", self.axes));
             }
             let index = (tape.number_of(self.input), axis);
-            if !tape.indices.contains(&index) {
+            let earlier = tape.indices.iter().position(|&known| known == index);
+            let port = earlier.unwrap_or_else(|| {
                 tape.indices.push(index);
-            }
-            Node::Index { port: tape.indices.iter().take_while(|&&known| known != index).count() }
+                tape.indices.len() - 1
+            });
+            Node::Index { port }
         }))
     }
 }

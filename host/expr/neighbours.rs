@@ -61,7 +61,9 @@ impl<T: Scalar> Neighbours<T> {
         }
         let (rule, constant) = self.edge.parts();
         Expr::of(tape::record(T::TYPE, |tape| {
-            mistake.into_iter().for_each(|mistake| _ = tape.refuse(|| mistake));
+            if let Some(mistake) = mistake {
+                tape.refuse(|| mistake);
+            }
             Node::Read(Read {
                 port: tape.number_of(self.input),
                 steps: steps[leading_zeros..].iter().rev().copied().collect(),

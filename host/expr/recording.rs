@@ -1,5 +1,6 @@
 //! Turns a closure's tape into a job: a graph without what no result needs, and the ports it uses.
 
+use super::cast;
 use super::results::Unpack;
 use super::tape::{self, InputId, MAX_OPERATIONS, Tape};
 use crate::job::domain_of;
@@ -92,7 +93,7 @@ impl Recording {
         // A single total is folded in the kernel itself, as an `f64`.
         let in_kernel = totals.shape.iter().all(|&len| len == 1).then_some(fold);
         let of = self.tape.nodes[self.results[0]].1;
-        let widen = table::to_f64().iter().copied().flatten().find(|piece| piece.of == of);
+        let widen = cast::piece(table::to_f64(), of);
         if let Some(piece) = widen.filter(|_| in_kernel.is_some() && of != Type::F64) {
             let mut operands = [0; MAX_OPERANDS];
             operands[0] = std::mem::replace(&mut self.results[0], self.tape.nodes.len());

@@ -64,10 +64,11 @@ impl<'a> Job<'a> {
     /// The bytes of the widest element that a chunk holds.
     pub fn widest(&self) -> usize {
         let held = self.streamed().iter().filter(|port| port.role.follows_chunks());
-        let results = self.program.graph().into_iter().flat_map(|graph| {
-            let results = graph.results.iter().filter(|_| graph.fold.is_none());
-            results.map(|&(node, _)| graph.type_of(node).size())
-        });
+        let results = self
+            .program
+            .graph()
+            .into_iter()
+            .flat_map(|graph| graph.stored().map(|(node, _)| graph.type_of(node).size()));
         // Without any array, chunks are cut as they would be for `f32`.
         held.map(|port| port.size).chain(results).max().unwrap_or(size_of::<f32>())
     }

@@ -85,6 +85,11 @@ impl Graph {
         })
     }
 
+    /// The results whose every value goes to their port. A graph that folds has none.
+    pub fn stored(&self) -> impl Iterator<Item = (NodeId, usize)> {
+        self.results.iter().copied().filter(|_| self.fold.is_none())
+    }
+
     pub fn type_of(&self, node: NodeId) -> Type {
         self.nodes[node].1
     }

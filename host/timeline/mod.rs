@@ -1,7 +1,7 @@
 //! What ran when: as a chart, a summary, an SVG picture or a trace for Perfetto.
 //!
 //! A [`Timeline`] comes from [`Engine::timeline`](crate::Engine::timeline),
-//! [`Engine::timeline`](crate::Engine::timeline) or
+//! [`Pipeline::timeline`](crate::Pipeline::timeline) or
 //! [`Device::recorded_scope`](crate::Device::recorded_scope).
 //!
 //! ```

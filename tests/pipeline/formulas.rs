@@ -51,7 +51,7 @@ macro_rules! random_programs {
         #[test]
         fn $name() {
             let (mut pipeline, mut rng) = (pipeline(), fastrand::Rng::with_seed(1));
-            for _ in 0..40 {
+            for _ in 0..150 {
                 let value = |rng: &mut fastrand::Rng| {
                     if rng.u8(..20) == 0 { any_bits(rng) } else { rng.$float() * 4.0 - 2.0 }
                 };
