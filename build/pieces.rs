@@ -1,14 +1,15 @@
 //! Cuts the pieces of closures out of the kernels' PTX, and turns each into a template.
 //!
 //! The driver does not inline a function, so the host copies a piece's body to each place that uses
-//! it. There its parameters and results are registers. A template has `#0`, `#1` and so on for
-//! those, and `#h` where a hole is to be filled. A body that is in any other form than
+//! it. There its parameters and results are registers. A template has `#0` to `#z` for
+//! those, and `#_` where a hole is to be filled. A body that is in any other form than
 //! expected here fails the build, so that it cannot fail a user's job.
 
 use std::fmt::Write;
 
 const PREFIX: &str = "piece_";
 const RESULT: &str = "func_retval0";
+const TOO_MANY: &str = "it has more than 35 registers to pass";
 
 pub struct Cut {
     /// The PTX without the pieces, which the driver would otherwise compile for nothing.
@@ -132,14 +133,15 @@ fn template(name: &str, item: &str) -> Result<String, String> {
             line.split([' ', ',', ';']).filter(|word| !word.is_empty()).collect();
         match words[..] {
             ["//", "hole", ref values @ ..] => {
-                if text.contains("#h") {
+                if text.contains("#_") {
                     return Err("the compiler has copied its hole".into());
                 }
                 for value in values {
-                    text += &format!("mov.b64 #{}, {value};\n", registers.len());
+                    text +=
+                        &format!("mov.b64 #{}, {value};\n", mark(registers.len()).ok_or(TOO_MANY)?);
                     registers.push(Register { parameter: String::new(), offset: 0, bits: 64 });
                 }
-                text += "#h";
+                text += "#_";
             }
             ["//", ..] => {}
             ["mov.b32" | "mov.b64", to, from] if to == from => {}
@@ -155,9 +157,7 @@ fn template(name: &str, item: &str) -> Result<String, String> {
     if text.contains("$end_of_") {
         text += &format!("$end_of_{name}:\n");
     }
-    if registers.len() > 10 {
-        return Err("it has more than ten registers to pass".into());
-    }
+    mark(registers.len()).ok_or(TOO_MANY)?;
 
     let is_work =
         |line: &&str| line.ends_with(';') && !line.starts_with('.') && !line.contains('#');
@@ -179,7 +179,7 @@ fn as_move(words: &[&str], registers: &[Register]) -> Option<String> {
     let (offset, bits): (usize, usize) = (offset.parse().ok()?, kind[1..].parse().ok()?);
     let is_it =
         |own: &Register| (&*own.parameter, own.offset, own.bits) == (parameter, offset, bits);
-    let number = registers.iter().position(is_it)?;
+    let number = mark(registers.iter().position(is_it)?)?;
     // A load may also widen, which a move would not.
     let is_long = other.starts_with("%rd") || other.starts_with("%fd");
     if other.starts_with('%') && is_long != (bits == 64) {
@@ -189,4 +189,9 @@ fn as_move(words: &[&str], registers: &[Register]) -> Option<String> {
         "ld" => format!("mov.{kind} {other}, #{number};\n"),
         _ => format!("mov.{kind} #{number}, {other};\n"),
     })
+}
+
+/// The character that stands for a register in a template.
+fn mark(number: usize) -> Option<char> {
+    char::from_digit(number as u32, 36)
 }

@@ -29,6 +29,8 @@
 // Each of these uses only those after it. docs/architecture.md has the picture.
 mod api;
 
+mod lazy;
+
 mod expr;
 
 mod run;
@@ -56,12 +58,14 @@ mod tuples;
 pub use {bytemuck, ndarray, ndstream_kernels};
 
 pub use api::{
-    Builder, ChunkContext, Engine, Overwrite, Pipeline, PipelineBuilder, Reduction, kernels,
+    Builder, ChunkContext, Engine, Keep, Lazy, Overwrite, Pipeline, PipelineBuilder, Reduction,
+    kernels,
 };
 pub use backend::cpu::CpuOptions;
 pub use backend::{CaptureMode, DeviceInfo};
 pub use error::{DriverError, Error, PartialOutput, Result, UpdateRefusal};
 pub use expr::{Expr, Float, Index, Indices, Lookup, Mask, Neighbours, Random, lit};
+pub use lazy::Explanation;
 pub use ndstream_kernels::{Kernel, half, param};
 pub use num_complex::Complex;
 pub use run::Report;
@@ -84,12 +88,13 @@ pub use runtime::stream::scope::{Scope, ScopedStream};
 
 /// What this crate's functions accept. These traits are sealed, and need not be imported.
 pub mod traits {
+    pub use crate::api::{Axes, Dot, IntoLazy, Lazies, LazyFormula, LazySources};
     pub use crate::api::{Closure, Input, Inputs, Operands, Output, Outputs, Views};
     pub use crate::api::{
         Formula, OnDevice, OnHost, Place, Source, Sources, Target, Targets, Values,
     };
     pub use crate::expr::{Arms, Results, Symbol};
-    pub use crate::expr::{Bits, Floating, Inexact, Integer, Numeric, Ordered, Scalar};
+    pub use crate::expr::{Bits, Floating, Inexact, Integer, Numeric, Ordered, Scalar, Summable};
     pub use crate::runtime::launch::arguments::Arguments;
     pub use crate::runtime::memory::host::{HostSource, HostTarget};
 }

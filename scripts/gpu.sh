@@ -28,7 +28,7 @@ bundle() {
     stage=$(mktemp -d)
     case $part in
       tests)
-        build test- test --no-run --features serde --test pipeline --test runtime --test timeline --test command
+        build test- test --no-run --features serde --test pipeline --test lazy --test runtime --test timeline --test command
         build "" build --features serde
         build "" build --manifest-path tests/dependents/interop/Cargo.toml
         ;;
@@ -89,10 +89,10 @@ run() {
         # Left out: tests that provoke driver errors, depend on times, or only repeat others, and
         # two that hold one stream up while they use another, which stalls under the sanitizer.
         local skip=(--skip failing --skip timing:: --skip stress
-          --skip operations:: --skip least_used --skip past_2_to --skip larger_than_any_memory
+          --skip long_loop --skip operations:: --skip least_used --skip past_2_to --skip larger_than_any_memory
           --skip only_the_latest_waker --skip do_not_wait_for_each_other)
         local sanitizer=(compute-sanitizer --error-exitcode 1 --target-processes all)
-        for suite in pipeline runtime; do
+        for suite in pipeline lazy runtime; do
           PROPTEST_CASES=25 attempt 400 2 "${sanitizer[@]}" "$stage/test-$suite" "${options[@]}" "${skip[@]}"
         done
         attempt 60 2 "${sanitizer[@]}" --tool racecheck "$stage/test-pipeline" "${options[@]}" barriers stated_limits

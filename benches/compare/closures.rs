@@ -3,13 +3,12 @@
 use crate::formulas::{
     self, RATE, VOLATILITY, blur, options, payoff, polynomial, ratio, seven_point,
 };
+use crate::link;
 use crate::measure::{Bench, Outcome, median, random, sample};
 use crate::race::{Rival, race};
 use crate::workload::JOBS_FOR_BOTH_ROUTES;
 use ndarray::{Array, Array2, ArrayRef, Dimension, Zip, s};
-use ndstream::{
-    Device, DeviceArray, Edge, Engine, Expr, Indices, Neighbours, PinnedArray, Stencil,
-};
+use ndstream::{Device, DeviceArray, Edge, Engine, Expr, Indices, Neighbours, Stencil};
 use std::cell::RefCell;
 
 const PICTURE: (usize, usize) = (8192, 16384);
@@ -49,7 +48,7 @@ pub fn on_gpu(bench: &mut Bench) -> Outcome {
     crate::python::script(bench, include_str!("../peers/closures.py"))
 }
 
-fn require(holds: bool, what: &str) -> Outcome {
+pub fn require(holds: bool, what: &str) -> Outcome {
     if holds { Ok(()) } else { Err(format!("{what} is wrong").into()) }
 }
 
@@ -71,26 +70,12 @@ fn across_link<D: Dimension>(
         job(output)?;
         require(is_right(output), name)?;
     }
-    let (device, len) = (bench.device.clone(), output.len());
-    let ends = |bytes: usize| -> Outcome<_> {
-        Ok((
-            PinnedArray::<u8>::zeros(&device, bytes)?,
-            DeviceArray::<u8>::zeros(&device, bytes)?,
-            device.stream()?,
-        ))
-    };
-    let (mut up, mut down) = (ends(up)?, ends(down)?);
-    let link = || {
-        Ok(up.2.scope(|stream| {
-            stream.upload(&up.0, &mut up.1)?;
-            down.2.scope(|stream| stream.download(&down.1, &mut down.0).map(drop))
-        })?)
-    };
+    let (len, link) = (output.len(), link::bare(&bench.device, [up, down], true)?);
     let ours = Rival::new(format!("{name} ordinary"), || Ok(job(output)?));
     race(bench, len, [ours, Rival::new(format!("{name} link"), link)])
 }
 
-fn random_bands(shape: (usize, usize)) -> (Array2<i16>, Array2<i16>, Array2<bool>) {
+pub fn random_bands(shape: (usize, usize)) -> (Array2<i16>, Array2<i16>, Array2<bool>) {
     let [red, infrared] =
         [(); 2].map(|()| Zip::from(&random(shape)).par_map_collect(|&x| (x * 8000.0) as i16));
     let cloud = Zip::from(&red).par_map_collect(|&red| red > 9000);

@@ -131,3 +131,28 @@ fn time_making<T>(make: impl FnOnce() -> Outcome<T>) -> Outcome<Duration> {
     let _made = std::hint::black_box(make()?);
     Ok(start.elapsed())
 }
+
+/// Copies of so many bytes up and down, from pinned memory: `at_once`, or one after the other.
+pub fn bare(
+    device: &ndstream::Device,
+    [up, down]: [usize; 2],
+    at_once: bool,
+) -> Outcome<impl FnMut() -> Outcome + use<>> {
+    let ends = |bytes: usize| -> Outcome<_> {
+        Ok((
+            ndstream::PinnedArray::<u8>::zeros(device, bytes)?,
+            ndstream::DeviceArray::<u8>::zeros(device, bytes)?,
+            device.stream()?,
+        ))
+    };
+    let (mut up, mut down) = (ends(up)?, ends(down)?);
+    Ok(move || {
+        Ok(up.2.scope(|stream| {
+            stream.upload(&up.0, &mut up.1)?;
+            if !at_once {
+                return stream.download(&down.1, &mut down.0).map(drop);
+            }
+            down.2.scope(|stream| stream.download(&down.1, &mut down.0).map(drop))
+        })?)
+    })
+}

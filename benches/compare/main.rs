@@ -4,6 +4,8 @@
 //! `cargo bench --bench compare -- peers link`. With `NDSTREAM_BENCH_OUT=DIR` the figures and the
 //! plot are saved there. docs/performance.md explains each row.
 
+mod algorithms;
+mod as_lazy;
 mod closures;
 mod compiling;
 mod cooperative;
@@ -11,6 +13,7 @@ mod cpp;
 mod cpu;
 mod formulas;
 mod kernel;
+mod lanes;
 mod launch;
 mod layouts;
 mod link;
@@ -22,6 +25,7 @@ mod race;
 mod sharing;
 mod sizes;
 mod targets;
+mod with_rayon;
 mod workload;
 
 use measure::{Bench, Outcome};
@@ -44,6 +48,11 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("compiling", true, compiling::run),
     ("sharing", false, sharing::run),
     ("blocks", false, closures::on_cpu),
+    ("algorithms", true, algorithms::on_gpu),
+    ("algorithms-host", true, algorithms::from_host),
+    ("algorithms-peers", true, algorithms::peers),
+    ("algorithms-cpu", false, algorithms::on_cpu),
+    ("lanes", true, lanes::run),
     ("cooperative", true, cooperative::run),
     ("cpu", false, cpu::alone),
     ("together", true, cpu::beside_gpu),

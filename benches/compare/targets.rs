@@ -1,5 +1,6 @@
 //! The table of ratios.
 
+use crate::algorithms::{NAMES, NOT_PRODUCTS};
 use crate::measure::{Bench, size_name};
 use Goal::{AtLeastFaster, AtMost, Shown};
 
@@ -12,7 +13,8 @@ enum Goal {
     Shown,
 }
 
-/// Ours, what it is compared with, and the goal. `*` stands for `add` and for `process`.
+/// Ours, what it is compared with, and the goal. `*` stands for `add` and for `process`, `@` for each
+/// whole algorithm, and `#` for each but the two matrix products.
 const ROWS: &[(&str, &str, Goal)] = &[
     ("* pinned", "* pinned C++", AtMost(1.02)),
     ("* pinned", "* floor", AtMost(1.03)),
@@ -53,7 +55,7 @@ const ROWS: &[(&str, &str, Goal)] = &[
     ("options resident kernel", "options resident C++", AtMost(1.05)),
     ("options resident closure", "options resident C++", AtMost(1.05)),
     ("ratio resident", "ratio best peer", AtMost(1.05)),
-    ("ratio resident new", "ratio best peer", Shown),
+    ("ratio resident new", "ratio best peer", AtMost(1.05)),
     ("blur resident", "blur copy", AtMost(1.5)),
     ("fused blur resident", "fused blur copy", AtMost(1.5)),
     ("7-point resident", "7-point copy", AtMost(1.5)),
@@ -72,6 +74,17 @@ const ROWS: &[(&str, &str, Goal)] = &[
     ("options blocks", "options Zip", AtMost(1.5)),
     ("blur blocks", "blur Zip", AtMost(1.5)),
     ("8 threads", "1 thread", AtMost(1.0)),
+    ("# on device", "# best peer", AtMost(1.2)),
+    ("Gram on device", "Gram best peer", AtMost(1.5)),
+    ("product on device", "product best peer", AtMost(1.5)),
+    ("nine on device", "nine best peer", AtMost(1.0)),
+    ("@ from host", "@ 1.25 link + device", AtMost(1.0)),
+    ("@ from host", "@ best peer from host", Shown),
+    ("@ from host", "@ with rayon", Shown),
+    ("@ first run", "@ first run of best peer", Shown),
+    ("z-score in an eighth", "z-score link, up twice", AtMost(1.25)),
+    ("# on the CPU device", "# with rayon", AtMost(2.0)),
+    ("worst reduction", "worst reduction's bytes", AtMost(2.0)),
     ("block sum", "block sum C++", AtMost(1.1)),
     ("histogram", "histogram C++", AtMost(1.1)),
     ("transpose", "transpose C++", AtMost(1.1)),
@@ -94,8 +107,14 @@ pub fn table(bench: &Bench) -> String {
     );
     for (rows, worst_only) in [(ROWS, false), (SWEPT, true)] {
         for &(ours, theirs, goal) in rows {
-            for workload in if ours.contains('*') { &["add", "process"][..] } else { &[""] } {
-                let (ours, theirs) = (ours.replace('*', workload), theirs.replace('*', workload));
+            let (mark, workloads): (char, &[&str]) = match ours.chars().next() {
+                Some(mark @ '*') => (mark, &["add", "process"]),
+                Some(mark @ '@') => (mark, &NAMES),
+                Some(mark @ '#') => (mark, &NAMES[..NOT_PRODUCTS]),
+                _ => ('*', &[""]),
+            };
+            for workload in workloads {
+                let (ours, theirs) = (ours.replace(mark, workload), theirs.replace(mark, workload));
                 let pair =
                     |len: usize| Some((len, bench.best(&ours, len)?, bench.best(&theirs, len)?));
                 let mut pairs: Vec<(usize, f64, f64)> =

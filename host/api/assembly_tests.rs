@@ -1,14 +1,17 @@
 //! Has NVIDIA's assembler check a wide sample of joined kernels, which needs no GPU.
 
 use super::closure::{Formula, List, record};
+use crate::backend::cpu::DryGpu;
 use crate::compile::{every_piece, ptx_for};
 use crate::expr::Unpack;
 use crate::half::{bf16, f16};
 use crate::job::Job;
-use crate::{Complex, Edge, Expr, Indices, Random, Stencil, Table};
-use ndarray::{Array, Array1, Array2, Array3, ArrayD, Axis, s};
-use ndstream_kernels::builtin::reduce::Fold;
+use crate::{
+    Complex, CpuOptions, Device, DeviceArray, Edge, Engine, Expr, Indices, Keep, Stencil, Table,
+};
+use ndarray::{Array1, Array2, Array3, ArrayD, Axis, s};
 use ndstream_toolchain::ResourceUse;
+use std::sync::Arc;
 
 fn assemble(ptx: &str) -> Vec<ResourceUse> {
     let folder = tempfile::tempdir().unwrap();
@@ -84,14 +87,65 @@ fn stencils_tables_and_indices_assemble() {
 
 #[test]
 #[ignore = "needs the kernel toolchain"]
-fn reductions_assemble() {
-    for (fold, totals) in [(Fold::Sum, 1), (Fold::Min, 1), (Fold::Max, 1), (Fold::Sum, 500)] {
-        let recording = record(Indices((300, 500)), |at| {
-            let mut random = Random::new(1, at.along(Axis(0)));
-            random.normal::<f32>() + random.normal::<f64>().cast::<f32>()
-        });
-        let totals = (&mut Array::<f64, _>::zeros(totals)).list().unwrap().remove(0);
-        in_registers(recording.unwrap().into_reduction(totals, fold).unwrap());
+fn reductions_scans_bins_and_products_assemble() {
+    let gpu = Arc::new(DryGpu::default());
+    let mut options = CpuOptions::new();
+    options.dry_gpu = Some(Arc::clone(&gpu));
+    let engine = Engine::new(&Device::cpu_with(options).unwrap()).unwrap();
+    let arrays = [(8192, 128), (512, 1024), (100_000, 4), (7, 50_001)]
+        .map(|shape| DeviceArray::<f32, _>::zeros(engine.device(), shape).unwrap());
+    for (x, axis) in
+        arrays.iter().map(|own| engine.lazy(own)).zip([Axis(0), Axis(1), Axis(1), Axis(0)])
+    {
+        let e = (&x - x.max_axis(Keep(axis))).exp();
+        engine.eval_on_device((&(&e / e.sum_axis(Keep(axis))), &x.cumsum(axis))).unwrap();
+        engine
+            .eval_on_device((
+                &x.mean(),
+                &x.var(0.0),
+                &x.min(),
+                &x.argmax(),
+                &x.nanstd_axis(axis, 1.0),
+            ))
+            .unwrap();
+    }
+    let x = engine.lazy(&arrays[0]);
+    let labels = x.argmin_axis(Axis(1));
+    engine
+        .eval_on_device((
+            &x.scatter_add(&labels, 16),
+            &x.scatter_add(&labels, 5000),
+            &x.cast::<i8>().scatter_add(&labels, 9),
+        ))
+        .unwrap();
+    engine
+        .eval_on_device((
+            &x.histogram(256, 0.0..=1.0),
+            &labels.bincount(1 << 20),
+            &x.select(Axis(0), &labels),
+            &x.flatten().cummax(Axis(0)),
+        ))
+        .unwrap();
+    let (thin, wide, z) = (x.slice(s![..16, ..]), x.cast::<f64>(), x.cast::<Complex<f32>>());
+    engine
+        .eval_on_device((
+            &x.t().dot(&x),
+            &x.dot(thin.t()),
+            &wide.t().dot(&wide),
+            &z.product_axis(Axis(0)),
+            &z.cumsum(Axis(1)),
+        ))
+        .unwrap();
+    engine.reduce(Stencil(&arrays[0], Edge::Reflect), |u| u.at([1, -1])).sum_axis(Axis(1)).unwrap();
+    engine.normal::<f64, _>((300, 500), 1).cast::<u8>().sum().eval().unwrap();
+
+    let modules = gpu.take();
+    assert!(modules.len() > 40, "{}", modules.len());
+    for ptx in &modules {
+        assert!(
+            assemble(ptx).iter().all(|kernel| kernel.stack_bytes <= 2 * kernel.spilled_bytes),
+            "{ptx}"
+        );
     }
 }
 

@@ -37,7 +37,7 @@ impl Engine {
     ) -> Result<I::New<I::Dim>> {
         let input = input.describe()?.read_only();
         let (array, output) =
-            <I::New<I::Dim>>::allocate(dimension(&input.shape), &input, self.device())?;
+            <I::New<I::Dim>>::allocate(dimension(&input.shape), &input, &self.executor)?;
         let mut call = Call::new(kernels::process::<T>())?;
         call.array(input)?;
         call.value(scale)?;

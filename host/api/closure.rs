@@ -1,5 +1,6 @@
 //! Matches a closure's parameters to its inputs, and its results to arrays.
 
+use super::lazy::{Lazy, NewLazies};
 use super::operand::{Describe, NewArrays, OnHost, Place, Source, Target};
 use crate::expr::{InputList, Recording, Scalar, Symbol, Unpack};
 use crate::job::Operand;
@@ -48,6 +49,11 @@ pub trait Values: Unpack {
     type Elements;
     /// The same form, with a new array for each value.
     type Arrays<P: Place, D: Dimension>;
+    /// The same form, with a lazy array for each value.
+    type Lazies<'a, D: Dimension>;
+
+    #[doc(hidden)]
+    fn lazies<'a, D: Dimension>(new: &mut NewLazies<'a>) -> Self::Lazies<'a, D>;
 
     #[doc(hidden)]
     fn arrays<P: Place, D: Dimension>(new: &mut NewArrays<'_>) -> Result<Self::Arrays<P, D>>;
@@ -194,6 +200,11 @@ for_each_tuple!(sources, up to 16);
 impl<S: Symbol> Values for S {
     type Elements = S::Value;
     type Arrays<P: Place, D: Dimension> = P::Array<S::Value, D>;
+    type Lazies<'a, D: Dimension> = Lazy<'a, S::Value, D>;
+
+    fn lazies<'a, D: Dimension>(new: &mut NewLazies<'a>) -> Self::Lazies<'a, D> {
+        new.next()
+    }
 
     fn arrays<P: Place, D: Dimension>(new: &mut NewArrays<'_>) -> Result<Self::Arrays<P, D>> {
         new.next()
@@ -215,6 +226,11 @@ macro_rules! results {
         impl<$($each: Symbol),*> Values for ($($each,)*) {
             type Elements = ($($each::Value,)*);
             type Arrays<P: Place, D: Dimension> = ($(P::Array<$each::Value, D>,)*);
+            type Lazies<'a, D: Dimension> = ($(Lazy<'a, $each::Value, D>,)*);
+
+            fn lazies<'a, D: Dimension>(new: &mut NewLazies<'a>) -> Self::Lazies<'a, D> {
+                ($($each::lazies::<D>(new),)*)
+            }
 
             fn arrays<P: Place, D: Dimension>(new: &mut NewArrays<'_>) -> Result<Self::Arrays<P, D>> {
                 Ok(($($each::arrays::<P, D>(new)?,)*))

@@ -1,7 +1,7 @@
 //! The engine itself. The other files of this folder give it its jobs.
 
 use crate::job::Job;
-use crate::run::{Executor, Outcome, Report};
+use crate::run::{Executor, Outcome, Report, Terms};
 use crate::timeline::Timeline;
 use crate::{Device, Result};
 use std::cell::RefCell;
@@ -87,11 +87,16 @@ impl Engine {
     /// As for `Executor::execute`.
     pub(super) unsafe fn execute(&self, job: Result<Job<'_>>) -> Result<()> {
         let mut outcome = self.executor.blank_outcome();
+        let terms = Terms { record: self.record, step: None };
         // SAFETY: the caller's promise.
         let result =
-            job.and_then(|job| unsafe { self.executor.execute(&job, self.record, &mut outcome) });
-        let _ = LAST.try_with(|last| last.replace(Some((Arc::downgrade(&self.executor), outcome))));
+            job.and_then(|job| unsafe { self.executor.execute(&job, terms, &mut outcome) });
+        self.set_last(outcome);
         result
+    }
+
+    pub(super) fn set_last(&self, outcome: Outcome) {
+        let _ = LAST.try_with(|last| last.replace(Some((Arc::downgrade(&self.executor), outcome))));
     }
 }
 

@@ -127,7 +127,11 @@ impl<T: Element, const AXES: usize, const HALO: usize, A: Input<Elem = T>>
         let axes = [StencilAxis::default(); AXES];
         let blank = RawStencil { first: null(), fault: null(), axes, rule, constant };
         // The planner keeps an axis apart from the others only if a window reaches along it.
-        let window = Role::Window { reach: vec![HALO.max(1); AXES], wraps: rule == EdgeRule::Wrap };
+        let window = Role::Window {
+            reach: vec![HALO.max(1); AXES],
+            wraps: rule == EdgeRule::Wrap,
+            margins: Vec::new(),
+        };
         call.port(operand.used_as(window), blank, HALO)
     }
 }

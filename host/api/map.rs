@@ -36,7 +36,7 @@ impl Engine {
         R: Values,
     {
         let recording = record(inputs, closure)?.read_only();
-        let mut new = NewArrays::new(recording.shape()?, &recording.inputs[0], self.device());
+        let mut new = NewArrays::new(recording.shape()?, &recording.inputs[0], &self.executor);
         let (arrays, outputs) = (R::arrays(&mut new)?, new.outputs);
         // SAFETY: the inputs are borrowed until this returns, and each output has its result's type.
         match unsafe { self.apply(recording, outputs) } {

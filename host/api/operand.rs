@@ -1,9 +1,11 @@
 //! The kinds of array that an engine takes, and how each becomes an operand.
 
 use crate::job::Operand;
+use crate::run::Executor;
+use crate::runtime::memory::element::bytes_for;
 use crate::runtime::memory::host::zeroed_array_in_order;
 use crate::runtime::memory::layout::Layout;
-use crate::{Device, DeviceArray, DeviceSlice, DeviceSliceMut, DeviceView, DeviceViewMut};
+use crate::{DeviceArray, DeviceSlice, DeviceSliceMut, DeviceView, DeviceViewMut};
 use crate::{Element, PinnedArray, Result, Storable};
 use ndarray::{Array, ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Data, DataMut, Dimension, Ix1};
 pub(super) use sealed::{Allocate, Describe, NewArrays};
@@ -100,23 +102,23 @@ mod sealed {
     pub struct NewArrays<'a> {
         pub(crate) shape: Vec<usize>,
         pub(crate) like: &'a Operand,
-        pub(crate) device: &'a Device,
+        pub(crate) executor: &'a Executor,
         pub(crate) outputs: Vec<Operand>,
     }
 
     pub trait Allocate<D>: Sized {
         /// A new array that suits `like`, and the operand that overwrites it.
-        fn allocate(shape: D, like: &Operand, device: &Device) -> Result<(Self, Operand)>;
+        fn allocate(shape: D, like: &Operand, executor: &Executor) -> Result<(Self, Operand)>;
     }
 }
 
 impl<'a> NewArrays<'a> {
-    pub(super) fn new(shape: Vec<usize>, like: &'a Operand, device: &'a Device) -> Self {
-        Self { shape, like, device, outputs: Vec::new() }
+    pub(super) fn new(shape: Vec<usize>, like: &'a Operand, executor: &'a Executor) -> Self {
+        Self { shape, like, executor, outputs: Vec::new() }
     }
 
     pub(super) fn next<A: Allocate<D>, D: Dimension>(&mut self) -> Result<A> {
-        let (array, output) = A::allocate(dimension(&self.shape), self.like, self.device)?;
+        let (array, output) = A::allocate(dimension(&self.shape), self.like, self.executor)?;
         self.outputs.push(output);
         Ok(array)
     }
@@ -181,7 +183,7 @@ fn flat<T: Storable>(slice: DeviceSlice<'_, T>, writes: bool) -> Operand {
 }
 
 impl<T: Storable, D: Dimension> Allocate<D> for Array<T, D> {
-    fn allocate(shape: D, like: &Operand, _: &Device) -> Result<(Self, Operand)> {
+    fn allocate(shape: D, like: &Operand, _: &Executor) -> Result<(Self, Operand)> {
         let mut array = zeroed_array_in_order(shape, like.is_column_major())?;
         let operand = Operand { untouched: true, ..(&mut array).describe()?.write_only() };
         Ok((array, operand))
@@ -189,9 +191,9 @@ impl<T: Storable, D: Dimension> Allocate<D> for Array<T, D> {
 }
 
 impl<T: Storable, D: Dimension> Allocate<D> for DeviceArray<T, D> {
-    fn allocate(shape: D, like: &Operand, device: &Device) -> Result<(Self, Operand)> {
-        let device = like.on_device.as_ref().map_or(device, |access| &access.region.device);
-        let mut array = Self::unwritten(device, shape)?;
+    fn allocate(shape: D, like: &Operand, executor: &Executor) -> Result<(Self, Operand)> {
+        let station = &executor.stations()[executor.station_of(like.on_device.as_ref())?];
+        let mut array = Self::within(station.values.allocate(bytes_for::<T>(&shape)?)?, 0, shape);
         let operand = (&mut array).describe()?.write_only();
         Ok((array, operand))
     }

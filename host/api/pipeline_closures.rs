@@ -102,7 +102,8 @@ impl Pipeline {
         R: Results<I::Elem>,
     {
         let recording = record(inputs, closure)?.read_only();
-        let mut new = NewArrays::new(recording.shape()?, &recording.inputs[0], self.device());
+        let mut new =
+            NewArrays::new(recording.shape()?, &recording.inputs[0], &self.engine.executor);
         let (arrays, outputs) = (R::each(|| new.next::<I::New<I::Dim>, I::Dim>())?, new.outputs);
         // SAFETY: the inputs are borrowed, and the outputs owned, until this returns. All have one type.
         self.job(|engine| unsafe { engine.apply(recording, outputs) }).map(|()| arrays)

@@ -1,14 +1,15 @@
-//! Reductions: a closure whose values go to an accumulator.
+//! Reducing a closure at once. It is evaluated as a lazy array is.
 
 use super::closure::{Formula, record};
 use super::engine::Engine;
 use super::operand::{Describe, Input, dimension};
 use crate::expr::Recording;
+use crate::job::{Operand, Role};
+use crate::lazy::{self, Along, Lanes, Nan, Value};
 use crate::run::Outcome;
 use crate::runtime::memory::host::zeroed_array;
 use crate::{Error, Expr, Float, Result};
-use ndarray::{Array, ArrayD, ArrayViewMutD, Axis, Dimension, IxDyn, arr0};
-use ndstream_kernels::builtin::reduce::Fold;
+use ndarray::{Array, Axis, Dimension, Ix0};
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -80,67 +81,58 @@ impl<'a, T: Float, D: Dimension> Reduction<'a, T, D> {
 
     /// The sum, or 0 for no elements.
     pub fn sum(self) -> Result<T> {
-        self.fold_all(Fold::Sum).map(|(sum, _)| T::narrow(sum))
+        self.of_all(|lanes| lanes.sum(Nan::Spreads, T::TYPE))
     }
 
     /// The mean, or [`Error::Empty`].
     pub fn mean(self) -> Result<T> {
-        self.fold_some(Fold::Sum, "mean").map(|(sum, count)| T::narrow(sum / count as f64))
+        self.of_all(|lanes| lanes.mean(Nan::Spreads, T::TYPE))
     }
 
     /// The smallest value, or [`Error::Empty`].
     pub fn min(self) -> Result<T> {
-        self.fold_some(Fold::Min, "minimum").map(|(min, _)| T::narrow(min))
+        self.of_all(|lanes| lanes.extreme(Nan::Spreads, false))
     }
 
     /// The largest value, or [`Error::Empty`].
     pub fn max(self) -> Result<T> {
-        self.fold_some(Fold::Max, "maximum").map(|(max, _)| T::narrow(max))
+        self.of_all(|lanes| lanes.extreme(Nan::Spreads, true))
     }
 
     /// The sums along `axis`, on the host. They are 0 if that axis is empty.
     pub fn sum_axis(self, Axis(axis): Axis) -> Result<Array<T, D::Smaller>> {
-        let mut shape = self.domain()?;
-        if axis >= shape.len() {
-            return Err(Error::invalid(
-                "axis",
-                format!("{axis} is not an axis of shape {shape:?}"),
-            ));
-        }
-        shape.remove(axis);
-        let mut totals: ArrayD<f64> = zeroed_array(IxDyn(&shape))?;
-        let mut sums = zeroed_array(dimension(&shape))?;
-        self.accumulate(totals.view_mut().insert_axis(Axis(axis)), Fold::Sum)?;
-        sums.iter_mut().zip(&totals).for_each(|(sum, &total)| *sum = T::narrow(total));
-        Ok(sums)
+        self.evaluate(Some(vec![axis]), |lanes| lanes.sum(Nan::Spreads, T::TYPE))
     }
 
-    /// The total, and the number of elements.
-    fn fold_all(self, fold: Fold) -> Result<(f64, usize)> {
-        let count = self.domain()?.iter().product();
-        let mut total = arr0(fold.identity());
-        self.accumulate(total.view_mut().into_dyn(), fold)?;
-        Ok((total.into_scalar(), count))
+    fn of_all(self, reduce: impl FnOnce(Lanes) -> Result<Value>) -> Result<T> {
+        self.evaluate::<Ix0>(None, reduce).map(Array::into_scalar)
     }
 
-    fn domain(&self) -> Result<Vec<usize>> {
-        self.recording.as_ref().map_err(Error::clone)?.shape()
-    }
-
-    /// Merges the values into `totals`, which is row-major, and broadcast along the axes to reduce.
-    fn accumulate(self, totals: ArrayViewMutD<'_, f64>, fold: Fold) -> Result<()> {
-        assert!(totals.is_standard_layout());
-        let job = self.recording?.into_reduction(totals.describe()?, fold);
-        // SAFETY: `self` holds the borrows of the closure's inputs, and this call that of the totals.
-        let result = unsafe { self.engine.execute(job) };
+    fn evaluate<E: Dimension>(
+        self,
+        axes: Option<Vec<usize>>,
+        reduce: impl FnOnce(Lanes) -> Result<Value>,
+    ) -> Result<Array<T, E>> {
+        let recording = self.recording?;
+        recording.shape()?;
+        let input = |operand: &Operand| match operand.holds {
+            Some(of) => Value::borrowing(operand.clone().used_as(Role::Elements), of),
+            None => Ok(Value::counter(&operand.shape)),
+        };
+        let inputs: Vec<Value> = recording.inputs.iter().map(input).collect::<Result<_>>()?;
+        let values = lazy::call(recording, &inputs, "")?.remove(0);
+        let value = reduce(Lanes::new(
+            &values,
+            &Along { axes, keeps: false },
+            self.engine.executor.settings(),
+        )?)?;
+        let mut array = zeroed_array(dimension(value.shape()))?;
+        // SAFETY: `self` holds the borrows of the closure's inputs, and the array suits the value.
+        let result = unsafe { self.engine.evaluate(&[value], &[(&mut array).describe()?]) };
         if let Some(last) = self.last {
             *last = self.engine.take_last().unwrap_or_default();
         }
-        result
-    }
-
-    fn fold_some(self, fold: Fold, reduction: &'static str) -> Result<(f64, usize)> {
-        Some(self.fold_all(fold)?).filter(|&(_, count)| count > 0).ok_or(Error::Empty { reduction })
+        result.map(|()| array)
     }
 }
 

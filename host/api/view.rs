@@ -13,7 +13,7 @@ impl<T: Storable, D: Dimension> DeviceView<'_, T, D> {
         let input = self.describe()?;
         let engine = Engine::new(&self.elements.access(false).region.device)?;
         let (copy, output) =
-            DeviceArray::allocate(dimension(self.shape()), &input, engine.device())?;
+            DeviceArray::allocate(dimension(self.shape()), &input, &engine.executor)?;
         // The engine gives a hook each chunk in row-major order, for elements of any type.
         let hook = |HookChunk { tracker, addresses, elements, .. }: HookChunk<'_>| {
             let bytes = elements.len() * size_of::<T>();

@@ -78,9 +78,14 @@ impl DeviceInfo {
     /// A GPU that does not exist.
     #[cfg(test)]
     pub(crate) fn of_gpu(capability: (u32, u32), driver: (u32, u32)) -> Self {
-        let gpu =
-            GpuInfo { ordinal: 0, memory: 0, capability, driver, stream_ordered_allocation: true };
-        Self { gpu: Some(gpu), ..crate::Device::cpu().info().clone() }
+        let gpu = GpuInfo {
+            ordinal: 0,
+            memory: 80 << 30,
+            capability,
+            driver,
+            stream_ordered_allocation: true,
+        };
+        Self { gpu: Some(gpu), processors: 132, ..crate::Device::cpu().info().clone() }
     }
 
     /// Whether kernels should work on host memory where it lies.

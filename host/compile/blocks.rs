@@ -6,10 +6,9 @@
 use super::form::Form;
 use super::gather::{Ahead, Block, Task};
 use super::task::{self, TaskLayout};
-use crate::job::{Formula, Job, Node, NodeId};
-use ndstream_kernels::__private::{Definition, Origin, Parameters, with_widest_simd};
-use ndstream_kernels::builtin::pieces::MAX_OPERANDS;
-use ndstream_kernels::builtin::reduce::Fold;
+use crate::job::{Graph, Node, NodeId};
+use ndstream_kernels::__private::{Definition, Origin, Parameters};
+use ndstream_kernels::builtin::pieces::{MAX_OPERANDS, Type};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -29,7 +28,8 @@ pub(super) static KERNEL: Definition = Definition {
 };
 
 pub(super) struct Blocks<'a> {
-    formula: &'a Formula,
+    graph: Graph,
+    constants: &'a [u64],
     pub form: Form,
     layout: TaskLayout,
     /// The most elements in a block.
@@ -53,30 +53,34 @@ enum Shortcut {
     },
     /// It is computed straight into this port.
     Write(usize),
+    /// It is a scan, whose states are in this port.
+    Scan(usize),
 }
 
 impl<'a> Blocks<'a> {
-    /// `largest` is the most elements in a chunk.
-    pub fn new(
-        job: &Job<'_>,
-        formula: &'a Formula,
-        form: Form,
-        layout: TaskLayout,
-        largest: usize,
-    ) -> Self {
-        let graph = &formula.graph;
+    /// `largest` is the most elements in a chunk. The port of a fold's result holds its states, as
+    /// does that of a scan's last.
+    pub fn new(mut graph: Graph, words: &'a [u64], form: Form, largest: usize) -> Self {
+        let mut shortcuts: Vec<Shortcut> = Vec::with_capacity(graph.nodes.len());
+        for id in 0..graph.nodes.len() {
+            shortcuts.push(Shortcut::of(&mut graph, &form, id));
+        }
         let mut last_use: Vec<NodeId> = (0..graph.nodes.len()).collect();
         for (id, (node, _)) in graph.nodes.iter().enumerate() {
             node.operands().iter().for_each(|&operand| last_use[operand] = id);
         }
         graph.results.iter().for_each(|&(result, _)| last_use[result] = usize::MAX);
+        let is_sink = |node: &Node| matches!(node, Node::Fold(..)) || node.scatters();
+        for (node, _) in graph.nodes.iter().filter(|(node, _)| is_sink(node)) {
+            node.operands().iter().for_each(|&operand| last_use[operand] = usize::MAX);
+        }
 
         let (mut buffers, mut bytes) = (Vec::with_capacity(graph.nodes.len()), 0);
         let (mut uniform, mut varying) = (Vec::new(), Vec::new());
         let mut constants: FxHashMap<(&[u64], usize), usize> = FxHashMap::default();
         // Each is a buffer, and the size of its elements.
         let mut free: Vec<(usize, usize)> = Vec::new();
-        for (id, (node, of)) in graph.nodes.iter().enumerate() {
+        for (id, ((node, of), shortcut)) in graph.nodes.iter().zip(shortcuts).enumerate() {
             let size = of.size();
             let mut fresh = || {
                 bytes += size;
@@ -88,20 +92,23 @@ impl<'a> Blocks<'a> {
             };
             buffers.push(match *node {
                 Node::Constant(word) => {
-                    let bits = &formula.constants[word..][..size.div_ceil(8)];
+                    let bits = &words[word..][..size.div_ceil(8)];
                     *constants.entry((bits, size)).or_insert_with(fresh_uniform)
                 }
-                Node::Table { .. } => fresh_uniform(),
+                Node::Table { .. } | Node::Identity(_) => fresh_uniform(),
+                _ if is_sink(node) => 0,
                 _ => {
-                    varying.push((id, Shortcut::of(job, formula, &form, id)));
+                    varying.push((id, shortcut));
                     let reused = free.iter().rposition(|&(_, own)| own == size);
                     reused.map_or_else(fresh, |at| free.remove(at).0)
                 }
             });
             // Operands are freed only now, as a loop whose result overlaps them is not vectorised.
             for &operand in node.operands() {
-                let is_uniform =
-                    matches!(graph.nodes[operand].0, Node::Constant(_) | Node::Table { .. });
+                let is_uniform = matches!(
+                    graph.nodes[operand].0,
+                    Node::Constant(_) | Node::Table { .. } | Node::Identity(_)
+                );
                 if !is_uniform && last_use[operand] == id {
                     last_use[operand] = usize::MAX;
                     free.push((buffers[operand], graph.type_of(operand).size()));
@@ -109,29 +116,44 @@ impl<'a> Blocks<'a> {
             }
         }
         let fitting: usize =
-            1 << (CACHE_BYTES / bytes).clamp(BLOCK_LENGTHS.0, BLOCK_LENGTHS.1).ilog2();
+            1 << (CACHE_BYTES / bytes.max(1)).clamp(BLOCK_LENGTHS.0, BLOCK_LENGTHS.1).ilog2();
         // A multiple of 64 keeps every buffer on a cache line.
         let len = fitting.min(largest.next_multiple_of(64));
-        Self { formula, form, layout, len, bytes, buffers, uniform, varying }
+        Self {
+            graph,
+            constants: words,
+            layout: TaskLayout::new(&form),
+            form,
+            len,
+            bytes,
+            buffers,
+            uniform,
+            varying,
+        }
     }
 
     /// # Safety
-    /// `task` must describe valid memory, of which nothing else uses what the closure writes.
-    unsafe fn run(&self, task: &Task<'_>) {
+    /// `words` must describe valid memory, of which nothing else uses what the closure writes.
+    pub unsafe fn run(&self, words: &[u64]) {
         #[derive(Clone, Copy)]
         #[repr(align(64))]
         struct Line(#[allow(dead_code, reason = "it is used through pointers")] [u8; 64]);
 
-        let graph = &self.formula.graph;
+        let (graph, task) = (&self.graph, &Task { words, layout: &self.layout, form: &self.form });
         let mut memory = vec![Line([0; 64]); self.bytes * self.len / 64];
         let memory: *mut u8 = memory.as_mut_ptr().cast();
         let buffer = |node: NodeId| memory.wrapping_add(self.buffers[node] * self.len);
         let mut values: Vec<*const u8> =
             (0..graph.nodes.len()).map(|node| buffer(node).cast_const()).collect();
         for &node in &self.uniform {
+            let identity;
             let value: &[u64] = match graph.nodes[node].0 {
                 Node::Table { port, field } => &task.words[self.layout.table(port, field)..],
-                Node::Constant(word) => &self.formula.constants[word..],
+                Node::Constant(word) => &self.constants[word..],
+                Node::Identity(fold) => {
+                    identity = (fold.identity)();
+                    &identity
+                }
                 _ => continue,
             };
             // SAFETY: the words hold one value of the node's type, and its buffer has room for a block.
@@ -147,28 +169,36 @@ impl<'a> Blocks<'a> {
 
         let is_strided = self.form.has_strided_port();
         let width = if is_strided && self.form.rank > 1 { NARROW } else { self.len };
-        let mut total = graph.fold.map_or(0.0, Fold::identity);
         for block in task.blocks(width, self.len) {
             // SAFETY: the caller's promise. Each buffer holds a block of its node's type, and is not
             // used for another node until that one's last use is past.
             unsafe {
                 self.compute(task, &block, &mut values, buffer);
                 for &(node, port) in &graph.results {
-                    match graph.fold {
-                        Some(fold) => {
-                            let values =
-                                std::slice::from_raw_parts(values[node].cast(), block.len());
-                            total = fold.apply(total, fold_all(values, fold));
+                    let of = graph.type_of(node);
+                    match graph.nodes[node].0 {
+                        Node::Fold(fold, value) => {
+                            task.fold(&block, port, fold, values[value], std::ptr::null_mut())
                         }
-                        None => task.store(&block, port, values[node], graph.type_of(node).size()),
+                        Node::Count(label) => {
+                            task.scatter(&block, port, values[label], |_, bin: &mut u64| *bin += 1)
+                        }
+                        Node::Scatter([label, value]) if of == Type::U64 => {
+                            let add = |k: usize, bin: &mut u64| {
+                                *bin = bin.wrapping_add(*values[value].cast::<u64>().add(k))
+                            };
+                            task.scatter(&block, port, values[label], add)
+                        }
+                        Node::Scatter([label, value]) => {
+                            let add = |k: usize, bin: &mut f64| {
+                                *bin += *values[value].cast::<f64>().add(k)
+                            };
+                            task.scatter(&block, port, values[label], add)
+                        }
+                        _ => task.store(&block, port, values[node], of.size()),
                     }
                 }
             }
-        }
-        if graph.fold.is_some() {
-            let partial = task.words[self.layout.first(graph.results[0].1)] as *mut f64;
-            // SAFETY: the port of a graph that folds has room for at least one total.
-            unsafe { partial.write(total) };
         }
     }
 
@@ -186,7 +216,7 @@ impl<'a> Blocks<'a> {
         let ahead: SmallVec<[Ahead; 4]> = task.ahead(block).collect();
         for (step, &(id, ref shortcut)) in self.varying.iter().enumerate() {
             ahead.iter().for_each(|ahead| ahead.fetch(step, self.varying.len()));
-            let (node, of) = &self.formula.graph.nodes[id];
+            let (node, of) = &self.graph.nodes[id];
             let mut to = buffer(id);
             // SAFETY: the caller's promise. A piece's operands have its types, which the tape has checked.
             values[id] = unsafe {
@@ -205,6 +235,10 @@ impl<'a> Blocks<'a> {
                         (piece.on_cpu)(block.len(), &operands, to);
                         to
                     }
+                    (&Node::Scan(fold, [_, value]), &Shortcut::Scan(port)) => {
+                        task.fold(block, port, fold, values[value], to);
+                        to
+                    }
                     _ => to,
                 }
             };
@@ -214,49 +248,29 @@ impl<'a> Blocks<'a> {
 
 impl Shortcut {
     /// An array that is updated takes neither shortcut, since its old values may yet be needed.
-    fn of(job: &Job<'_>, formula: &Formula, form: &Form, id: NodeId) -> Self {
-        let graph = &formula.graph;
-        if let Node::Read(read) = &graph.nodes[id].0 {
-            return Self::Read {
+    fn of(graph: &mut Graph, form: &Form, id: NodeId) -> Self {
+        let own = graph.results.iter().rposition(|&(node, _)| node == id);
+        match (&graph.nodes[id].0, own) {
+            (Node::Read(read), _) => Self::Read {
                 steps: form.steps(&read.steps),
-                in_place: !job.ports[read.port].writes,
-            };
+                in_place: graph.results.iter().all(|&(_, port)| port != read.port),
+            },
+            (Node::Scan(..), Some(own)) => Self::Scan(graph.results.remove(own).1),
+            (_, Some(own)) if graph.reads().all(|(_, read)| read.port != graph.results[own].1) => {
+                Self::Write(graph.results[own].1)
+            }
+            _ => Self::None,
         }
-        let result = graph.stored().find(|&(node, port)| node == id && !job.ports[port].reads);
-        result.map_or(Self::None, |(_, port)| Self::Write(port))
     }
 }
 
 /// # Safety
-/// The parameter must be a task that `Compiled::launch` made, which is still alive.
+/// The parameter must be a task that `Compiled::enqueue` made, which is still alive.
 unsafe fn run(parameters: Parameters<'_>) {
     let words: *const u64 = parameters.values[0].cast();
     // SAFETY: the caller's promise.
     unsafe {
         let blocks = &*(*words.add(task::ADDRESS) as *const Blocks<'_>);
-        let words = std::slice::from_raw_parts(words, blocks.layout.words);
-        blocks.run(&Task { words, layout: &blocks.layout, form: &blocks.form });
+        blocks.run(std::slice::from_raw_parts(words, blocks.layout.words));
     }
-}
-
-/// Folds several totals side by side, which can be vectorised where a single one cannot.
-fn fold_all(values: &[f64], fold: Fold) -> f64 {
-    let mut totals = [fold.identity(); 16];
-    let (rounds, rest) = values.as_chunks::<16>();
-    with_widest_simd(
-        #[inline(always)]
-        || {
-            let mut by = |fold: Fold| {
-                for round in rounds {
-                    totals = std::array::from_fn(|k| fold.apply(totals[k], round[k]));
-                }
-            };
-            match fold {
-                Fold::Sum => by(Fold::Sum),
-                Fold::Min => by(Fold::Min),
-                Fold::Max => by(Fold::Max),
-            }
-        },
-    );
-    totals.iter().chain(rest).fold(fold.identity(), |total, &value| fold.apply(total, value))
 }

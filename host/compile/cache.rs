@@ -2,7 +2,6 @@
 
 use super::form::Form;
 use super::lower;
-use super::task::TaskLayout;
 use crate::backend::{FunctionId, ModuleId};
 use crate::job::Graph;
 use crate::sync::lock;
@@ -18,12 +17,25 @@ const CAPACITY: usize = 256;
 pub(super) struct Module {
     device: Device,
     id: ModuleId,
-    /// The form that was compiled, whose tile may be smaller than was asked for.
-    pub form: Form,
-    pub layout: TaskLayout,
-    pub singles: FunctionId,
-    /// `None` if a tile is a single element anyway.
-    pub tiles: Option<FunctionId>,
+    /// The form that was compiled, whose tile may be smaller than was asked for. A product has none.
+    form: Option<Form>,
+    pub functions: Vec<FunctionId>,
+}
+
+impl Module {
+    fn load(
+        device: &Device,
+        ptx: &str,
+        entries: &[&'static str],
+        form: Option<Form>,
+    ) -> Result<Self> {
+        let (id, functions) = device.gpu("compiling")?.load_module(ptx, entries)?;
+        Ok(Self { device: device.clone(), id, form, functions })
+    }
+
+    pub fn form(&self) -> &Form {
+        self.form.as_ref().expect("it is a graph's")
+    }
 }
 
 impl Drop for Module {
@@ -69,18 +81,52 @@ pub(super) fn module(device: &Device, graph: &Graph, form: &Form) -> Result<(Arc
         |key| (&key.0, &key.1, &key.2) == (device, graph, form),
         || (device.clone(), graph.clone(), form.clone()),
     );
-    let mut shelf = lock(&shelf);
-    if let Some(module) = &*shelf {
-        return Ok((Arc::clone(module), false));
+    fill(&shelf, || {
+        let form = form.trimmed(graph);
+        Module::load(device, &lower::module(graph, &form), lower::entries(&form), Some(form))
+    })
+}
+
+static PIECES: Cache<(Device, &str), Arc<Module>> = Cache(Mutex::new(Vec::new()));
+
+/// The same for a kernel that is one piece, whose PTX `join` gives.
+pub(super) fn piece(
+    device: &Device,
+    name: &'static str,
+    join: impl FnOnce() -> String,
+) -> Result<(Arc<Module>, bool)> {
+    let shelf = PIECES.shelf(0, |key| (&key.0, key.1) == (device, name), || (device.clone(), name));
+    fill(&shelf, || Module::load(device, &join(), &[name], None))
+}
+
+fn fill(
+    shelf: &Shelf<Arc<Module>>,
+    load: impl FnOnce() -> Result<Module>,
+) -> Result<(Arc<Module>, bool)> {
+    match &mut *lock(shelf) {
+        Some(module) => Ok((Arc::clone(module), false)),
+        empty => Ok((Arc::clone(empty.insert(Arc::new(load()?))), true)),
     }
-    let form = form.trimmed(graph);
-    let entries = &[lower::SINGLES, lower::TILES][..1 + usize::from(form.has_tiles())];
-    let (id, functions) =
-        device.gpu("compiling")?.load_module(&lower::module(graph, &form), entries)?;
-    let (singles, tiles) = (functions[0], functions.get(1).copied());
-    let module =
-        Module { device: device.clone(), id, layout: TaskLayout::new(&form), form, singles, tiles };
-    Ok((Arc::clone(shelf.insert(Arc::new(module))), true))
+}
+
+/// The modules that one job has launched from. They must not be unloaded while it runs.
+#[derive(Default)]
+pub(super) struct InUse(Mutex<(Vec<Arc<Module>>, usize)>);
+
+impl InUse {
+    pub fn keep(&self, (module, is_new): (Arc<Module>, bool)) -> Arc<Module> {
+        let (kept, new) = &mut *lock(&self.0);
+        *new += usize::from(is_new);
+        if !kept.iter().any(|known| Arc::ptr_eq(known, &module)) {
+            kept.push(Arc::clone(&module));
+        }
+        module
+    }
+
+    /// How many had to be compiled.
+    pub fn new_kernels(&self) -> usize {
+        lock(&self.0).1
+    }
 }
 
 #[cfg(test)]

@@ -3,9 +3,10 @@
 use super::template::Template;
 use crate::job::{Formula, Graph, Job, Port, Role};
 use crate::plan::{DevicePlan, Tiling};
+use smallvec::SmallVec;
 
 /// The widest access that a GPU thread has.
-const VECTOR_BYTES: usize = 16;
+pub(super) const VECTOR_BYTES: usize = 16;
 
 /// A stencil's tile has this many rows. They share most of their neighbours, and together keep
 /// enough loads in flight to reach the memory's speed.
@@ -33,6 +34,33 @@ pub(super) struct Form {
     pub places: Vec<usize>,
     pub has_constants_in_launch: bool,
     pub constant_words: usize,
+    /// It is set if the graph combines elements.
+    pub sweep: Option<SweepForm>,
+}
+
+/// How a sweep's threads go through a chunk.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct SweepForm {
+    /// The axes, longer than 1, that tell the lanes apart, and those that are folded.
+    pub kept: SmallVec<[usize; 4]>,
+    pub folded: SmallVec<[usize; 4]>,
+    /// For each port, whether its elements change along a lane.
+    pub varies: SmallVec<[bool; 16]>,
+    /// The tiles that a thread takes at once.
+    pub depth: usize,
+    /// Whether that covers the lane, which then stays in registers from stage to stage.
+    pub holds_lane: bool,
+    pub binning: Option<Binning>,
+}
+
+/// How a GPU's threads add to bins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Binning {
+    /// Each warp has bins in shared memory. In the end it stores them, or `adds` them to the port's.
+    /// If threads are `apart`, no two of them have the same lane.
+    InWarp { apart: bool, adds: bool },
+    /// They add integers straight to the port's bins.
+    Atomic,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,11 +106,11 @@ impl Form {
     ) -> Self {
         let (graph, rank, lengths) =
             (&formula.graph, tiling.axes.len().max(1), tiling.largest().lengths);
-        let stored = graph.stored().map(|(node, _)| node);
+        let stored = graph.results.iter().map(|&(node, _)| node);
         let moved = graph.reads().map(|(node, _)| node).chain(stored);
         let widest = moved.map(|node| graph.type_of(node).size()).max().unwrap_or(size_of::<f32>());
         // A line keeps its tile however short it is, so that one kernel serves all lengths.
-        let columns = (VECTOR_BYTES / widest).min(if rank > 1 {
+        let columns = (VECTOR_BYTES / widest).max(1).min(if rank > 1 {
             1 << lengths[0].ilog2()
         } else {
             usize::MAX
@@ -94,6 +122,7 @@ impl Form {
         let spacing = |size: usize, strides: &[isize]| match strides[0] {
             0 if !tiling.axes.is_empty() => Spacing::Repeated,
             stride if stride != size as isize && !tiling.axes.is_empty() => Spacing::Strided,
+            _ if size > VECTOR_BYTES => Spacing::Ragged(size),
             _ if strides[1..].iter().any(|stride| stride % (size * columns) as isize != 0) => {
                 Spacing::Ragged(size)
             }
@@ -105,15 +134,8 @@ impl Form {
                 Role::Table { .. } => PortForm::Table,
                 Role::Index => PortForm::Index,
                 Role::Window { .. } => PortForm::Window(of_path()),
-                Role::Elements | Role::Rows(_) => PortForm::Elements(of_path()),
-                Role::Accumulator(_) if graph.fold.is_some() => {
-                    PortForm::Elements(Spacing::Repeated)
-                }
-                // The values go to a dense workspace.
-                Role::Accumulator(_) => {
-                    let size = graph.type_of(graph.results[0].0).size();
-                    let strides = [size, lengths[0] * size].map(|stride| stride as isize);
-                    PortForm::Elements(spacing(size, &strides[..rank.min(2)]))
+                Role::Elements | Role::Rows(_) | Role::Accumulator(_) => {
+                    PortForm::Elements(of_path())
                 }
             }
         };
@@ -128,16 +150,20 @@ impl Form {
             rank,
             tile: [columns, rows],
             // A job that crosses the link may be zero-copy, whose grids are small.
-            loops: graph.fold.is_some() || !fits_grid || job.ports.iter().any(Port::is_on_host),
+            loops: !fits_grid || job.ports.iter().any(Port::is_on_host),
             ports: job.ports.iter().enumerate().map(port_form).collect(),
             places: (0..stepped_axes).map(|axis| tiling.place_of(axis).unwrap_or(0)).collect(),
             has_constants_in_launch: formula.has_constants_in_launch(),
             constant_words: formula.constants.len(),
+            sweep: None,
         }
     }
 
     /// The form that is compiled. Counting instructions is left until a kernel must be made.
     pub fn trimmed(&self, graph: &Graph) -> Self {
+        if self.sweep.is_some() {
+            return self.clone();
+        }
         let loads = graph.reads().count();
         let copies: usize =
             1 << (MOST_INSTRUCTIONS / (instructions(graph) + loads / 4).max(1)).max(1).ilog2();

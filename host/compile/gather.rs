@@ -1,10 +1,11 @@
 //! Moves a block of elements between a chunk's arrays and the CPU's buffers.
 
 use super::form::{Form, PortForm, Spacing};
-use super::task::{self, TaskLayout};
-use crate::job::Read;
+use super::task::{self, SweepWord, TaskLayout};
+use crate::job::{FoldId, Read};
 use crate::plan::Lengths;
 use ndstream_kernels::builtin::movement::Axis;
+use ndstream_kernels::builtin::pieces::folds::FoldBlock;
 use ndstream_kernels::builtin::strided;
 
 /// A launch's words, with the means to read them.
@@ -174,6 +175,64 @@ impl Task<'_> {
             });
             // SAFETY: the caller's promise.
             unsafe { strided::copy(values, first, &axes, size) };
+        }
+    }
+
+    /// Takes a block of `values` into their lanes' states in `port`. For a scan, `before` gets the
+    /// state before each.
+    ///
+    /// # Safety
+    /// All three must have the fold's types, and the port be writable.
+    pub unsafe fn fold(
+        &self,
+        block: &Block,
+        port: usize,
+        fold: FoldId,
+        values: *const u8,
+        before: *mut u8,
+    ) {
+        let (states, strides) =
+            (self.first(block, port) as *mut u8, [0, 1].map(|place| self.stride(port, place)));
+        // SAFETY: the caller's promise.
+        unsafe {
+            (fold.on_cpu)(&FoldBlock {
+                width: block.width,
+                rows: block.rows,
+                values,
+                states,
+                strides,
+                before,
+            })
+        }
+    }
+
+    /// Calls `add` with the number of each element of the block, and the bin that it names.
+    ///
+    /// # Safety
+    /// `labels` must hold the block's `i64`s, and the port have writable bins of `T`.
+    pub unsafe fn scatter<T>(
+        &self,
+        block: &Block,
+        port: usize,
+        labels: *const u8,
+        add: impl Fn(usize, &mut T),
+    ) {
+        let [first, len] = [SweepWord::FirstLabel, SweepWord::Labels]
+            .map(|word| self.words[self.layout.sweep(word)]);
+        let [along, down, next] = [0, 1, self.form.rank - 2].map(|place| self.stride(port, place));
+        let corner = self.first(block, port);
+        for row in 0..block.rows {
+            for (column, k) in (row * block.width..(row + 1) * block.width).enumerate() {
+                // SAFETY: the caller's promise, and the label is one of the port's.
+                unsafe {
+                    let label = (*labels.cast::<u64>().add(k)).wrapping_sub(first);
+                    if label < len {
+                        let offset =
+                            row as isize * down + column as isize * along + label as isize * next;
+                        add(k, &mut *((corner + offset) as *mut T));
+                    }
+                }
+            }
         }
     }
 

@@ -1,66 +1,88 @@
-//! A closure that is ready for one device, and its launches for each chunk.
+//! A program that is ready for one device, and its launches for each chunk.
 
 use super::blocks::{self, Blocks};
-use super::cache::{self, Module};
+use super::cache::{self, InUse, Module};
 use super::form::Form;
 use super::launches;
-use super::task::{self, TaskLayout, Work};
-use crate::backend::{Address, FunctionId, Launch, Parameters};
-use crate::job::{Formula, Job};
+use super::recipe::Recipe;
+use super::task::{self, Enqueue, TaskLayout, Work};
+use crate::backend::{Address, Command, FunctionId, Launch, Parameters};
+use crate::job::{Formula, Job, Program};
 use crate::plan::{DevicePlan, Lengths, Tiling};
-use crate::{Device, Error, Result};
+use crate::{Device, Result};
 use std::sync::Arc;
 
 /// It must outlive the launches that it makes.
 pub(crate) struct Compiled<'a> {
-    formula: &'a Formula,
     code: Code<'a>,
-    /// Whether the driver had to compile it for this job.
-    pub is_new: bool,
+    in_use: InUse,
 }
 
 enum Code<'a> {
-    Gpu(Arc<Module>),
-    Cpu(FunctionId, Box<Blocks<'a>>),
+    Gpu(&'a Formula, Arc<Module>),
+    Cpu(&'a Formula, FunctionId, Box<Blocks<'a>>),
+    /// The job folds, on either device.
+    Recipe(Box<Recipe<'a>>),
 }
 
 impl<'a> Compiled<'a> {
+    /// `None` for a kernel or a hook, which need no compiling.
     pub fn new(
         job: &'a Job<'_>,
-        formula: &'a Formula,
         tiling: &Tiling,
         device_plan: &DevicePlan,
         device: &Device,
-    ) -> Result<Self> {
-        let form = Form::new(job, formula, tiling, device_plan);
-        let layout = TaskLayout::new(&form);
-        if layout.words > task::MOST_WORDS {
-            let cure = "make the arrays row-major with `as_standard_layout`";
-            return Err(Error::Unsupported { what: "a closure with so many strided axes", cure });
-        }
-        if device.info().is_gpu() {
-            let (module, is_new) = cache::module(device, &formula.graph, &form)?;
-            return Ok(Self { formula, code: Code::Gpu(module), is_new });
-        }
-        let function = device.function(&blocks::KERNEL, &Parameters::new())?;
-        let blocks = Blocks::new(job, formula, form, layout, tiling.largest().len());
-        Ok(Self { formula, code: Code::Cpu(function, Box::new(blocks)), is_new: false })
+    ) -> Result<Option<Self>> {
+        let in_use = InUse::default();
+        let code = match &job.program {
+            Program::Kernel(_) | Program::Hook(_) => return Ok(None),
+            Program::Formula(formula) if job.folded.is_empty() => {
+                let form = Form::new(job, formula, tiling, device_plan);
+                TaskLayout::new(&form).check()?;
+                if device.info().is_gpu() {
+                    Code::Gpu(formula, in_use.keep(cache::module(device, &formula.graph, &form)?))
+                } else {
+                    let function = device.function(&blocks::KERNEL, &Parameters::new())?;
+                    let (graph, largest) = (formula.graph.clone(), tiling.largest().len());
+                    Code::Cpu(
+                        formula,
+                        function,
+                        Box::new(Blocks::new(graph, &formula.constants, form, largest)),
+                    )
+                }
+            }
+            _ => Code::Recipe(Box::new(Recipe::new(job, tiling, device_plan, device)?)),
+        };
+        Ok(Some(Self { code, in_use }))
     }
 
-    /// Gives `enqueue` the launches for one chunk. If the graph folds, they leave so many partial totals.
-    pub fn launch(
-        &self,
-        work: &Work<'_>,
-        mut enqueue: impl FnMut(Launch) -> Result<()>,
-    ) -> Result<usize> {
+    /// How many kernels the driver has had to compile for this job.
+    pub fn new_kernels(&self) -> usize {
+        self.in_use.new_kernels()
+    }
+
+    /// # Safety
+    /// `work` must be a chunk of the job, which `stream` has brought to the device.
+    pub unsafe fn enqueue(&self, work: &Work<'_>, stream: &dyn Enqueue) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let launch = |launch: Launch| unsafe { stream.now(Command::Launch(launch)) };
         match &self.code {
-            Code::Gpu(module) => launches::cover(&self.formula.graph, module, work, enqueue),
-            Code::Cpu(function, blocks) => {
+            Code::Gpu(formula, module) => launches::cover(formula, module, work, launch),
+            Code::Cpu(formula, function, blocks) => {
                 let address = std::ptr::from_ref::<Blocks<'_>>(blocks) as Address;
-                let words =
-                    task::words(&blocks.form, work, address, &Lengths::default(), work.lengths);
-                enqueue(Launch::line(*function, 1, 1, Parameters::of_words(&words))).map(|()| 1)
+                let corner = Lengths::default();
+                let words = task::words(
+                    &blocks.form,
+                    work,
+                    &formula.constants,
+                    address,
+                    &corner,
+                    work.lengths,
+                );
+                launch(Launch::line(*function, 1, 1, Parameters::of_words(&words)))
             }
+            // SAFETY: the caller's promise.
+            Code::Recipe(recipe) => unsafe { recipe.enqueue(work, stream, &self.in_use) },
         }
     }
 }

@@ -15,8 +15,8 @@ use super::form::{Form, MOST_IN_GRID, Spacing};
 use super::task::{self, Placed, Work};
 use crate::Result;
 use crate::backend::{FunctionId, Launch, Parameters};
-use crate::job::Graph;
-use crate::plan::{Folding, Lengths, WARPS_IN_BLOCK};
+use crate::job::{Formula, Graph};
+use crate::plan::Lengths;
 use smallvec::SmallVec;
 
 /// A border's launch takes about as long as tiles save on this many elements.
@@ -29,66 +29,38 @@ struct Region {
     lengths: Lengths,
 }
 
-/// Returns how many partial totals the launches leave, if the graph folds.
 pub(super) fn cover(
-    graph: &Graph,
+    Formula { graph, constants }: &Formula,
     module: &Module,
     work: &Work<'_>,
     mut enqueue: impl FnMut(Launch) -> Result<()>,
-) -> Result<usize> {
-    let form = &module.form;
+) -> Result<()> {
+    let form = module.form();
     let (whole, elements) = (
         Region { corner: Lengths::default(), lengths: *work.lengths },
         work.lengths.iter().product(),
     );
-    let split = module.tiles.and_then(|tiles| {
+    let split = module.functions.get(1).and_then(|&tiles| {
         let inside = inside(graph, form, work)?;
         let borders = borders(whole, &inside, form.rank);
         (borders.len() * ELEMENTS_FOR_LAUNCH <= elements).then_some((tiles, inside, borders))
     });
 
-    let most_blocks = match graph.fold {
-        Some(_) => Folding::of_warps(elements).len / WARPS_IN_BLOCK,
-        None => work.most_threads.div_ceil(Launch::BLOCK as usize),
-    };
-    let mut partials = 0;
-    let mut launch = |function: FunctionId,
-                      region: Region,
-                      tile: [usize; 2],
-                      most_blocks: usize| {
+    let most_blocks = work.most_threads.div_ceil(Launch::BLOCK as usize);
+    let mut launch = |function: FunctionId, region: Region, tile: [usize; 2]| {
         let mut lengths = region.lengths;
         (lengths[0], lengths[1]) = (lengths[0] / tile[0], lengths[1] / tile[1]);
-        let mut words = task::words(form, work, work.constants_address, &region.corner, &lengths);
-        if graph.fold.is_some() {
-            let port = graph.results[0].1;
-            words[module.layout.first(port)] =
-                (work.ports[port].first + partials * size_of::<f64>()) as u64;
-        }
+        let words =
+            task::words(form, work, constants, work.constants_address, &region.corner, &lengths);
         let wanted = [lengths[0], lengths[1], words[task::PLANES] as usize];
         let (grid, block) = geometry(form, tile[0], wanted, most_blocks);
-        partials += grid.iter().map(|&blocks| blocks as usize).product::<usize>() * WARPS_IN_BLOCK;
-        enqueue(Launch {
-            function,
-            grid,
-            block,
-            shared_bytes: 0,
-            parameters: Parameters::of_words(&words),
-        })
+        let parameters = Parameters::of_words(&words);
+        enqueue(Launch { function, grid, block, shared_bytes: 0, parameters })
     };
-    match split {
-        None => launch(module.singles, whole, [1, 1], most_blocks)?,
-        Some((tiles, inside, borders)) => {
-            // The launches share the room for partial totals.
-            let for_border =
-                if graph.fold.is_some() { most_blocks / 16 / borders.len().max(1) } else { 0 };
-            launch(tiles, inside, form.tile, most_blocks - for_border * borders.len())?;
-            let for_border = if graph.fold.is_some() { for_border } else { most_blocks };
-            borders
-                .into_iter()
-                .try_for_each(|border| launch(module.singles, border, [1, 1], for_border))?;
-        }
-    }
-    Ok(partials)
+    let singles = module.functions[0];
+    let Some((tiles, inside, borders)) = split else { return launch(singles, whole, [1, 1]) };
+    launch(tiles, inside, form.tile)?;
+    borders.into_iter().try_for_each(|border| launch(singles, border, [1, 1]))
 }
 
 /// The largest region that tiles can cover, if there is one.
@@ -166,7 +138,7 @@ fn geometry(
             block[axis] = wanted[axis].min(limits[axis]).min(room).next_power_of_two();
         }
     }
-    // Folding needs whole warps.
+    // A block has whole warps.
     block[0] *= THREADS / block.iter().product::<usize>();
 
     let grid = [0, 1, 2].map(|axis| {

@@ -13,10 +13,7 @@ pub(crate) fn ptx_for(job: &Job<'_>, loops: bool) -> String {
     let Program::Formula(formula) = &job.program else { panic!("not a closure") };
     let machine = Machine { cores: 1, devices: &[&DeviceInfo::of_gpu((9, 0), (13, 0))] };
     let plan = Plan::new(job, &Settings::default(), &machine, Transport::CopyEngines).unwrap();
-    let form = Form {
-        loops: loops || formula.graph.fold.is_some(),
-        ..Form::new(job, formula, &plan.tiling, &plan.devices[0])
-    };
+    let form = Form { loops, ..Form::new(job, formula, &plan.tiling, &plan.devices[0]) };
     lower::module(&formula.graph, &form.trimmed(&formula.graph))
 }
 
@@ -26,11 +23,11 @@ pub(crate) fn every_piece(longest_copied: usize) -> String {
     for template in Template::all() {
         let operand = |(k, &bits): (usize, &usize)| writer.parameter(8 * k, bits);
         let operands: Vec<Register> = template.operands.iter().enumerate().map(operand).collect();
-        match template.text.contains("#h") {
+        match template.text.contains("#_") {
             true => writer.around(template.name, &operands, |_, _| {}),
             false => drop(writer.perform(template.name, &operands)),
         }
     }
-    writer.end_kernel("every_piece", 8);
+    writer.end_kernel("every_piece", 16, None);
     writer.finish()
 }

@@ -1,14 +1,16 @@
 //! A closure's one launch parameter: an array of words that says where a chunk's arrays are.
 //!
 //! ```text
-//! the program or constants | planes | lengths | each port | the constants
+//! the program or constants | planes | lengths | each port | the constants | a sweep's words
 //! ```
 
 use super::form::{Form, PortForm};
-use crate::backend::Address;
+use crate::backend::{Address, Command};
 use crate::job::TableField;
 use crate::plan::{Lengths, Strides};
+use crate::{Error, Result};
 use smallvec::SmallVec;
+use std::ops::Range;
 
 /// The CPU's program, or a GPU's constants if the launch does not carry them.
 pub(super) const ADDRESS: usize = 0;
@@ -18,7 +20,7 @@ pub(super) const PLANES: usize = 1;
 const LENGTHS: usize = 2;
 
 /// Every GPU takes 4 KiB of parameters.
-pub(super) const MOST_WORDS: usize = 512;
+const MOST_WORDS: usize = 512;
 
 pub(super) type Words = SmallVec<[u64; 64]>;
 
@@ -48,15 +50,53 @@ impl Placed {
 }
 
 /// One chunk, as a closure sees it.
+#[derive(Clone)]
 pub(crate) struct Work<'a> {
     pub lengths: &'a Lengths,
     pub ports: &'a [Placed],
-    pub constants: &'a [u64],
-    /// Where the device holds those, if the launch does not carry them.
+    /// Where the device holds the formula's constants, if the launch does not carry them.
     pub constants_address: Address,
     /// A grid should have no more threads than this.
     pub most_threads: usize,
+    /// Device memory for the chunk's states.
+    pub partials: Range<Address>,
+    /// Whether the accumulators hold states of the chunk's lanes already.
+    pub continues: bool,
 }
+
+/// A chunk's stream.
+pub(crate) trait Enqueue {
+    /// # Safety
+    /// As for `Backend::enqueue`.
+    unsafe fn now(&self, command: Command) -> Result<()>;
+
+    /// What `act` enqueues comes after the turns of all earlier chunks. Each chunk of a job with
+    /// accumulators must take just one turn, and touch them only then.
+    fn in_turn(&self, act: &dyn Fn() -> Result<()>) -> Result<()>;
+}
+
+/// The words that end a sweep's task. The CPU has only the first three.
+#[derive(Clone, Copy)]
+pub(super) enum SweepWord {
+    FirstLabel,
+    Labels,
+    /// A bit for each folded axis.
+    Folded,
+    /// These count tiles: the lanes, the length of each, and that of a part.
+    Lanes,
+    Len,
+    Span,
+    Parts,
+    /// The lanes in a group and the threads in a team, as powers of two.
+    GroupBits,
+    TeamBits,
+    Groups,
+    /// The labels whose bins a warp has at once, and how many such ranges there are.
+    LabelsInRange,
+    Ranges,
+}
+
+const SWEEP_WORDS: usize = SweepWord::Ranges as usize + 1;
 
 /// The number of each word.
 #[derive(Clone)]
@@ -82,7 +122,13 @@ impl TaskLayout {
         });
         starts.push(end);
         let words = end + if form.has_constants_in_launch { form.constant_words } else { 0 };
-        Self { rank, starts, words }
+        Self { rank, starts, words: words + form.sweep.as_ref().map_or(0, |_| SWEEP_WORDS) }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let cure = "make the arrays row-major with `as_standard_layout`";
+        let too_long = Error::Unsupported { what: "a closure with so many strided axes", cure };
+        if self.words > MOST_WORDS { Err(too_long) } else { Ok(()) }
     }
 
     pub fn length(&self, place: usize) -> usize {
@@ -109,6 +155,10 @@ impl TaskLayout {
         self.starts[port] + field as usize
     }
 
+    pub fn sweep(&self, word: SweepWord) -> usize {
+        self.words - SWEEP_WORDS + word as usize
+    }
+
     pub fn constant(&self, word: usize) -> usize {
         self.starts[self.starts.len() - 1] + word
     }
@@ -118,6 +168,7 @@ impl TaskLayout {
 pub(super) fn words(
     form: &Form,
     work: &Work<'_>,
+    constants: &[u64],
     address: Address,
     corner: &Lengths,
     lengths: &Lengths,
@@ -144,7 +195,10 @@ pub(super) fn words(
         }
     }
     if form.has_constants_in_launch {
-        words.extend_from_slice(work.constants);
+        words.extend_from_slice(constants);
+    }
+    if form.sweep.is_some() {
+        words.extend([0; SWEEP_WORDS]);
     }
     words
 }

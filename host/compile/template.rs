@@ -8,7 +8,7 @@ pub(super) struct Template {
     pub results: &'static [usize],
     /// How many instructions it has, beside its moves in and out.
     pub instructions: usize,
-    /// Its body. `#0` and so on stand for the operands and then the results, and `#h` for
+    /// Its body. `#0` and so on stand for the operands and then the results, and `#_` for
     /// its hole.
     pub text: &'static str,
     /// The numbers of the [`HELPERS`] that it uses.

@@ -39,17 +39,28 @@ impl<'a> Tile<'a> {
         let mut tile = Self { writer, form, layout, is_inside, shape, position };
         for (axis, &len) in shape.iter().enumerate().take(form.rank) {
             let len = tile.number(len as isize);
-            tile.position[axis] = tile.one("mul_i64", &[tile.position[axis], len]);
+            tile.position[axis] = tile.writer.one("mul_i64", &[tile.position[axis], len]);
         }
         // A grid has three axes, so its last stands for all that remain.
         for axis in 2..form.rank - 1 {
             let (rest, len) = (tile.position[axis], tile.word(layout.length(axis)));
-            let outer = tile.one("quotient", &[rest, len]);
-            let passed = tile.one("mul_i64", &[outer, len]);
-            tile.position[axis] = tile.one("sub_i64", &[rest, passed]);
+            let outer = tile.writer.one("quotient", &[rest, len]);
+            let passed = tile.writer.one("mul_i64", &[outer, len]);
+            tile.position[axis] = tile.writer.one("sub_i64", &[rest, passed]);
             tile.position.push(outer);
         }
         tile
+    }
+
+    /// A tile whose position the caller has worked out.
+    pub fn at(
+        writer: &'a mut Writer,
+        form: &'a Form,
+        layout: &'a TaskLayout,
+        position: &[Register],
+    ) -> Self {
+        let is_inside = !form.ports.iter().any(|port| port.is_window());
+        Self { writer, form, layout, is_inside, shape: form.tile, position: position.to_vec() }
     }
 
     pub fn cells(&self) -> Vec<Cell> {
@@ -67,10 +78,10 @@ impl<'a> Tile<'a> {
             return value;
         }
         let number = self.number(number);
-        self.one("add_i64", &[value, number])
+        self.writer.one("add_i64", &[value, number])
     }
 
-    /// A cell's value of an index.
+    /// A cell's value of an index, or its address in any other port.
     pub fn index(&mut self, port: usize, cell: Cell) -> Register {
         self.address(port, &self.steps(cell, &[]))
     }
@@ -102,7 +113,7 @@ impl<'a> Tile<'a> {
             }
             let shift = self.writer.number((number % in_word) as u64 * bits, 32);
             let mask = self.writer.number((1 << bits) - 1, 32);
-            self.one("extract", &[words[number / in_word], shift, mask])
+            self.writer.one("extract", &[words[number / in_word], shift, mask])
         };
         (column * parts..(column + 1) * parts).map(part).collect()
     }
@@ -125,7 +136,7 @@ impl<'a> Tile<'a> {
         for parts in values.iter().flatten().copied().collect::<Vec<Register>>().chunks(in_word) {
             let insert = |word: Register, (k, &part): (usize, &Register)| {
                 let shift = self.writer.number((8 * k * of.size()) as u64, 32);
-                self.one("insert", &[word, part, shift])
+                self.writer.one("insert", &[word, part, shift])
             };
             operands.push(parts.iter().enumerate().skip(1).fold(parts[0], insert));
         }
@@ -136,7 +147,7 @@ impl<'a> Tile<'a> {
         let (parts, size) = of.parts();
         let part = |part: usize| {
             let address = self.plus(address, (part * size) as isize);
-            self.one(&format!("load_1x{size}"), &[address])
+            self.writer.one(&format!("load_1x{size}"), &[address])
         };
         (0..parts).map(part).collect()
     }
@@ -165,23 +176,18 @@ impl<'a> Tile<'a> {
                 (self.in_box(read.port, place), self.word(self.layout.held(read.port, place)));
             let position = self.plus(own, step);
             if !outside.is_empty() {
-                let is_within = self.one("is_within", &[position, held]);
-                exists = self.one("bitand_bool", &[exists, is_within]);
+                let is_within = self.writer.one("is_within", &[position, held]);
+                exists = self.writer.one("bitand_bool", &[exists, is_within]);
             }
-            let resolved = self.one(rule, &[position, held]);
-            let step = self.one("sub_i64", &[resolved, own]);
+            let resolved = self.writer.one(rule, &[position, held]);
+            let step = self.writer.one("sub_i64", &[resolved, own]);
             address = self.step(address, step, read.port, place);
         }
         let found = self.load_parts(address, of);
         if outside.is_empty() {
             return found;
         }
-        let select = if of.parts().1 == 8 { "select_u64" } else { "select_u32" };
-        found
-            .iter()
-            .zip(outside)
-            .map(|(&found, &outside)| self.one(select, &[exists, found, outside]))
-            .collect()
+        self.writer.select(exists, &found, outside)
     }
 
     /// The steps along each axis from the tile's first element to a neighbour of `cell`.
@@ -212,7 +218,7 @@ impl<'a> Tile<'a> {
             return self.position[place];
         }
         let start = self.word(self.layout.start(port, place));
-        self.one("add_i64", &[self.position[place], start])
+        self.writer.one("add_i64", &[self.position[place], start])
     }
 
     fn step(&mut self, from: Register, steps: Register, port: usize, place: usize) -> Register {
@@ -221,7 +227,7 @@ impl<'a> Tile<'a> {
             (0, Some(Spacing::Vectors(size) | Spacing::Ragged(size))) => self.number(size as isize),
             _ => self.word(self.layout.stride(port, place)),
         };
-        self.one("step", &[from, steps, stride])
+        self.writer.one("step", &[from, steps, stride])
     }
 
     fn takes_vectors(&self, port: usize) -> bool {
@@ -238,10 +244,5 @@ impl<'a> Tile<'a> {
 
     fn number(&mut self, number: isize) -> Register {
         self.writer.number(number as u64, 64)
-    }
-
-    /// Joins a piece that has one result.
-    fn one(&mut self, piece: &str, operands: &[Register]) -> Register {
-        self.writer.compute(piece, operands)[0]
     }
 }

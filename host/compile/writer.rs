@@ -13,7 +13,7 @@ use std::fmt::{self, Write};
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Register {
     number: usize,
-    bits: usize,
+    pub bits: usize,
 }
 
 /// The registers of one value.
@@ -53,13 +53,15 @@ impl Writer {
     }
 
     /// A register with no value yet.
-    pub fn register(&mut self, bits: usize) -> Register {
+    fn register(&mut self, bits: usize) -> Register {
         self.registers += 1;
         Register { number: self.registers - 1, bits }
     }
 
-    pub fn assign(&mut self, to: Register, from: Register) {
-        self.line(format_args!("mov.b{} {to}, {from};", to.bits));
+    pub fn assign(&mut self, to: &[Register], from: &[Register]) {
+        for (to, from) in to.iter().zip(from) {
+            self.line(format_args!("mov.b{} {to}, {from};", to.bits));
+        }
     }
 
     pub fn number(&mut self, value: u64, bits: usize) -> Register {
@@ -85,6 +87,26 @@ impl Writer {
         self.once(origin, |writer| writer.perform(piece, operands))
     }
 
+    /// [`compute`](Self::compute), for a piece that has one result.
+    pub fn one(&mut self, piece: &str, operands: &[Register]) -> Register {
+        self.compute(piece, operands)[0]
+    }
+
+    /// One of two values of any type.
+    pub fn select(&mut self, holds: Register, yes: &[Register], no: &[Register]) -> Registers {
+        let part = |(&yes, &no): (&Register, &Register)| {
+            self.one(&format!("select_u{}", yes.bits), &[holds, yes, no])
+        };
+        yes.iter().zip(no).map(part).collect()
+    }
+
+    /// A copy of `value` that may be assigned to.
+    pub fn variable(&mut self, value: &[Register]) -> Registers {
+        let copy: Registers = value.iter().map(|part| self.register(part.bits)).collect();
+        self.assign(&copy, value);
+        copy
+    }
+
     /// Joins any piece without a hole.
     pub fn perform(&mut self, piece: &str, operands: &[Register]) -> Registers {
         let template = Template::named(piece);
@@ -104,19 +126,22 @@ impl Writer {
         operands: &[Register],
         mut fill: impl FnMut(&mut Self, &[Register]),
     ) {
+        // A thread may pass the hole by, and so knows no more after it than before.
+        let known = self.known.clone();
         self.copy(Template::named(piece), operands, &mut fill);
-        // A thread may have passed the hole by.
-        self.known.clear();
+        self.known = known;
     }
 
-    /// Makes a kernel of all that has been joined since the last. Its task has so many words.
-    pub fn end_kernel(&mut self, name: &str, task_words: usize) {
+    /// Makes a kernel of all that has been joined since the last. Its task has so many words. If
+    /// `blocks` are given, the driver keeps to so few registers that a multiprocessor holds as many.
+    pub fn end_kernel(&mut self, name: &str, task_words: usize, blocks: Option<usize>) {
         const THREADS: u32 = Launch::BLOCK;
         let (body, registers) =
             (std::mem::take(&mut self.body), std::mem::take(&mut self.registers));
         self.known.clear();
+        let blocks = blocks.map_or(String::new(), |blocks| format!(" .minnctapersm {blocks}"));
         self.kernels += &format!(
-            ".visible .entry {name}(.param .align 8 .b8 task[{}]) .maxntid {THREADS}\n{{\n\
+            ".visible .entry {name}(.param .align 8 .b8 task[{}]) .maxntid {THREADS}{blocks}\n{{\n\
              .reg .b32 %word<{registers}>;\n.reg .b64 %long<{registers}>;\n{body}ret;\n}}\n",
             8 * task_words,
         );
@@ -170,7 +195,7 @@ impl Writer {
         for part in parts {
             let mark = char::from(part.as_bytes()[0]);
             let mut registers = operands.iter().chain(results);
-            match mark.to_digit(10).and_then(|number| registers.nth(number as usize)) {
+            match mark.to_digit(36).and_then(|number| registers.nth(number as usize)) {
                 Some(register) => drop(write!(self.body, "{register}")),
                 None => fill(self, results),
             }

@@ -144,6 +144,10 @@ impl Error {
         self.driver().is_some_and(DriverError::is_sticky)
     }
 
+    pub(crate) fn is_out_of_memory(&self) -> bool {
+        self.driver().is_some_and(|error| error.code == 2)
+    }
+
     pub(crate) fn invalid(name: &'static str, problem: impl Into<String>) -> Self {
         Self::Invalid { name, problem: problem.into() }
     }

@@ -1,15 +1,12 @@
 //! Finds the pieces for an operation or a conversion, going through `f32` where a type has none.
 
 use super::tape::{self, Origin, Value};
-use ndstream_kernels::builtin::pieces::{Operation, Piece, Type, table};
-
-pub(super) fn piece(operation: Operation, of: Type) -> Option<&'static Piece> {
-    operation.iter().copied().flatten().find(|piece| piece.of == of)
-}
+use crate::job::piece_for;
+use ndstream_kernels::builtin::pieces::{Operation, Type, table};
 
 /// Records `operation` for the type `of`. The classes of `Scalar` ensure that it has one.
 pub(super) fn operate(operation: Operation, of: Type, operands: &[Value]) -> Value {
-    if let Some(piece) = piece(operation, of) {
+    if let Some(piece) = piece_for(operation, of) {
         return tape::apply(piece, operands);
     }
     assert!(matches!(of, Type::F16 | Type::Bf16), "no piece for {of:?}");
@@ -56,6 +53,6 @@ pub(super) fn cast(value: Value, to: Type) -> Value {
         (_, U64) => by(table::to_u64()),
         (_, F32) => by(table::to_f32()),
         (_, F64) => by(table::to_f64()),
-        (_, FourWords) => unreachable!("it is not a `Scalar`"),
+        (_, FourWords | Ranked | Moments) => unreachable!("it is not a `Scalar`"),
     }
 }

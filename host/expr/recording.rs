@@ -4,12 +4,11 @@ use super::cast;
 use super::results::Unpack;
 use super::tape::{self, InputId, MAX_OPERATIONS, Tape};
 use crate::job::domain_of;
-use crate::job::{Formula, Graph, Job, Node, NodeId, Operand, PieceId, Program, Read, Role};
+use crate::job::{Formula, Graph, Job, Node, NodeId, Operand, Program, Read};
 use crate::runtime::memory::layout::row_major_strides;
 use crate::{Error, Result};
 use ndstream_kernels::__private::EdgeRule;
-use ndstream_kernels::builtin::pieces::{MAX_OPERANDS, Type, table};
-use ndstream_kernels::builtin::reduce::Fold;
+use ndstream_kernels::builtin::pieces::Type;
 
 /// What a closure did, and the arrays that it did it to. Those must stay borrowed.
 pub(crate) struct Recording {
@@ -31,6 +30,23 @@ impl InputList {
             self.0.len() - 1
         }))
     }
+
+    /// An input whose array the caller keeps track of. A table's `shape` has one axis.
+    pub(crate) fn stand_in(&mut self, shape: &[usize], is_table: bool) -> Result<InputId> {
+        let operand = Operand::new(0, shape.to_vec(), vec![0; shape.len()], 1);
+        self.0.push(if is_table { operand.into_table()? } else { operand });
+        Ok(InputId::new(self.0.len() - 1))
+    }
+}
+
+/// The recording of a closure that casts its one input.
+pub(crate) fn casting(from: Type, to: Type) -> Result<Recording> {
+    let mut inputs = InputList(Vec::new());
+    let (tape, results) = tape::with_new_tape(|| {
+        let input = inputs.stand_in(&[], false)?;
+        Ok(vec![cast::cast(tape::record(from, |tape| Node::read(tape.number_of(input))), to)])
+    })?;
+    Ok(Recording { tape, results, inputs: inputs.0 })
 }
 
 /// What a port is made from.
@@ -85,50 +101,35 @@ impl Recording {
                 return Err(Error::BadFormula { problem });
             }
         }
-        self.into_job(&targets, None)
+        self.into_job(&targets)
     }
 
-    /// The job whose one result, an `f32` or an `f64`, is merged into `totals`.
-    pub fn into_reduction(mut self, totals: Operand, fold: Fold) -> Result<Job<'static>> {
-        // A single total is folded in the kernel itself, as an `f64`.
-        let in_kernel = totals.shape.iter().all(|&len| len == 1).then_some(fold);
-        let of = self.tape.nodes[self.results[0]].1;
-        let widen = cast::piece(table::to_f64(), of);
-        if let Some(piece) = widen.filter(|_| in_kernel.is_some() && of != Type::F64) {
-            let mut operands = [0; MAX_OPERANDS];
-            operands[0] = std::mem::replace(&mut self.results[0], self.tape.nodes.len());
-            self.tape.nodes.push((Node::Apply { piece: PieceId(piece), operands }, Type::F64));
-        }
-        // The host merges into the totals, and the program itself never touches them.
-        let totals = Operand { reads: false, writes: false, ..totals };
-        self.inputs.push(totals.used_as(Role::Accumulator(fold)));
-        let accumulator = self.inputs.len() - 1;
-        self.into_job(&[accumulator], in_kernel)
-    }
-
-    fn into_job(self, targets: &[usize], fold: Option<Fold>) -> Result<Job<'static>> {
-        // Inputs that the closure ignores still have a say in the shape.
-        let domain = domain_of(&self.inputs)?;
-        self.inputs.iter().try_for_each(|input| input.strides_over(&domain).map(drop))?;
-        let (mut nodes, results, constants) =
+    /// The graph of what the results need. Its ports are still the numbers of inputs and indices.
+    pub fn into_graph(self) -> Result<(Formula, Vec<Operand>, Vec<(usize, Option<usize>)>)> {
+        let (nodes, results, constants) =
             prune(self.tape.nodes, &self.results, &self.tape.constants);
-
         let is_operation = |node: &&(Node, Type)| match &node.0 {
             Node::Read(read) => !read.steps.is_empty(),
             other => matches!(other, Node::Apply { .. }),
         };
         let operations = nodes.iter().filter(is_operation).count();
-        // The widening of a reduction's values is not the closure's own.
-        if operations > MAX_OPERATIONS + usize::from(fold.is_some()) {
+        if operations > MAX_OPERATIONS {
             return Err(Error::BadFormula { problem: tape::too_long(&operations.to_string()) });
         }
+        let graph = Graph { nodes, results: results.into_iter().zip(0..).collect() };
+        Ok((Formula { graph, constants }, self.inputs, self.tape.indices))
+    }
 
-        let mut ports =
-            Ports { inputs: &self.inputs, indices: &self.tape.indices, made: Vec::new() };
-        ports.assign(&mut nodes);
-        let target = |&number: &usize| ports.port(Source::Input { number, wraps: false });
-        let results = results.into_iter().zip(targets.iter().map(target)).collect();
-        let formula = Formula { graph: Graph { nodes, results, fold }, constants };
+    fn into_job(self, targets: &[usize]) -> Result<Job<'static>> {
+        // Inputs that the closure ignores still have a say in the shape.
+        let domain = domain_of(&self.inputs)?;
+        self.inputs.iter().try_for_each(|input| input.strides_over(&domain).map(drop))?;
+        let (mut formula, inputs, indices) = self.into_graph()?;
+        let mut ports = Ports { inputs: &inputs, indices: &indices, made: Vec::new() };
+        ports.assign(&mut formula.graph.nodes);
+        for ((_, port), &number) in formula.graph.results.iter_mut().zip(targets) {
+            *port = ports.port(Source::Input { number, wraps: false });
+        }
         let operands = ports.made.into_iter().map(|(_, operand)| operand).collect();
         Job::over(domain, operands, Program::Formula(formula))
     }
@@ -216,7 +217,7 @@ impl Ports<'_> {
                     self.made[*port].1.reads = true;
                 }
                 Node::Index { port } => *port = self.port(Source::Index(*port)),
-                Node::Constant(_) | Node::Apply { .. } => {}
+                _ => {}
             }
         }
     }

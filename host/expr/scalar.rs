@@ -14,8 +14,16 @@ pub(super) use sealed::Sealed;
 )]
 pub trait Scalar: Storable + Sealed {}
 
+/// Every [`Scalar`], with the types that NumPy gives its sums and its means.
+pub trait Summable: Scalar {
+    /// `i64` for `bool` and the signed integers, `u64` for the unsigned, and otherwise the type itself.
+    type Total: Numeric;
+    /// `f64` for `bool` and the integers, and otherwise the type itself.
+    type Mean: Inexact;
+}
+
 /// The types that have arithmetic: the [`Integer`] and the [`Inexact`] ones.
-pub trait Numeric: Scalar + Element {}
+pub trait Numeric: Summable + Element {}
 
 /// The numbers that can be compared: all but the complex ones.
 pub trait Ordered: Numeric {}
@@ -27,7 +35,7 @@ pub trait Bits: Scalar + Sealed<Literal = bool> {}
 pub trait Integer: Ordered + Bits {}
 
 /// The [`Floating`] types, `Complex<f32>` and `Complex<f64>`.
-pub trait Inexact: Numeric {}
+pub trait Inexact: Numeric + Summable<Total = Self, Mean = Self> {}
 
 /// `f16`, `bf16`, `f32` and `f64`. An operation on the first two is done in `f32`, and rounded.
 pub trait Floating: Inexact + Ordered {}
@@ -65,4 +73,19 @@ classes! {
     f16, bf16 => bool: [Scalar Numeric Ordered Inexact Floating]
     f32, f64 => Self: [Scalar Numeric Ordered Inexact Floating Float]
     Complex<f32>, Complex<f64> => bool: [Scalar Numeric Inexact]
+}
+
+macro_rules! summable {
+    ($($($type:ty),* => $total:ty, $mean:ty;)*) => {$($(
+        impl Summable for $type {
+            type Total = $total;
+            type Mean = $mean;
+        }
+    )*)*};
+}
+
+summable! {
+    bool, i8, i16, i32, i64 => i64, f64;
+    u8, u16, u32, u64 => u64, f64;
+    f16, bf16, f32, f64, Complex<f32>, Complex<f64> => Self, Self;
 }

@@ -1,7 +1,7 @@
 //! Records the operations that a closure performs. It is per thread, so that [`Expr`](super::Expr)
 //! can be `Copy` and have no lifetime.
 
-use crate::job::{Node, NodeId, PieceId};
+use crate::job::{Id, Node, NodeId};
 use crate::{Error, Result};
 use ndstream_kernels::builtin::pieces::{MAX_OPERANDS, Piece, Type};
 use rustc_hash::FxHashMap;
@@ -137,7 +137,7 @@ pub(super) fn apply(piece: &'static Piece, values: &[Value]) -> Value {
         let Origin::Constant(bits) = &value.origin else {
             return record(piece.result, |tape| {
                 let node = |k: usize| values.get(k).map_or(0, |&value| tape.node_of(value));
-                Node::Apply { piece: PieceId(piece), operands: std::array::from_fn(node) }
+                Node::Apply { piece: Id(piece), operands: std::array::from_fn(node) }
             });
         };
         *constant = bits.as_ptr().cast();

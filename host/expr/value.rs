@@ -3,8 +3,7 @@
 use super::cast::{cast, operate};
 use super::scalar::{Inexact, Numeric, Scalar};
 use super::tape::{self, Bits, InputId, Origin, Value};
-use crate::job::{Node, Read};
-use ndstream_kernels::__private::EdgeRule;
+use crate::job::Node;
 use ndstream_kernels::builtin::pieces::{Operation, table};
 use std::marker::PhantomData;
 
@@ -61,6 +60,14 @@ pub fn lit<T: Numeric>(number: impl Into<f64>) -> Expr<T> {
     Expr::from(number.into()).cast()
 }
 
+/// A plain number, cast as an [`Expr`] would be.
+pub(crate) fn convert<T: Scalar, U: Numeric>(number: T) -> U {
+    let Origin::Constant(bits) = Expr::from(number).cast::<U>().value.origin else {
+        unreachable!("constants are cast at once")
+    };
+    bytemuck::pod_read_unaligned(&bytemuck::bytes_of(&bits)[..size_of::<U>()])
+}
+
 impl<T: Scalar> From<T> for Expr<T> {
     fn from(number: T) -> Self {
         let mut bits = Bits::default();
@@ -79,15 +86,7 @@ impl<T: Scalar> Expr<T> {
 
     /// The element of an input.
     pub(crate) fn element(input: InputId) -> Self {
-        Self::of(tape::record(T::TYPE, |tape| {
-            let port = tape.number_of(input);
-            Node::Read(Read {
-                port,
-                steps: Default::default(),
-                rule: EdgeRule::Nearest,
-                outside: None,
-            })
-        }))
+        Self::of(tape::record(T::TYPE, |tape| Node::read(tape.number_of(input))))
     }
 
     /// Records the table's `operation` for `T`.

@@ -1,11 +1,12 @@
 //! The whole of a job, and what follows from its parts.
 
+use super::graph::Node;
 use super::operand::{Operand, domain_of};
 use super::port::Port;
 use super::program::Program;
-use super::role::Role;
+use super::role::{Bins, Role};
 use crate::Result;
-use ndstream_kernels::builtin::reduce::Fold;
+use smallvec::SmallVec;
 
 /// How freely the elements may be visited.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,9 +23,13 @@ pub(crate) enum Order {
 pub(crate) struct Job<'a> {
     /// The shape that is cut into chunks.
     pub domain: Vec<usize>,
-    /// An accumulator, if there is one, comes last.
     pub ports: Vec<Port>,
     pub program: Program<'a>,
+    /// The axes along which the program combines elements. Only a job with an accumulator may be
+    /// cut along them.
+    pub folded: SmallVec<[usize; 2]>,
+    /// Whether the accumulators hold what an earlier job left. If not, they are overwritten.
+    pub continues: bool,
 }
 
 impl<'a> Job<'a> {
@@ -37,23 +42,41 @@ impl<'a> Job<'a> {
     pub fn over(domain: Vec<usize>, operands: Vec<Operand>, program: Program<'a>) -> Result<Self> {
         let ports = operands.into_iter().map(|operand| Port::new(operand, &domain));
         let ports = ports.collect::<Result<_>>()?;
-        Ok(Self { domain, ports, program })
+        Ok(Self { domain, ports, program, folded: SmallVec::new(), continues: false })
     }
 
     /// What timelines call it.
     pub fn name(&self) -> &'static str {
-        if self.accumulator().is_some() { "reduce" } else { self.program.name() }
+        match &self.program {
+            Program::Formula(_) if self.folded.is_empty() => "map",
+            Program::Formula(_) if self.bins().is_some() => "scatter-add",
+            Program::Formula(_) if self.scans() => "scan",
+            Program::Formula(_) => "reduce",
+            Program::Product(_) => "dot",
+            Program::Kernel(call) => call.kernel.entry,
+            Program::Hook(_) => "hook",
+        }
     }
 
-    /// The ports whose elements the program itself reads or writes: all but an accumulator.
-    pub fn streamed(&self) -> &[Port] {
-        &self.ports[..self.ports.len() - usize::from(self.accumulator().is_some())]
+    /// The accumulators, each with the number of its port.
+    pub fn accumulators(&self) -> impl Iterator<Item = (usize, &Port)> {
+        self.ports.iter().enumerate().filter(|(_, port)| matches!(port.role, Role::Accumulator(_)))
     }
 
-    /// The accumulator, and how values merge into it.
-    pub fn accumulator(&self) -> Option<(&Port, Fold)> {
-        let last = self.ports.last()?;
-        if let Role::Accumulator(fold) = last.role { Some((last, fold)) } else { None }
+    pub fn accumulates(&self) -> bool {
+        !self.folded.is_empty() && self.accumulators().next().is_some()
+    }
+
+    pub fn bins(&self) -> Option<Bins> {
+        self.ports.iter().find_map(|port| match port.role {
+            Role::Accumulator(bins) => bins,
+            _ => None,
+        })
+    }
+
+    pub fn scans(&self) -> bool {
+        let nodes = self.program.graph().filter(|_| !self.folded.is_empty()).map(|own| &own.nodes);
+        nodes.into_iter().flatten().any(|(node, _)| matches!(node, Node::Scan(..)))
     }
 
     /// Whether any port is a window that reaches along an axis of the domain.
@@ -63,14 +86,13 @@ impl<'a> Job<'a> {
 
     /// The bytes of the widest element that a chunk holds.
     pub fn widest(&self) -> usize {
-        let held = self.streamed().iter().filter(|port| port.role.follows_chunks());
-        let results = self
-            .program
-            .graph()
-            .into_iter()
-            .flat_map(|graph| graph.stored().map(|(node, _)| graph.type_of(node).size()));
+        // What has one element for a whole lane adds little to a chunk.
+        let spans = |port: &Port| {
+            self.folded.is_empty() || self.folded.iter().any(|&axis| port.strides[axis] != 0)
+        };
+        let held = self.ports.iter().filter(|port| port.role.follows_chunks() && spans(port));
         // Without any array, chunks are cut as they would be for `f32`.
-        held.map(|port| port.size).chain(results).max().unwrap_or(size_of::<f32>())
+        held.map(|port| port.size).max().unwrap_or(size_of::<f32>())
     }
 
     pub fn order(&self) -> Order {

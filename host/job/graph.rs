@@ -1,8 +1,8 @@
 //! A closure as data: typed operations, each on the values of earlier ones.
 
 use ndstream_kernels::__private::EdgeRule;
-use ndstream_kernels::builtin::pieces::{MAX_OPERANDS, Piece, Type};
-use ndstream_kernels::builtin::reduce::Fold;
+use ndstream_kernels::builtin::pieces::folds::Fold;
+use ndstream_kernels::builtin::pieces::{MAX_OPERANDS, Operation, Piece, Type};
 use smallvec::SmallVec;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
@@ -12,15 +12,12 @@ pub(crate) type NodeId = usize;
 
 /// It holds no number that the closure captured. So closures that differ only in those have equal
 /// graphs, and share a kernel.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Graph {
     /// Each with the type of its value.
     pub nodes: Vec<(Node, Type)>,
     /// Each result's node, and the port that it goes to.
     pub results: Vec<(NodeId, usize)>,
-    /// If this is set, the one result is an `f64`, and is folded as it is computed. Only partial
-    /// totals go to its port.
-    pub fold: Option<Fold>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -42,6 +39,17 @@ pub(crate) enum Node {
         piece: PieceId,
         operands: [NodeId; MAX_OPERANDS],
     },
+    /// The state of a fold before any value.
+    Identity(FoldId),
+    /// The state after all values of the element's *lane*: the elements that differ from it only
+    /// along the job's folded axes.
+    Fold(FoldId, NodeId),
+    /// From a first state and the values, the state before this element of the lane.
+    Scan(FoldId, [NodeId; 2]),
+    /// A result that counts each element in the bin that its `i64` names, if there is such a bin.
+    Count(NodeId),
+    /// The same, but it adds the second operand, a `u64` or an `f64`.
+    Scatter([NodeId; 2]),
 }
 
 /// An element of a port, or one of its neighbours.
@@ -66,9 +74,12 @@ pub(crate) enum TableField {
     Fault,
 }
 
-/// A piece, compared by its address.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct PieceId(pub &'static Piece);
+/// A row of one of the kernel crate's tables, compared by its address.
+#[derive(Debug)]
+pub(crate) struct Id<T: 'static>(pub &'static T);
+
+pub(crate) type PieceId = Id<Piece>;
+pub(crate) type FoldId = Id<Fold>;
 
 impl Graph {
     pub fn reads(&self) -> impl Iterator<Item = (NodeId, &Read)> {
@@ -81,13 +92,39 @@ impl Graph {
     pub fn pieces(&self) -> impl Iterator<Item = &'static Piece> {
         self.nodes.iter().filter_map(|(node, _)| match node {
             Node::Apply { piece, .. } => Some(piece.0),
+            Node::Fold(fold, _) | Node::Scan(fold, _) => Some(&fold.0.step),
             _ => None,
         })
     }
 
-    /// The results whose every value goes to their port. A graph that folds has none.
-    pub fn stored(&self) -> impl Iterator<Item = (NodeId, usize)> {
-        self.results.iter().copied().filter(|_| self.fold.is_none())
+    pub fn push(&mut self, node: Node, of: Type) -> NodeId {
+        self.nodes.push((node, of));
+        self.nodes.len() - 1
+    }
+
+    /// The nodes that `results` need, with `stand_in` in place of any for which it gives one.
+    pub fn extract(
+        &self,
+        results: &[(NodeId, usize)],
+        mut stand_in: impl FnMut(NodeId) -> Option<Node>,
+    ) -> Self {
+        let mut kept: Vec<Option<Node>> = vec![None; self.nodes.len()];
+        let mut is_needed = vec![false; self.nodes.len()];
+        results.iter().for_each(|&(result, _)| is_needed[result] = true);
+        for (id, (node, _)) in self.nodes.iter().enumerate().rev() {
+            if is_needed[id] {
+                let node = kept[id].insert(stand_in(id).unwrap_or_else(|| node.clone()));
+                node.operands().iter().for_each(|&operand| is_needed[operand] = true);
+            }
+        }
+        let (mut part, mut moved) = (Self::default(), vec![0; self.nodes.len()]);
+        for (id, node) in kept.into_iter().enumerate() {
+            let Some(mut node) = node else { continue };
+            node.operands_mut().iter_mut().for_each(|operand| *operand = moved[*operand]);
+            moved[id] = part.push(node, self.type_of(id));
+        }
+        part.results = results.iter().map(|&(result, port)| (moved[result], port)).collect();
+        part
     }
 
     pub fn type_of(&self, node: NodeId) -> Type {
@@ -96,12 +133,24 @@ impl Graph {
 }
 
 impl Node {
+    /// A port's own element.
+    pub fn read(port: usize) -> Self {
+        Self::Read(Read { port, steps: SmallVec::new(), rule: EdgeRule::Nearest, outside: None })
+    }
+
+    pub fn apply(piece: &'static Piece, given: &[NodeId]) -> Self {
+        let operands = std::array::from_fn(|k| given.get(k).copied().unwrap_or(0));
+        Self::Apply { piece: Id(piece), operands }
+    }
+
     /// The nodes whose values it needs.
     pub fn operands(&self) -> &[NodeId] {
         match self {
             Self::Apply { piece, operands } => &operands[..piece.operands.len()],
             Self::Read(read) => read.outside.as_slice(),
-            Self::Constant(_) | Self::Index { .. } | Self::Table { .. } => &[],
+            Self::Fold(_, value) | Self::Count(value) => std::slice::from_ref(value),
+            Self::Scan(_, pair) | Self::Scatter(pair) => pair,
+            Self::Constant(_) | Self::Index { .. } | Self::Table { .. } | Self::Identity(_) => &[],
         }
     }
 
@@ -109,28 +158,66 @@ impl Node {
         match self {
             Self::Apply { piece, operands } => &mut operands[..piece.operands.len()],
             Self::Read(read) => read.outside.as_mut_slice(),
-            Self::Constant(_) | Self::Index { .. } | Self::Table { .. } => &mut [],
+            Self::Fold(_, value) | Self::Count(value) => std::slice::from_mut(value),
+            Self::Scan(_, pair) | Self::Scatter(pair) => pair,
+            Self::Constant(_) | Self::Index { .. } | Self::Table { .. } | Self::Identity(_) => {
+                &mut []
+            }
         }
+    }
+
+    /// The port that it names, if it names one.
+    pub fn port_mut(&mut self) -> Option<&mut usize> {
+        match self {
+            Self::Read(Read { port, .. }) | Self::Index { port } | Self::Table { port, .. } => {
+                Some(port)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether it adds to bins, and has no value of its own.
+    pub fn scatters(&self) -> bool {
+        matches!(self, Self::Count(_) | Self::Scatter(_))
     }
 }
 
-impl Deref for PieceId {
-    type Target = Piece;
+/// An operation's piece for the type `of`.
+pub(crate) fn piece_for(operation: Operation, of: Type) -> Option<&'static Piece> {
+    operation.iter().copied().flatten().find(|piece| piece.of == of)
+}
 
-    fn deref(&self) -> &Piece {
+/// The one of `folds` whose values have the type `of`. There must be one.
+pub(crate) fn fold_for(folds: &'static [Fold], of: Type) -> FoldId {
+    let found = folds.iter().find(|fold| fold.step.operands[1] == of);
+    Id(found.unwrap_or_else(|| unreachable!("`{}` takes no {of:?}", folds[0].step.name)))
+}
+
+impl<T> Clone for Id<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Id<T> {}
+
+impl<T> Deref for Id<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
         self.0
     }
 }
 
-impl PartialEq for PieceId {
+impl<T> PartialEq for Id<T> {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self.0, other.0)
     }
 }
 
-impl Eq for PieceId {}
+impl<T> Eq for Id<T> {}
 
-impl Hash for PieceId {
+impl<T> Hash for Id<T> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         std::ptr::hash(self.0, state);
     }

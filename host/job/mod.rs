@@ -10,8 +10,10 @@ mod program;
 mod role;
 
 pub(crate) use description::{Job, Order};
-pub(crate) use graph::{Graph, Node, NodeId, PieceId, Read, TableField};
+pub(crate) use graph::{
+    FoldId, Graph, Id, Node, NodeId, PieceId, Read, TableField, fold_for, piece_for,
+};
 pub(crate) use operand::{Operand, domain_of};
 pub(crate) use port::{Place, Port};
 pub(crate) use program::{Formula, HookChunk, KernelCall, Program};
-pub(crate) use role::Role;
+pub(crate) use role::{Bins, Role};

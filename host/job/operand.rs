@@ -30,6 +30,8 @@ pub struct Operand {
     pub(crate) role: Role,
     /// Whether it is a new host array, whose pages the system has yet to map.
     pub(crate) untouched: bool,
+    /// It is false for indices, and for a table that only has a length to check them against.
+    pub(crate) has_memory: bool,
     /// The part of a device's memory that it is in, or `None` for a host array.
     pub(crate) on_device: Option<Access>,
 }
@@ -70,10 +72,16 @@ impl Operand {
     /// Stands for the indices of `shape`. Its strides are set when one of them is used.
     pub(crate) fn indices(shape: &[usize]) -> Result<Self> {
         bytes_for::<u8>(&ndarray::IxDyn(shape))?;
-        Ok(Self::new(0, shape.to_vec(), vec![0; shape.len()], 1).used_as(Role::Index).write_only())
+        let operand = Self::new(0, shape.to_vec(), vec![0; shape.len()], 1);
+        Ok(Self { has_memory: false, ..operand.used_as(Role::Index).write_only() })
     }
 
-    fn new(address: Address, shape: Vec<usize>, strides: Vec<isize>, size: usize) -> Self {
+    pub(crate) fn new(
+        address: Address,
+        shape: Vec<usize>,
+        strides: Vec<isize>,
+        size: usize,
+    ) -> Self {
         Self {
             address,
             shape,
@@ -85,6 +93,7 @@ impl Operand {
             writes: false,
             role: Role::Elements,
             untouched: false,
+            has_memory: true,
             on_device: None,
         }
     }

@@ -35,23 +35,17 @@ pub(crate) struct Port {
 impl Port {
     pub(super) fn new(operand: Operand, domain: &[usize]) -> Result<Self> {
         let strides = operand.strides_over(domain)?;
-        let may_travel = !matches!(operand.role, Role::Index | Role::Accumulator(_));
-        let is_on_host = may_travel && operand.on_device.is_none() && !operand.shape.contains(&0);
+        let is_on_host =
+            operand.has_memory && operand.on_device.is_none() && !operand.shape.contains(&0);
         let extent = is_on_host.then(|| operand.extent());
         let place = match (operand.on_device, extent.clone().and_then(pinned_ranges::find)) {
-            _ if operand.role == Role::Index => Place::Nowhere,
+            _ if !operand.has_memory => Place::Nowhere,
             (Some(access), _) => Place::Device(access),
             (None, Some(pinning)) => Place::Pinned(pinning),
             (None, None) => Place::Pageable { unmapped: extent.filter(|_| operand.untouched) },
         };
         let Operand { address, size, reads, writes, role, .. } = operand;
         Ok(Self { address, strides, size, reads, writes, role, place })
-    }
-
-    /// Counts its elements, without the repeats of a broadcast.
-    pub fn distinct_elements(&self, domain: &[usize]) -> usize {
-        let moving = domain.iter().zip(&self.strides).filter(|&(_, &stride)| stride != 0);
-        moving.map(|(len, _)| len).product()
     }
 
     pub fn on_device(&self) -> Option<&Access> {

@@ -6,6 +6,7 @@ use crate::backend::{Address, Parameters};
 use crate::runtime::device::tracker::Tracker;
 use crate::runtime::memory::region::Region;
 use ndstream_kernels::__private::Definition;
+use ndstream_kernels::builtin::pieces::Type;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -13,12 +14,16 @@ use std::sync::Arc;
 pub(crate) enum Program<'a> {
     /// A recorded closure.
     Formula(Formula),
+    /// The matrix product of the first two ports, into the third. The domain is the rows, the
+    /// columns and the inner axis.
+    Product(Type),
     /// An `#[elementwise]` kernel.
     Kernel(KernelCall),
     /// The caller's own function, which enqueues whatever it likes.
     Hook(&'a (dyn Fn(HookChunk<'_>) -> Result<()> + Sync)),
 }
 
+#[derive(Clone, Default)]
 pub(crate) struct Formula {
     pub graph: Graph,
     /// The numbers that the closure captured, each in one word or two.
@@ -59,15 +64,6 @@ pub(crate) struct HookChunk<'a> {
 }
 
 impl Program<'_> {
-    /// What timelines call it.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Formula(_) => "map",
-            Self::Kernel(call) => call.kernel.entry,
-            Self::Hook(_) => "hook",
-        }
-    }
-
     /// The bytes that it needs on the device for the whole job.
     pub fn constants(&self) -> &[u8] {
         match self {
@@ -80,11 +76,6 @@ impl Program<'_> {
 
     pub fn graph(&self) -> Option<&Graph> {
         if let Self::Formula(formula) = self { Some(&formula.graph) } else { None }
-    }
-
-    /// Whether it folds its values itself, and so leaves only partial totals for the accumulator.
-    pub fn folds(&self) -> bool {
-        self.graph().is_some_and(|graph| graph.fold.is_some())
     }
 
     /// Whether it is the caller's own function. That gets device slices, so all arrays must pass

@@ -1,7 +1,5 @@
 //! The ways in which a chunk uses an array. The planner and the run know these, and no operation.
 
-use ndstream_kernels::builtin::reduce::Fold;
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     /// The chunk needs its own elements alone.
@@ -9,15 +7,24 @@ pub(crate) enum Role {
     /// The chunk also reads this many rows on each side of its own, and sees the rest as flat.
     Rows(usize),
     /// The chunk also reads this far to each side, along each axis from the last one backwards. If
-    /// it `wraps`, what lies past an edge comes from the far side.
-    Window { reach: Vec<usize>, wraps: bool },
+    /// it `wraps`, what lies past an edge comes from the far side. Otherwise the array may go on past
+    /// the domain, by `margins` before and after it.
+    Window { reach: Vec<usize>, wraps: bool, margins: Vec<[usize; 2]> },
     /// Every chunk needs all `len` elements, which are `stride` bytes apart.
     Table { len: usize, stride: isize },
     /// There is no array. What would be an element's address is its value.
     Index,
-    /// The array holds `f64` totals on the host, and is broadcast along the axes that are reduced.
-    /// Chunks merge their values into it in order.
-    Accumulator(Fold),
+    /// The array is on the device, and holds a state for each lane, or the bins of each lane.
+    /// Chunks merge theirs into it in order. For a scan, it is the carry from the chunks before.
+    Accumulator(Option<Bins>),
+}
+
+/// The bins of one lane. They are for `len` labels from `first` on, and `stride` bytes apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Bins {
+    pub first: usize,
+    pub len: usize,
+    pub stride: isize,
 }
 
 impl Role {
@@ -33,7 +40,7 @@ impl Role {
             let known = if let Self::Window { reach, .. } = self { reach.len() } else { 0 };
             let along = |axis: usize| steps.get(axis).map_or(0, |step| step.unsigned_abs());
             let reach = (0..known.max(steps.len())).map(|axis| self.reach(axis).max(along(axis)));
-            *self = Self::Window { reach: reach.collect(), wraps };
+            *self = Self::Window { reach: reach.collect(), wraps, margins: Vec::new() };
         }
     }
 

@@ -1,7 +1,6 @@
 //! One device's part of a plan: the route of each array to it, and the memory that they need.
 
 use super::defaults::Regime;
-use super::folding::Folding;
 use super::problem::Problem;
 use super::route::{ALIGNMENT, Path, Route, Transport};
 use super::schedule::Schedule;
@@ -13,9 +12,10 @@ use crate::backend::{Address, DeviceInfo};
 use crate::job::{Place, Program, Role};
 use ndstream_kernels::__private::Fault;
 use ndstream_kernels::builtin::movement::Axis;
+use std::ops::Range;
 
 pub(crate) struct DevicePlan {
-    /// One for each of the job's streamed ports.
+    /// One for each of the job's ports.
     pub paths: Vec<Path>,
     pub transport: Transport,
     /// Whether it takes the copy engines although zero-copy would work too, and may be faster.
@@ -48,8 +48,7 @@ pub(crate) struct Resident {
 }
 
 /// A slot's device memory holds the staged arrays, the direct ones, the dense copies and the
-/// workspace, in that order. Its pinned memory holds the staged arrays, the partial results and the
-/// faults.
+/// partial states, in that order. Its pinned memory holds the staged arrays and the faults.
 #[derive(Default)]
 pub(crate) struct SlotLayout {
     /// The ports in the order in which they are packed. The staged ones come first: those that are
@@ -58,10 +57,8 @@ pub(crate) struct SlotLayout {
     pub packed: Vec<usize>,
     pub device_bytes: usize,
     pub pinned_bytes: usize,
-    /// Where in the device memory a chunk's values are folded for the accumulator.
-    pub workspace: usize,
-    /// Where in the pinned memory the partial results of that arrive.
-    pub partials: usize,
+    /// Where in the device memory a chunk's states wait to be merged into the accumulators.
+    pub partials: Range<usize>,
     /// Where in the pinned memory each port has a [`Fault`], if a kernel can raise one.
     pub faults: Option<usize>,
 }
@@ -70,7 +67,7 @@ impl DevicePlan {
     pub(super) fn new(problem: &Problem<'_>, tiling: &Tiling, device: &DeviceInfo) -> Self {
         let Problem { job, settings, .. } = problem;
         let is_free = !settings.has_own_schedule() && !settings.always_stage;
-        let is_simple = !job.program.is_hook() && job.accumulator().is_none();
+        let is_simple = !job.program.is_hook() && job.folded.is_empty();
         // Over the link, only a kernel that reads each element once, in order, is fast.
         let is_in_order = |path: &Path| {
             let is_on_device = matches!(path.route, Route::Resident | Route::InPlace);
@@ -98,11 +95,15 @@ impl DevicePlan {
     ) -> Self {
         let mut constants = Constants::default();
         claim(&mut constants.bytes, problem.job.program.constants().len());
-        let mut paths: Vec<Path> = (0..problem.job.streamed().len())
+        let mut paths: Vec<Path> = (0..problem.job.ports.len())
             .map(|port| path_for(problem, port, tiling, device, transport, &mut constants))
             .collect();
-        let slot = SlotLayout::new(problem, tiling, &mut paths);
-        let buffered = slot.device_bytes > 0 && !problem.job.program.folds();
+        let mut slot = SlotLayout::new(problem, tiling, &mut paths);
+        // A core keeps whole lanes in its cache from one stage to the next.
+        let has_stages = !problem.job.folded.is_empty() && !problem.job.accumulates();
+        let buffered = slot.device_bytes > 0 || (has_stages && !device.is_gpu());
+        let start = claim(&mut slot.device_bytes, partial_bytes(problem, tiling, device));
+        slot.partials = start..slot.device_bytes;
         let regime = regime(&paths, device, buffered);
 
         let uncached = problem.bytes >= tuning::UNCACHED_BYTES;
@@ -208,7 +209,7 @@ fn path_for(
 impl SlotLayout {
     /// Also gives each path that needs a dense copy the place for it.
     fn new(problem: &Problem<'_>, tiling: &Tiling, paths: &mut [Path]) -> Self {
-        let Problem { space, job, .. } = problem;
+        let Problem { job, .. } = problem;
         let mut packed: Vec<usize> = (0..paths.len()).filter(|&k| paths[k].is_packed()).collect();
         packed
             .sort_by_key(|&k| (paths[k].route == Route::Direct, paths[k].writes, !paths[k].reads));
@@ -221,7 +222,7 @@ impl SlotLayout {
         }
         for (path, port) in paths.iter_mut().zip(&job.ports) {
             let needs_dense = match job.program {
-                Program::Formula(_) => false,
+                Program::Formula(_) | Program::Product(_) => false,
                 Program::Kernel(_) => {
                     matches!(port.role, Role::Elements | Role::Rows(_))
                         && !path.arrives_dense(tiling)
@@ -233,15 +234,6 @@ impl SlotLayout {
                 path.dense = Some(claim(&mut slot.device_bytes, len.saturating_mul(path.size)));
             }
         }
-        if let Some(layout) = problem.accumulator_layout() {
-            let lengths = tiling.largest().lengths;
-            let (folding, size) = match job.program.folds() {
-                true => (Folding::of_warps(lengths.iter().product()), size_of::<f64>()),
-                false => (Folding::of(tiling, &lengths, &space.strides[layout]), problem.widest),
-            };
-            slot.workspace = claim(&mut slot.device_bytes, folding.workspace_bytes(size));
-            slot.partials = claim(&mut slot.pinned_bytes, folding.result_bytes());
-        }
         let can_fail = |role: &Role| match role {
             Role::Window { .. } => job.program.graph().is_none(),
             other => matches!(other, Role::Table { .. }),
@@ -250,6 +242,37 @@ impl SlotLayout {
             slot.faults = Some(claim(&mut slot.pinned_bytes, paths.len() * size_of::<Fault>()));
         }
         Self { packed, ..slot }
+    }
+}
+
+/// The room for a chunk's states. A GPU takes as many parts of each lane as fit in it.
+fn partial_bytes(problem: &Problem<'_>, tiling: &Tiling, device: &DeviceInfo) -> usize {
+    let Problem { job, settings, .. } = problem;
+    if !job.accumulates() {
+        return 0;
+    }
+    let (chunk, folded) = (tiling.largest(), tiling.folded_places());
+    let kept = chunk.lengths.iter().enumerate().filter(|(place, _)| folded >> place & 1 == 0);
+    let states = kept.map(|(_, len)| len).product::<usize>();
+    let states = states.saturating_mul(job.bins().map_or(1, |bins| bins.len));
+    // A scan also needs the state at which each part starts.
+    let buffers =
+        job.accumulators().flat_map(|(_, port)| [port.size].repeat(1 + usize::from(job.scans())));
+    let (count, sizes) = buffers.fold((0, 0), |(count, sizes), size| (count + 1, sizes + size));
+    let one_part = states.saturating_mul(sizes);
+
+    let worth = (chunk.len().saturating_mul(problem.widest) / 4)
+        .min(tuning::PARTIAL_BYTES)
+        .min(settings.limits()[0] / 16);
+    let parts = if device.is_gpu() { device.processors * tuning::PARTS_IN_PROCESSOR } else { 1 };
+    // Bins and products can go straight to the accumulator.
+    let least = match job.program {
+        Program::Product(_) if !tiling.cuts_lanes() => 0,
+        _ => usize::from(job.bins().is_none()),
+    };
+    match (worth / one_part).clamp(least, parts) {
+        0 => 0,
+        parts => one_part.saturating_mul(parts).saturating_add((count - 1) * ALIGNMENT),
     }
 }
 

@@ -3,7 +3,6 @@
 
 mod defaults;
 mod device_plan;
-mod folding;
 mod packing;
 mod planner;
 mod problem;
@@ -16,7 +15,6 @@ mod tiling;
 mod tuning;
 
 pub(crate) use device_plan::DevicePlan;
-pub(crate) use folding::{Folding, WARPS_IN_BLOCK};
 pub(crate) use packing::{Packing, Strides};
 pub(crate) use planner::Plan;
 pub(crate) use route::{ALIGNMENT, Path, Route, Transport};

@@ -20,9 +20,6 @@ const MAX_CHUNK: usize = usize::MAX >> 8;
 pub(crate) struct Plan {
     pub tiling: Tiling,
     pub devices: Vec<DevicePlan>,
-    /// Where index zero of the space lies in the accumulator, and a step along each axis of the
-    /// space. Both are in bytes.
-    pub accumulator: Option<(isize, Vec<isize>)>,
     /// The bytes of the widest element.
     widest: usize,
 }
@@ -127,14 +124,11 @@ impl Plan {
 
     /// A plan with this chunk size, and no schedule yet.
     fn draft(problem: &Problem<'_>, chunk_size: usize) -> Result<Self> {
-        let Problem { space, machine, .. } = problem;
+        let Problem { machine, .. } = problem;
         let tiling = problem.tiling((chunk_size.min(MAX_CHUNK) / problem.widest).max(1))?;
-        let accumulator = problem
-            .accumulator_layout()
-            .map(|layout| (space.offsets[layout], space.strides[layout].clone()));
         let devices =
             machine.devices.iter().map(|info| DevicePlan::new(problem, &tiling, info)).collect();
-        Ok(Self { tiling, devices, accumulator, widest: problem.widest })
+        Ok(Self { tiling, devices, widest: problem.widest })
     }
 
     /// This is for the final plan only. A draft may be far larger, until the budget has shrunk it.
@@ -163,7 +157,7 @@ mod tests {
     use super::*;
     use crate::backend::DeviceInfo;
     use crate::backend::pinned_ranges::Pinning;
-    use crate::job::{Formula, Graph, Place, Port, Program};
+    use crate::job::{Formula, Place, Port, Program};
     use crate::plan::route::Route;
     use crate::plan::tuning::DEVICE_BUDGET;
     use crate::runtime::memory::layout::row_major_strides;
@@ -176,10 +170,15 @@ mod tests {
             let role = Role::Elements;
             Port { address: 1 << 40, strides, size: 4, reads: !writes, writes, role, place }
         };
-        let graph = Graph { nodes: Vec::new(), results: Vec::new(), fold: None };
-        let program = Program::Formula(Formula { graph, constants: Vec::new() });
+        let program = Program::Formula(Formula::default());
         let ports = places.into_iter().zip([false, true]).map(port).collect();
-        Job { domain: domain.to_vec(), ports, program }
+        Job {
+            domain: domain.to_vec(),
+            ports,
+            program,
+            folded: Default::default(),
+            continues: false,
+        }
     }
 
     fn plan_on_gpu(job: &Job<'_>, cores: usize, transport: Transport) -> DevicePlan {

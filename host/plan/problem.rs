@@ -5,7 +5,7 @@ use super::settings::{Machine, Settings};
 use super::space::Space;
 use super::tiling::{self, Tiling, Wish};
 use super::tuning;
-use crate::job::{Job, Order, Port};
+use crate::job::{Job, Order, Port, Program};
 use crate::{Error, Result};
 use ndstream_kernels::builtin::movement::MAX_AXES;
 
@@ -17,6 +17,8 @@ pub(super) struct Problem<'a> {
     pub transport: Transport,
     /// Its layouts are those of the job's ports, in the same order.
     pub space: Space,
+    /// The axes of the space that are folded.
+    pub folded: Vec<usize>,
     /// The bytes of the widest element.
     pub widest: usize,
     /// The bytes that an array of such elements has, over the whole domain.
@@ -38,26 +40,30 @@ impl<'a> Problem<'a> {
 
         // The elements are visited in the memory order of an output, or of the fullest input.
         let steps = |port: &Port| port.strides.iter().filter(|&&stride| stride != 0).count();
-        let ports = job.streamed().iter().enumerate().rev();
-        let rank = |port: &Port| (port.writes, port.role.follows_chunks(), steps(port));
+        let ports = job.ports.iter().enumerate().rev();
+        let rank = |port: &Port| match job.folded.is_empty() {
+            true => (usize::from(port.writes), port.role.follows_chunks(), steps(port)),
+            false => (steps(port), port.role.follows_chunks(), usize::from(!port.writes)),
+        };
         let lead = ports.max_by_key(|(_, port)| rank(port)).map_or(0, |(k, _)| k);
         let layouts: Vec<&[isize]> = job.ports.iter().map(|port| &port.strides[..]).collect();
-        let has_window = |axis: usize| job.has_window_along(axis);
-        let space = Space::new(&job.domain, &layouts, lead, job.order(), has_window);
+        let (scans, is_product) = (job.scans(), matches!(job.program, Program::Product(_)));
+        let fixed = |axis: usize| {
+            is_product || job.has_window_along(axis) || (scans && job.folded.contains(&axis))
+        };
+        let space = Space::new(&job.domain, &layouts, lead, job.order(), fixed, &job.folded);
+        let is_folded =
+            |&axis: &usize| job.folded.iter().any(|&own| space.axis_of(own) == Some(axis));
+        let folded = (0..space.lengths.len()).filter(is_folded).collect();
 
         let bytes = space.lengths.iter().product::<usize>().saturating_mul(widest);
         let transport =
             if bytes <= tuning::ZERO_COPY_BYTES { Transport::ZeroCopy } else { transport };
-        Ok(Self { job, settings, machine, transport, space, widest, bytes })
+        Ok(Self { job, settings, machine, transport, space, folded, widest, bytes })
     }
 
     pub fn has_one_device(&self) -> bool {
         self.machine.devices.len() == 1
-    }
-
-    /// The number of the accumulator's layout in the space, if the job has one.
-    pub fn accumulator_layout(&self) -> Option<usize> {
-        self.job.accumulator().map(|_| self.job.streamed().len())
     }
 
     /// Cuts the space into chunks of up to `elements`.
@@ -65,32 +71,67 @@ impl<'a> Problem<'a> {
         let lengths = &self.space.lengths;
         let last = lengths.len() - 1;
         let whole = |axis: usize| (axis, lengths[axis]);
+        let is_product = matches!(self.job.program, Program::Product(_));
         let extents = match self.job.order() {
             Order::Rows => {
                 let rows =
                     (elements / lengths[..last].iter().product::<usize>()).clamp(1, lengths[last]);
                 lengths[..last].iter().copied().chain([rows]).collect()
             }
-            Order::RowMajor => {
-                tiling::extents_for(lengths, &[(0..=last).map(whole).collect()], elements)
+            Order::RowMajor => tiling::extents_for(
+                lengths,
+                &[],
+                &[(0..=last).map(whole).collect()],
+                elements,
+                MAX_AXES,
+            ),
+            Order::Any if is_product => self.product_extents(),
+            Order::Any => {
+                let uncut: &[usize] = if self.job.accumulates() { &[] } else { &self.folded };
+                tiling::extents_for(lengths, uncut, &self.wishes(), elements, self.most_axes())
             }
-            Order::Any => tiling::extents_for(lengths, &self.wishes(), elements),
         };
         // A halo makes a box of one row longer.
         let spanned = |&axis: &usize| {
             let is_row_axis = self.job.order() == Order::Rows && axis == last;
-            extents[axis] > 1 || is_row_axis || self.reach_along(axis) > 0
+            extents[axis] > 1 || is_row_axis || is_product || self.reach_along(axis) > 0
         };
         let axes: Vec<usize> = (0..=last).filter(spanned).collect();
-        if axes.len() > MAX_AXES {
+        if axes.len() > self.most_axes() {
             let cure = "make the arrays row-major with `as_standard_layout`";
             return Err(Error::Unsupported {
-                what: "a stencil over more than 16 strided axes",
+                what: "a stencil or a reduction over so many strided axes",
                 cure,
             });
         }
-        let units = if self.settings.chunk_size.is_some() { 1 } else { tuning::UNITS_IN_CHUNK };
-        Ok(Tiling::new(&self.space, extents, axes, units))
+        let is_even = self.settings.chunk_size.is_some() || is_product;
+        let units = if is_even { 1 } else { tuning::UNITS_IN_CHUNK };
+        Ok(Tiling::new(&self.space, extents, axes, units, self.folded.clone()))
+    }
+
+    /// A job that folds needs two axes more than its chunk's: for bins, and for a lane's parts.
+    fn most_axes(&self) -> usize {
+        MAX_AXES - if self.job.folded.is_empty() { 0 } else { 2 }
+    }
+
+    /// A product's arrays are all on the device, so it is cut only to share it among the CPU's cores.
+    fn product_extents(&self) -> Vec<usize> {
+        let mut extents = self.space.lengths.clone();
+        if self.machine.devices[0].is_gpu() {
+            return extents;
+        }
+        let [rows, columns, inner] = [0, 1, 2].map(|axis| self.job.domain[axis]);
+        let (side, work) = (tuning::PRODUCT_SIDE, tuning::PRODUCT_WORK);
+        let width = columns.min(side);
+        let height = rows.min(side.max(work / width.saturating_mul(inner)));
+        let has_few_tiles = rows.div_ceil(height) * columns.div_ceil(width) < tuning::PRODUCT_TILES;
+        let has_room = height * width * self.widest <= self.settings.limits()[0] / 64;
+        let depth =
+            if has_few_tiles && has_room { side.max(work / (height * width)) } else { inner };
+        for (own, extent) in [height, width, depth.min(inner)].into_iter().enumerate() {
+            extents[self.space.sources[own].axis] = extent;
+        }
+        extents
     }
 
     /// How far any window reaches along an axis of the space.
@@ -118,16 +159,16 @@ impl<'a> Problem<'a> {
                 .chain(self.space.broadcast_axes(layout));
             axes.map(|axis| (axis, lengths[axis])).collect()
         };
-        let reuse = |layout: usize| {
-            self.space
-                .broadcast_axes(layout)
-                .map(|axis| (axis, lengths[axis].min(tuning::BROADCAST_REUSE)))
-                .collect()
+        let reuse = |(layout, times): (usize, usize)| {
+            self.space.broadcast_axes(layout).map(|axis| (axis, lengths[axis].min(times))).collect()
         };
         let (small, large): (Vec<usize>, Vec<usize>) =
             self.following_chunks().partition(|&layout| self.fits_resident(layout));
         let leading = if large.is_empty() { &small } else { &large };
-        let reused = large.iter().copied().chain(self.accumulator_layout());
+        let accumulators =
+            self.job.accumulators().map(|(layout, _)| (layout, tuning::LANE_IN_CHUNK));
+        let reused =
+            large.iter().map(|&layout| (layout, tuning::BROADCAST_REUSE)).chain(accumulators);
         let thick = |axis: usize| {
             let side = self.reach_along(axis).saturating_mul(tuning::SIDE_OVER_HALO);
             vec![(0, tuning::LEAST_ROW.min(lengths[0])), (axis, side.min(lengths[axis]))]
@@ -140,18 +181,14 @@ impl<'a> Problem<'a> {
 
     /// The layouts of the ports of which each chunk holds a part.
     fn following_chunks(&self) -> impl Iterator<Item = usize> {
-        (0..self.job.streamed().len())
-            .filter(|&layout| self.job.ports[layout].role.follows_chunks())
+        (0..self.job.ports.len()).filter(|&layout| self.job.ports[layout].role.follows_chunks())
     }
 
     /// A port's bytes without its repeats.
     pub fn distinct_bytes(&self, layout: usize) -> usize {
-        self.space
-            .memory_order(layout)
-            .iter()
-            .fold(self.job.streamed()[layout].size, |bytes, &axis| {
-                bytes.saturating_mul(self.space.lengths[axis])
-            })
+        self.space.memory_order(layout).iter().fold(self.job.ports[layout].size, |bytes, &axis| {
+            bytes.saturating_mul(self.space.lengths[axis])
+        })
     }
 
     /// Whether a port is broadcast, and small enough to stay on the device for the whole job.
@@ -162,6 +199,7 @@ impl<'a> Problem<'a> {
             .budget
             .map_or(tuning::RESIDENT_BYTES, |budget| tuning::RESIDENT_BYTES.min(budget / 4));
         is_broadcast(layout)
+            && !self.job.ports[layout].writes
             && self.distinct_bytes(layout)
                 <= room / self.following_chunks().filter(|&other| is_broadcast(other)).count()
     }

@@ -74,18 +74,24 @@ pub(crate) struct Halo {
     pub reach: Lengths,
     /// Whether it goes on at the far side of the array. Otherwise it ends at the array's edge.
     pub wraps: bool,
+    /// How far the array goes on before the domain, and after it.
+    pub margins: [Lengths; 2],
 }
 
 impl Halo {
     fn of(role: &Role, tiling: &Tiling) -> Option<Self> {
-        let mut halo = Self { reach: Lengths::default(), wraps: false };
+        let mut halo =
+            Self { reach: Lengths::default(), wraps: false, margins: Default::default() };
         match role {
             Role::Rows(rows) => halo.reach[tiling.axes.len() - 1] = *rows,
-            Role::Window { reach, wraps } => {
+            Role::Window { reach, wraps, margins } => {
                 halo.wraps = *wraps;
                 for (from_last, &reach) in reach.iter().enumerate().filter(|(_, reach)| **reach > 0)
                 {
-                    halo.reach[tiling.place_of(from_last)?] = reach;
+                    let place = tiling.place_of(from_last)?;
+                    halo.reach[place] = reach;
+                    [halo.margins[0][place], halo.margins[1][place]] =
+                        margins.get(from_last).copied().unwrap_or_default();
                 }
             }
             _ => return None,
@@ -137,8 +143,9 @@ impl Path {
     pub(super) fn largest_box(&self, tiling: &Tiling) -> Lengths {
         let mut lengths = tiling.largest().lengths;
         for (place, len) in lengths.iter_mut().enumerate().take(tiling.axes.len()) {
-            let reach = self.halo.as_ref().map_or(0, |halo| halo.reach[place]);
-            *len = len.saturating_add(reach.saturating_mul(2)).min(tiling.whole_len(place));
+            let Some(Halo { reach, margins: [before, after], .. }) = &self.halo else { break };
+            let whole = before[place] + tiling.whole_len(place) + after[place];
+            *len = len.saturating_add(reach[place].saturating_mul(2)).min(whole);
         }
         lengths
     }

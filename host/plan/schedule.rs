@@ -59,6 +59,11 @@ impl Schedule {
         Self { streams, feeders, helpers, sizer }
     }
 
+    /// Whether a feeder has nothing to do while its chunk is on the device.
+    pub fn has_thread_for_each_stream(&self) -> bool {
+        self.streams == self.feeders
+    }
+
     /// The size of the shares in which threads copy `bytes` into or out of a slot.
     pub fn share_bytes(&self, bytes: usize) -> usize {
         if self.helpers == 0 {

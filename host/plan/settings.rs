@@ -4,7 +4,7 @@ use super::tuning::{DEVICE_BUDGET, PINNED_BUDGET};
 use crate::backend::DeviceInfo;
 
 /// The user's choices. The planner makes those that are left out.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Settings {
     pub streams: Option<usize>,
     pub threads: Option<usize>,

@@ -29,15 +29,17 @@ impl Space {
     /// As ndarray's `Zip` does: walks forwards in the memory order of `layouts[lead]`, and merges
     /// axes that every layout steps through evenly. No length is zero.
     ///
-    /// An axis along which a stencil reads its neighbours stays as it is.
+    /// An axis that is `fixed`, such as one that a stencil steps along, stays as it is. One that is
+    /// `folded` merges only with its like.
     pub fn new(
         shape: &[usize],
         layouts: &[&[isize]],
         lead: usize,
         order: Order,
-        has_window_along: impl Fn(usize) -> bool,
+        fixed: impl Fn(usize) -> bool,
+        folded: &[usize],
     ) -> Self {
-        let stays = |axis: usize| (order == Order::Rows && axis == 0) || has_window_along(axis);
+        let stays = |axis: usize| (order == Order::Rows && axis == 0) || fixed(axis);
         let mut axes: Vec<usize> =
             (0..shape.len()).rev().filter(|&axis| shape[axis] > 1 || stays(axis)).collect();
         if order == Order::Any {
@@ -54,7 +56,7 @@ impl Space {
                 .map(|&len| Source { len, axis: 0, weight: 0, reversed: false })
                 .collect(),
         };
-        let mut inner_stays = false;
+        let (mut inner_stays, mut inner_is_folded) = (false, false);
         for axis in axes {
             let len = shape[axis];
             let reversed = order == Order::Any && layouts[lead][axis] < 0 && !stays(axis);
@@ -76,8 +78,11 @@ impl Space {
                 .lengths
                 .len()
                 .checked_sub(1)
-                .filter(|inner| !stays(axis) && !inner_stays && continues(inner));
-            inner_stays = stays(axis);
+                .filter(|_| {
+                    !stays(axis) && !inner_stays && inner_is_folded == folded.contains(&axis)
+                })
+                .filter(continues);
+            (inner_stays, inner_is_folded) = (stays(axis), folded.contains(&axis));
             let ours = merged.unwrap_or_else(|| space.push_axis(stride));
             space.sources[axis] = Source { len, axis: ours, weight: space.lengths[ours], reversed };
             space.lengths[ours] *= len;
@@ -95,6 +100,11 @@ impl Space {
             .for_each(|(layout, strides)| strides.push(stride(layout)));
         self.lengths.push(1);
         self.lengths.len() - 1
+    }
+
+    /// The axis that one of the caller's became part of, if it was long enough to matter.
+    pub(super) fn axis_of(&self, own: usize) -> Option<usize> {
+        Some(self.sources[own]).filter(|source| source.weight > 0).map(|source| source.axis)
     }
 
     /// The axes that a layout steps along, in its own memory order.
@@ -120,8 +130,14 @@ mod tests {
     #[test]
     fn layouts_that_agree_become_one_forward_axis() {
         let reversed_columns = [-4, -12];
-        let space =
-            Space::new(&[3, 5], &[&reversed_columns, &reversed_columns], 0, Order::Any, |_| false);
+        let space = Space::new(
+            &[3, 5],
+            &[&reversed_columns, &reversed_columns],
+            0,
+            Order::Any,
+            |_| false,
+            &[],
+        );
         assert_eq!(
             (space.lengths, space.strides, space.offsets),
             (vec![15], vec![vec![4]; 2], vec![-56; 2])
@@ -131,7 +147,7 @@ mod tests {
     #[test]
     fn a_transposed_operand_or_a_stencil_keeps_the_axes_apart() {
         let lengths = |shape: &[usize], layouts: &[&[isize]], order: Order, window: usize| {
-            Space::new(shape, layouts, 0, order, |axis| axis == window).lengths
+            Space::new(shape, layouts, 0, order, |axis| axis == window, &[]).lengths
         };
         assert_eq!(lengths(&[3, 5], &[&[20, 4], &[4, 12]], Order::Any, 9), [5, 3]);
         assert_eq!(lengths(&[3, 2, 5], &[&[40, 20, 4]], Order::Rows, 9), [10, 3]);

@@ -24,6 +24,8 @@ pub(crate) struct Tiling {
     stretch: usize,
     /// The axes that a chunk spans, innermost first.
     pub axes: Vec<usize>,
+    /// The axes along which the job folds.
+    folded: Vec<usize>,
     sources: Vec<Source>,
 }
 
@@ -39,15 +41,23 @@ impl Chunk {
     }
 }
 
-/// The box of at most `elements` that best serves the wishes.
+/// The box of at most `elements` and `most_axes` that best serves the wishes. It spans the axes
+/// `uncut` whole, whatever that takes.
 ///
 /// It keeps doubling for whichever wish has the shortest run. Arrays that agree get one long run;
 /// a transposed one makes the box square.
-pub(super) fn extents_for(lengths: &[usize], wishes: &[Wish], elements: usize) -> Vec<usize> {
-    let mut extents = vec![1; lengths.len()];
-    if let [len] = *lengths {
-        return vec![len.min(elements)];
+pub(super) fn extents_for(
+    lengths: &[usize],
+    uncut: &[usize],
+    wishes: &[Wish],
+    elements: usize,
+    most_axes: usize,
+) -> Vec<usize> {
+    if let ([len], []) = (lengths, uncut) {
+        return vec![elements.min(*len)];
     }
+    let mut extents = vec![1; lengths.len()];
+    uncut.iter().for_each(|&axis| extents[axis] = lengths[axis]);
     loop {
         let size = extents.iter().product::<usize>();
         let spanned = extents.iter().filter(|&&extent| extent > 1).count();
@@ -57,7 +67,7 @@ pub(super) fn extents_for(lengths: &[usize], wishes: &[Wish], elements: usize) -
             let grown =
                 extents[axis].saturating_mul(2).min(limit).min(elements / (size / extents[axis]));
             let run: usize = wish[..=unmet].iter().map(|&(axis, _)| extents[axis]).product();
-            (grown > extents[axis] && (extents[axis] > 1 || spanned < MAX_AXES))
+            (grown > extents[axis] && (extents[axis] > 1 || spanned < most_axes))
                 .then_some((run, axis, grown))
         };
         match wishes.iter().filter_map(growth).min() {
@@ -69,7 +79,13 @@ pub(super) fn extents_for(lengths: &[usize], wishes: &[Wish], elements: usize) -
 
 impl Tiling {
     /// Splits each chunk into up to `units`. `axes` must include all with an extent above 1.
-    pub(super) fn new(space: &Space, extents: Vec<usize>, axes: Vec<usize>, units: usize) -> Self {
+    pub(super) fn new(
+        space: &Space,
+        extents: Vec<usize>,
+        axes: Vec<usize>,
+        units: usize,
+        folded: Vec<usize>,
+    ) -> Self {
         let stretch = (0..extents.len())
             .find(|&axis| extents[axis] < space.lengths[axis])
             .unwrap_or(extents.len() - 1);
@@ -84,6 +100,7 @@ impl Tiling {
             unit,
             stretch,
             axes,
+            folded,
             sources: space.sources.clone(),
         }
     }
@@ -114,6 +131,22 @@ impl Tiling {
     pub fn place_of(&self, from_last: usize) -> Option<usize> {
         let source = self.sources.iter().rev().nth(from_last)?;
         self.axes.iter().position(|&axis| axis == source.axis)
+    }
+
+    /// A bit for each of a chunk's axes that is folded.
+    pub fn folded_places(&self) -> u32 {
+        let folded = self.axes.iter().enumerate().filter(|(_, axis)| self.folded.contains(axis));
+        folded.map(|(place, _)| 1 << place).sum()
+    }
+
+    pub fn cuts_lanes(&self) -> bool {
+        self.folded.iter().any(|&axis| self.is_cut(axis))
+    }
+
+    /// Whether no earlier chunk has any of this one's lanes.
+    pub fn starts_lanes(&self, chunk: &Chunk) -> bool {
+        let mut corner = self.corner(chunk.units.start).enumerate();
+        corner.all(|(axis, index)| index == 0 || !self.folded.contains(&axis))
     }
 
     /// Whether chunks end inside this axis.
@@ -201,13 +234,20 @@ mod tests {
     #[test]
     fn agreeing_layouts_get_whole_rows_and_a_transposed_one_gets_squares() {
         let (rows, columns) = (vec![(0, 4096), (1, 4096)], vec![(1, 4096), (0, 4096)]);
-        assert_eq!(extents_for(&[4096, 4096], &[rows.clone(), rows.clone()], 1 << 16), [4096, 16]);
-        assert_eq!(extents_for(&[4096, 4096], &[rows, columns], 1 << 16), [256, 256]);
+        let extents = |wishes: &[Wish]| extents_for(&[4096, 4096], &[], wishes, 1 << 16, MAX_AXES);
+        assert_eq!(extents(&[rows.clone(), rows.clone()]), [4096, 16]);
+        assert_eq!(extents(&[rows, columns]), [256, 256]);
     }
 
     #[test]
     fn a_chunk_spans_no_more_axes_than_the_device_can_walk() {
-        let extents = extents_for(&[2; 20], &[(0..20).map(|axis| (axis, 2)).collect()], usize::MAX);
+        let extents = extents_for(
+            &[2; 20],
+            &[],
+            &[(0..20).map(|axis| (axis, 2)).collect()],
+            usize::MAX,
+            MAX_AXES,
+        );
         assert_eq!(extents.iter().product::<usize>(), 1 << MAX_AXES);
     }
 }

@@ -11,6 +11,19 @@ pub(super) const RESIDENT_BYTES: usize = 32 * MIB;
 /// A larger one is uploaded once for this many uses.
 pub(super) const BROADCAST_REUSE: usize = 32;
 
+/// A chunk should have this much of a lane, so that its states are few beside its elements.
+pub(super) const LANE_IN_CHUNK: usize = 256;
+/// A GPU shares a long lane among parts, whose states take at most these bytes in all. More parts
+/// than so many for each multiprocessor never help.
+pub(super) const PARTIAL_BYTES: usize = 32 * MIB;
+pub(super) const PARTS_IN_PROCESSOR: usize = 64;
+
+/// A core's chunk of a product has a result of up to this side, and about this many
+/// multiplications. Its inner axis is cut only if the result has fewer than so many tiles.
+pub(super) const PRODUCT_SIDE: usize = 256;
+pub(super) const PRODUCT_WORK: usize = 1 << 23;
+pub(super) const PRODUCT_TILES: usize = 32;
+
 /// A stencil's chunk should be this many times as long as its halo, which is uploaded again with
 /// the chunks on either side. That adds 3% for each axis that is cut.
 pub(super) const SIDE_OVER_HALO: usize = 64;

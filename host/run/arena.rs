@@ -86,6 +86,12 @@ impl Arena {
         }))
     }
 
+    /// Frees idle blocks until `bytes` of the limit are unused.
+    pub fn leave_free(&self, bytes: usize) {
+        lock(&self.state)
+            .free_idle(|state| state.bytes(|_| true).saturating_add(bytes) > self.limit);
+    }
+
     fn has_room(&self, state: &State, bytes: usize) -> bool {
         let busy = state.bytes(|block| !block.taken.is_empty());
         busy == 0 || busy.saturating_add(bytes) <= self.limit || state.find_gap(bytes).is_some()

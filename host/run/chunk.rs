@@ -1,8 +1,9 @@
 //! A chunk that has reached the device, and the means to enqueue work on it.
 
 use super::arena::Lease;
-use crate::backend::{Address, Command, Launch, Parameters};
-use crate::compile::Placed;
+use super::queue::ChunkQueue;
+use crate::backend::{Address, Command, EventId, Launch, Parameters};
+use crate::compile::{Enqueue, Placed};
 use crate::plan::{Chunk, DevicePlan, Plan};
 use crate::runtime::device::builtin;
 use crate::runtime::device::tracker::Tracker;
@@ -16,27 +17,45 @@ pub(super) struct DeviceChunk<'a> {
     pub chunk: &'a Chunk,
     pub number: usize,
     pub tracker: &'a Arc<Tracker>,
-    /// For each streamed port, the address of the chunk's elements, if those are dense.
+    /// For each port, the address of the chunk's elements, if those are dense.
     pub arrays: &'a [Address],
-    /// For each streamed port, where the device holds the chunk's part, in any layout.
+    /// For each port, where the device holds the chunk's part, in any layout.
     pub placed: &'a [Placed],
     /// The job's device memory, which starts with its constants.
     pub ring: &'a Lease<'a>,
     /// The address of this slot's part of that.
     pub slot: Address,
+    pub queue: &'a ChunkQueue<'a>,
+    /// It follows the last chunk's turn at the accumulators, if that may be on another stream.
+    pub turn: Option<EventId>,
 }
 
 impl DeviceChunk<'_> {
-    /// Where the chunk's values are folded for the accumulator.
-    pub fn workspace(&self) -> Address {
-        self.slot + self.device_plan.slot.workspace
-    }
-
     /// # Safety
     /// As for `Backend::enqueue`.
     pub unsafe fn launch(&self, launch: Launch) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { enqueue(self.tracker, self.device_plan, &Command::Launch(launch)) }
+    }
+}
+
+impl Enqueue for DeviceChunk<'_> {
+    unsafe fn now(&self, command: Command) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { enqueue(self.tracker, self.device_plan, &command) }
+    }
+
+    fn in_turn(&self, act: &dyn Fn() -> Result<()>) -> Result<()> {
+        if !self.plan.tiling.cuts_lanes() {
+            return act();
+        }
+        self.queue.in_turn(self.number, || {
+            let Some(turn) = self.turn else { return act().and_then(|()| self.tracker.drain()) };
+            let (backend, stream) = self.tracker.enter()?;
+            backend.order_after(stream, turn)?;
+            act()?;
+            backend.record(turn, stream)
+        })
     }
 }
 
@@ -48,11 +67,10 @@ pub(super) unsafe fn enqueue(
     command: &Command,
 ) -> Result<()> {
     let (backend, stream) = tracker.enter()?;
-    // A feeder with one slot has nothing to do meanwhile, so the CPU device may use its thread.
-    let would_wait = device_plan.schedule.streams == device_plan.schedule.feeders;
     // SAFETY: the caller's promise.
     unsafe {
-        if would_wait {
+        // The CPU device may use the thread of a feeder that would only wait.
+        if device_plan.schedule.has_thread_for_each_stream() {
             backend.enqueue_or_run(stream, command)
         } else {
             backend.enqueue(stream, command)

@@ -5,10 +5,10 @@ use super::feed::feed;
 use super::nesting::Inside;
 use super::program;
 use super::queue::ChunkQueue;
-use super::report::Report;
+use super::report::{Outcome, Report};
 use super::ring::Ring;
 use super::slot::{OnProgress, Run, Slot};
-use super::station::Station;
+use super::station::{RING_SHARE, Station};
 use super::tuner::{Kind, TransportTuner};
 use crate::backend::DeviceInfo;
 use crate::backend::cpu::cores;
@@ -16,17 +16,19 @@ use crate::compile::Compiled;
 use crate::job::{Job, Port};
 use crate::plan::{Machine, Plan, Settings, Transport};
 use crate::runtime::device::recorder::TimeZero;
-use crate::runtime::memory::region::Reservation;
+use crate::runtime::memory::region::{Access, Reservation};
 use crate::sync::{OnDrop, lock};
 use crate::threads::{Caller, Pool, Team};
 use crate::timeline::{Span, Timeline};
 use crate::{Device, Error, Result};
+use ndstream_kernels::builtin::pieces::Type;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
-/// All that lasts from one job to the next. Any number of jobs may use it at once.
-pub(crate) struct Executor {
+/// All that lasts from one job to the next. Any number of jobs may use it at once. It is `pub`
+/// only because a sealed trait takes it.
+pub struct Executor {
     settings: Settings,
     progress: Option<Box<OnProgress>>,
     /// One for each device.
@@ -38,25 +40,33 @@ pub(crate) struct Executor {
     ended: AtomicUsize,
 }
 
-/// What a job says about itself, also if it fails.
-#[derive(Default)]
-pub(crate) struct Outcome {
-    pub report: Report,
-    pub timeline: Option<Timeline>,
+/// What holds for one job, beside the engine's settings.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Terms {
+    pub record: bool,
+    /// It is set if the job is one step of an evaluation, which keeps to one device.
+    pub step: Option<Step>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Step {
+    /// The number of the evaluation's device.
+    pub station: usize,
+    /// The bytes of the budget that the evaluation holds.
+    pub reserved: usize,
+    /// The elements of the steps before, and of all. With a total of 0, it reports no progress.
+    pub progress: (usize, usize),
 }
 
 impl Executor {
     /// There must be at least one device.
-    pub fn new(
+    pub(crate) fn new(
         devices: Vec<Device>,
         settings: Settings,
         progress: Option<Box<OnProgress>>,
     ) -> Self {
         Self {
-            stations: devices
-                .into_iter()
-                .map(|device| Station::new(device, settings.limits()))
-                .collect(),
+            stations: devices.into_iter().map(|device| Station::new(device, &settings)).collect(),
             settings,
             progress,
             pool: Pool::default(),
@@ -66,25 +76,43 @@ impl Executor {
         }
     }
 
-    pub fn first_device(&self) -> &Device {
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub(crate) fn stations(&self) -> &[Station] {
+        &self.stations
+    }
+
+    /// The number of the station that holds this memory, or of the first if there is none.
+    pub(crate) fn station_of(&self, access: Option<&Access>) -> Result<usize> {
+        let holds =
+            |station: &Station| access.is_none_or(|access| access.region.device == station.device);
+        self.stations.iter().position(holds).ok_or(Error::WrongDevice { what: "array" })
+    }
+
+    pub(crate) fn first_device(&self) -> &Device {
         &self.stations[0].device
     }
 
     /// The outcome of a job that has done nothing yet.
-    pub fn blank_outcome(&self) -> Outcome {
+    pub(crate) fn blank_outcome(&self) -> Outcome {
         let elements_by_device = vec![0; self.stations.len()];
-        Outcome { report: Report { elements_by_device, ..Report::default() }, timeline: None }
+        Outcome { report: Report { elements_by_device, ..Report::default() }, ..Outcome::default() }
     }
 
     /// Runs `job`, and returns when no stream touches its arrays any more.
     ///
     /// # Safety
     /// The ports' arrays must be borrowed for the whole call, and be those that the program expects.
-    /// An accumulator must be a row-major host array of `f64` that came by `&mut`, and go with a
-    /// formula whose result is an `f32` or an `f64`.
-    pub unsafe fn execute(&self, job: &Job<'_>, record: bool, outcome: &mut Outcome) -> Result<()> {
-        let report = &mut outcome.report;
-        let taking_part = self.stations_for(job)?;
+    pub(crate) unsafe fn execute(
+        &self,
+        job: &Job<'_>,
+        terms: Terms,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        let (report, record) = (&mut outcome.report, terms.record);
+        let taking_part = self.stations_for(job, terms)?;
         let stations = || taking_part.iter().map(|&number| &self.stations[number]);
         let timeline = |spans: Vec<Span>| {
             record.then(|| {
@@ -97,21 +125,25 @@ impl Executor {
             return Ok(());
         }
         let devices: Vec<&DeviceInfo> = stations().map(|station| station.device.info()).collect();
-        let (plan, timed_as) = self.plan(job, &devices, record)?;
+        let (plan, timed_as) = self.plan(job, &devices, terms)?;
 
         let on_device = job.ports.iter().filter_map(Port::on_device).cloned();
         let _reserved: Vec<Reservation> =
             on_device.map(Reservation::take).collect::<Result<_>>()?;
         let on_each = || stations().zip(&plan.devices);
         let compile = |(station, device_plan): (&Station, _)| {
-            program::compile(job, &plan.tiling, device_plan, &station.device)
+            Compiled::new(job, &plan.tiling, device_plan, &station.device)
         };
         let compiled: Vec<Option<Compiled<'_>>> = on_each().map(compile).collect::<Result<_>>()?;
-        report.compiled = compiled.iter().flatten().filter(|own| own.is_new).count();
 
+        if terms.step.is_none() {
+            stations()
+                .filter(|own| own.values.has_budget())
+                .for_each(|own| _ = own.values.pool.trim(0));
+        }
         let (mut rings, mut time_zeros) = (Vec::new(), Vec::new());
         for ((station, device_plan), compiled) in on_each().zip(compiled) {
-            let ring = Ring::new(station, device_plan, compiled, self.if_full())?;
+            let ring = Ring::new(station, &plan.tiling, device_plan, compiled, self.if_full())?;
             // SAFETY: the caller's promise.
             report.uploaded_bytes +=
                 unsafe { ring.upload_constants(device_plan, job.program.constants())? };
@@ -126,16 +158,28 @@ impl Executor {
         let began_alone = self.ended.load(Relaxed) == earlier;
         let _end = OnDrop(|| _ = self.ended.fetch_add(1, Relaxed));
         let queue = ChunkQueue::new(&plan);
+        let progress = self.progress.as_ref().map(|report| {
+            move |done: usize, total: usize| match terms.step {
+                Some(Step { progress: (_, 0), .. }) => {}
+                Some(Step { progress: (before, all), .. }) => {
+                    report(before.saturating_add(done), all)
+                }
+                None => report(done, total),
+            }
+        });
         let run = Run {
             job,
             plan: &plan,
             queue: &queue,
             time_zeros: &time_zeros,
-            progress: self.progress.as_deref(),
+            progress: progress.as_ref().map(|report| report as _),
         };
         // SAFETY: the rings were made for the plan, and the caller vouches for the rest.
         outcome.timeline =
             timeline(unsafe { self.run_threads(&run, &rings, &taking_part, report)? });
+        outcome.time_zero = time_zeros.first().map(|zero| zero.instant);
+        report.compiled =
+            rings.iter().flat_map(|ring| &ring.compiled).map(Compiled::new_kernels).sum();
         report.chunks = queue.outcome()?;
         // The time of a job that shared the link says nothing about its transport.
         if let Some(kind) =
@@ -147,15 +191,15 @@ impl Executor {
         Ok(())
     }
 
-    /// The devices that can reach all ports. A job with an accumulator takes only one, so that its
-    /// bits do not vary.
-    fn stations_for(&self, job: &Job<'_>) -> Result<Vec<usize>> {
+    /// The devices that can reach all ports. A step of an evaluation takes only one, so that
+    /// its bits do not vary.
+    fn stations_for(&self, job: &Job<'_>, terms: Terms) -> Result<Vec<usize>> {
         let reaches_all = |&number: &usize| {
             let mut on_device = job.ports.iter().filter_map(Port::on_device);
             on_device.all(|access| access.region.device == self.stations[number].device)
         };
-        let most = if job.accumulator().is_some() { 1 } else { usize::MAX };
-        let numbers: Vec<usize> = (0..self.stations.len()).filter(reaches_all).take(most).collect();
+        let own = terms.step.map_or(0..self.stations.len(), |step| step.station..step.station + 1);
+        let numbers: Vec<usize> = own.filter(reaches_all).collect();
         if numbers.is_empty() { Err(Error::WrongDevice { what: "array" }) } else { Ok(numbers) }
     }
 
@@ -165,14 +209,22 @@ impl Executor {
         &self,
         job: &Job<'_>,
         devices: &[&DeviceInfo],
-        record: bool,
+        terms: Terms,
     ) -> Result<(Plan, Option<Kind>)> {
         let machine = Machine { cores: cores(), devices };
-        let plan_with = |transport: Transport| Plan::new(job, &self.settings, &machine, transport);
+        let held = self.stations[terms.step.map_or(0, |step| step.station)].values.persisted()
+            + terms.step.map_or(0, |step| step.reserved);
+        let budget =
+            self.settings.budget.map(|budget| budget.saturating_sub(held).max(budget / RING_SHARE));
+        // An evaluation's own values may be wider than any that the user sees.
+        let least = if terms.step.is_some() { Type::Moments.size() } else { 0 };
+        let chunk_size = self.settings.chunk_size.map(|bytes| bytes.max(least));
+        let settings = Settings { budget, chunk_size, ..self.settings };
+        let plan_with = |transport: Transport| Plan::new(job, &settings, &machine, transport);
 
         let plan = plan_with(Transport::CopyEngines)?;
         // A recorded job keeps to the copy engines, so that its timeline shows the copies.
-        let kind = Kind::of(job, &plan).filter(|_| !record);
+        let kind = Kind::of(job, &plan).filter(|_| !terms.record);
         if kind.is_some_and(|kind| lock(&self.tuner).wants_zero_copy(kind)) {
             return Ok((plan_with(Transport::ZeroCopy).unwrap_or(plan), kind));
         }

@@ -1,7 +1,6 @@
 //! Carries out a job. [`executor`] plans it and starts the threads, [`feed`] is each thread's loop,
 //! and [`slot`] is one chunk's journey.
 
-mod accumulate;
 mod arena;
 mod chunk;
 mod executor;
@@ -18,7 +17,10 @@ mod station;
 mod stopwatch;
 mod tuner;
 mod uncached;
+mod values;
 
-pub(crate) use executor::{Executor, Outcome};
+pub(crate) use executor::{Executor, Step, Terms};
+pub(crate) use report::Outcome;
 pub use report::Report;
 pub(crate) use slot::OnProgress;
+pub(crate) use values::Reserved;

@@ -37,8 +37,9 @@ impl Part {
             let (reach, whole) = (halo.reach[place], tiling.whole_len(place));
             let before = tiling.start(chunk, place);
             let after = whole - before - lengths[place];
+            let beyond = halo.margins.each_ref().map(|margins| margins[place]);
             let (lead, trail) = match halo.wraps && reach > 0 {
-                false => (reach.min(before), reach.min(after)),
+                false => (reach.min(before + beyond[0]), reach.min(after + beyond[1])),
                 // A kernel wraps at the ends of its box. So that is the whole axis, or is padded
                 // until no read gets to them.
                 true if !path.is_packed() || reach.saturating_mul(2) >= before + after => {
@@ -49,7 +50,9 @@ impl Part {
             first = first.wrapping_add_signed(-(lead as isize) * path.strides[tiling.axes[place]]);
             corner[place] = before as isize - lead as isize;
             // Along a broadcast axis there is only one element to copy.
-            overhangs |= (lead > before || trail > after) && path.strides[tiling.axes[place]] != 0;
+            overhangs |= halo.wraps
+                && (lead > before || trail > after)
+                && path.strides[tiling.axes[place]] != 0;
             starts[place] = lead;
             lengths[place] += lead + trail;
         }

@@ -1,17 +1,14 @@
 //! Enqueues a job's program for one chunk.
 
-use super::accumulate;
 use super::chunk::DeviceChunk;
-use crate::backend::{Address, Launch};
+use crate::backend::Launch;
 use crate::compile::{Compiled, Placed, Work};
-use crate::job::{Formula, HookChunk, Job, KernelCall, Node, Program, Role};
-use crate::plan::{DevicePlan, Folding, Tiling};
+use crate::job::{HookChunk, Job, KernelCall, Program, Role};
 use crate::runtime::memory::region::{self, Access};
 use crate::sync::OnDrop;
 use crate::{Device, LaunchOptions, Result};
 use ndstream_kernels::__private::Field;
 use smallvec::SmallVec;
-use std::ops::Range;
 use std::sync::Arc;
 
 /// Loads a user's kernel, so that a bad one is refused before anything is written.
@@ -21,83 +18,37 @@ pub(super) fn load(program: &Program<'_>, device: &Device) -> Result<()> {
     device.function(&call.kernel, &call.parameters).map(drop)
 }
 
-/// `None` if the job has no closure to run.
-pub(super) fn compile<'a>(
-    job: &'a Job<'_>,
-    tiling: &Tiling,
-    device_plan: &DevicePlan,
-    device: &Device,
-) -> Result<Option<Compiled<'a>>> {
-    let Program::Formula(formula) = &job.program else { return Ok(None) };
-    // The passes of a reduction can read a dense array as it is.
-    let is_own_value = matches!(&formula.graph.nodes[..], [(Node::Read(read), _)] if read.steps.is_empty())
-        && job.accumulator().is_some()
-        && formula.graph.fold.is_none()
-        && device_plan.paths[0].arrives_dense(tiling);
-    (!is_own_value).then(|| Compiled::new(job, formula, tiling, device_plan, device)).transpose()
-}
-
-/// Returns the addresses of the partial results that this leaves for the accumulator.
-///
 /// # Safety
 /// `chunk` must be a chunk of this job, whose ports must be what its program expects. `compiled`
-/// must be what [`compile`] gave, and outlive the chunk's work.
+/// must be the job's, and outlive the chunk's work.
 pub(super) unsafe fn enqueue(
     job: &Job<'_>,
     compiled: Option<&Compiled<'_>>,
     chunk: &DeviceChunk<'_>,
-) -> Result<Range<Address>> {
-    // SAFETY: the caller's promise.
+) -> Result<()> {
+    // SAFETY: the caller's promise. The ring starts with the formula's constants.
     unsafe {
-        match &job.program {
-            Program::Formula(formula) => enqueue_formula(job, formula, compiled, chunk),
-            Program::Kernel(call) => enqueue_kernel(job, call, chunk).map(|()| 0..0),
-            Program::Hook(hook) => call_hook(hook, chunk).map(|()| 0..0),
+        match (&job.program, compiled) {
+            (Program::Kernel(call), _) => enqueue_kernel(job, call, chunk),
+            (Program::Hook(hook), _) => call_hook(hook, chunk),
+            (_, compiled) => {
+                compiled.expect("it has been compiled").enqueue(&work(job, chunk), chunk)
+            }
         }
     }
 }
 
-/// # Safety
-/// As for [`enqueue`].
-unsafe fn enqueue_formula(
-    job: &Job<'_>,
-    Formula { graph, constants }: &Formula,
-    compiled: Option<&Compiled<'_>>,
-    chunk: &DeviceChunk<'_>,
-) -> Result<Range<Address>> {
-    let lengths = &chunk.chunk.lengths;
-    let evaluate = |compiled: &Compiled<'_>, ports: &[Placed]| {
-        let (constants_address, most_threads) =
-            (chunk.ring.address, chunk.device_plan.most_in_grid);
-        let work = Work { lengths, ports, constants, constants_address, most_threads };
-        // SAFETY: the ring starts with the formula's constants, and each port holds the chunk.
-        compiled.launch(&work, |launch| unsafe { chunk.launch(launch) })
-    };
-    let Some((_, fold)) = job.accumulator() else {
-        return compiled.map_or(Ok(0), |compiled| evaluate(compiled, chunk.placed)).map(|_| 0..0);
-    };
-
-    let of = graph.type_of(graph.results[0].0);
-    let mut folding = match graph.fold {
-        Some(_) => Folding::of_warps(chunk.chunk.len()),
-        None => accumulate::folding(chunk.plan, chunk.chunk),
-    };
-    let buffers = accumulate::buffers(chunk, folding);
-    let mut values = Placed { first: buffers[2], ..Placed::default() };
-    match compiled {
-        None => values.first = chunk.arrays[0],
-        Some(compiled) => {
-            (0..lengths.len()).for_each(|place| {
-                values.strides[place] = (dense_step(lengths, place) * of.size()) as isize
-            });
-            let ports: SmallVec<[Placed; 4]> =
-                chunk.placed.iter().copied().chain([values]).collect();
-            let partials = evaluate(compiled, &ports)?;
-            folding = if graph.fold.is_some() { Folding::flat(partials) } else { folding };
-        }
+fn work<'a>(job: &Job<'_>, chunk: &DeviceChunk<'a>) -> Work<'a> {
+    let partials = &chunk.device_plan.slot.partials;
+    Work {
+        lengths: &chunk.chunk.lengths,
+        ports: chunk.placed,
+        constants_address: chunk.ring.address,
+        most_threads: chunk.device_plan.most_in_grid,
+        partials: chunk.slot + partials.start..chunk.slot + partials.end,
+        continues: job.accumulates()
+            && (job.continues || !chunk.plan.tiling.starts_lanes(chunk.chunk)),
     }
-    // SAFETY: the stream will have put those values there, and the buffers are for at least as many.
-    unsafe { accumulate::enqueue_passes(chunk, buffers, folding, (values.first, of), fold) }
 }
 
 /// The elements in a step along one axis of a dense box.

@@ -22,6 +22,8 @@ struct State {
     elements_done: usize,
     /// The most units that one slot has finished.
     most_by_slot: usize,
+    /// The chunks that have had their turn at the accumulators.
+    turns: usize,
     stopped: bool,
     error: Option<Error>,
 }
@@ -56,11 +58,19 @@ impl<'a> ChunkQueue<'a> {
         state.stopped || state.next_unit == self.units
     }
 
-    /// Waits until all earlier chunks are finished. False if the job has stopped.
-    pub fn wait_for_turn(&self, chunk: &Chunk) -> bool {
-        let is_next =
-            |state: &mut State| state.stopped || state.in_flight.first() == Some(&chunk.units);
-        !wait_until(&self.advanced, lock(&self.state), is_next).stopped
+    /// Calls `act` once all earlier chunks have had their turn. So results do not depend on timing.
+    pub fn in_turn(&self, number: usize, act: impl FnOnce() -> Result<()>) -> Result<()> {
+        let is_next = |state: &mut State| state.stopped || state.turns == number;
+        let state = wait_until(&self.advanced, lock(&self.state), is_next);
+        if state.stopped {
+            // Without an error another thread has panicked, and that is what the caller will see.
+            return Err(state.error.clone().unwrap_or(Error::ScopeEnded));
+        }
+        drop(state);
+        act()?;
+        lock(&self.state).turns += 1;
+        self.advanced.notify_all();
+        Ok(())
     }
 
     /// `own` is all the units that the chunk's slot has finished. Returns the elements done so far.
@@ -69,9 +79,6 @@ impl<'a> ChunkQueue<'a> {
         state.most_by_slot = state.most_by_slot.max(own);
         state.in_flight.retain(|units| *units != chunk.units);
         state.elements_done += chunk.len();
-        if self.plan.accumulator.is_some() {
-            self.advanced.notify_all();
-        }
         state.elements_done
     }
 
@@ -89,8 +96,6 @@ impl<'a> ChunkQueue<'a> {
             std::mem::take(&mut *lock(&self.state));
         match error {
             None => Ok(chunks),
-            // A reduction has no output that could be partly valid.
-            Some(cause) if self.plan.accumulator.is_some() => Err(cause),
             Some(cause) => {
                 let tiling = self.plan.tiling.clone();
                 let total = tiling.elements();

@@ -1,6 +1,12 @@
 //! What a job that has ended says about itself.
 
+use crate::timeline::Timeline;
+use std::time::Instant;
+
 /// How a job was carried out. See [`Engine::last_run`](crate::Engine::last_run).
+///
+/// An evaluation of lazy arrays takes several jobs. Its report has the sums of their counts and
+/// bytes, and the largest of their sizes, streams and threads.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Report {
@@ -24,4 +30,35 @@ pub struct Report {
     pub elements_by_device: Vec<usize>,
     /// The kernels that had to be compiled for it. A closure is compiled on its first use on a GPU.
     pub compiled: usize,
+}
+
+/// What a job says about itself, also if it fails.
+#[derive(Default)]
+pub(crate) struct Outcome {
+    pub report: Report,
+    pub timeline: Option<Timeline>,
+    /// When the timeline starts.
+    pub time_zero: Option<Instant>,
+}
+
+impl Outcome {
+    /// Adds the outcome of a later job on the same engine.
+    pub fn append(&mut self, Self { report: later, timeline, time_zero }: Self) {
+        let report = &mut self.report;
+        if let (Some(all), Some(own), Some(zero)) = (&mut self.timeline, timeline, time_zero) {
+            all.append(own, zero - *self.time_zero.get_or_insert(zero), report.chunks);
+        }
+        report.chunks += later.chunks;
+        report.chunk_size = report.chunk_size.max(later.chunk_size);
+        report.streams = report.streams.max(later.streams);
+        report.threads = report.threads.max(later.threads);
+        report.staged_bytes += later.staged_bytes;
+        report.uploaded_bytes += later.uploaded_bytes;
+        report.downloaded_bytes += later.downloaded_bytes;
+        report.zero_copy |= later.zero_copy;
+        report.compiled += later.compiled;
+        for (all, own) in report.elements_by_device.iter_mut().zip(later.elements_by_device) {
+            *all += own;
+        }
+    }
 }

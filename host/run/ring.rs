@@ -2,9 +2,10 @@
 
 use super::arena::{IfFull, Lease};
 use super::station::Station;
-use crate::backend::{Command, Direction, Transfer};
+use crate::backend::{Command, Direction, EventFlags, EventId, Transfer};
 use crate::compile::Compiled;
-use crate::plan::DevicePlan;
+use crate::plan::{DevicePlan, Tiling};
+use crate::runtime::device::owned::Owned;
 use crate::{Error, Result};
 use ndstream_kernels::builtin::strided;
 
@@ -14,6 +15,8 @@ pub(super) struct Ring<'a> {
     pub on_device: Lease<'a>,
     pub pinned: Lease<'a>,
     pub compiled: Option<Compiled<'a>>,
+    /// It orders the chunks' turns at the accumulators. Without it, each feeder waits for its own.
+    pub turn: Option<Owned<EventId>>,
 }
 
 impl<'a> Ring<'a> {
@@ -22,6 +25,7 @@ impl<'a> Ring<'a> {
     /// Every job takes its leases in the same order, so no two can wait for each other.
     pub fn new(
         station: &'a Station,
+        tiling: &Tiling,
         device_plan: &DevicePlan,
         compiled: Option<Compiled<'a>>,
         if_full: IfFull,
@@ -33,7 +37,10 @@ impl<'a> Ring<'a> {
         let (device_bytes, pinned_bytes) = device_plan.memory();
         let on_device = station.on_device.lease(device_bytes, if_full)?.ok_or_else(no_room)?;
         let pinned = station.pinned.lease(pinned_bytes, if_full)?.ok_or_else(no_room)?;
-        Ok(Self { station, on_device, pinned, compiled })
+        let takes_turns = tiling.cuts_lanes() && !device_plan.schedule.has_thread_for_each_stream();
+        let turn =
+            takes_turns.then(|| Owned::event(&station.device, EventFlags::UNTIMED)).transpose()?;
+        Ok(Self { station, on_device, pinned, compiled, turn })
     }
 
     /// Uploads `constants` and the resident arrays, and returns how many bytes that took.

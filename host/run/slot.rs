@@ -5,12 +5,12 @@
 
 use super::chunk::{DeviceChunk, enqueue, task_launch};
 use super::part::Part;
+use super::program;
 use super::queue::ChunkQueue;
 use super::ring::Ring;
 use super::stage::Parts;
 use super::station::SlotStream;
 use super::stopwatch::Stopwatch;
-use super::{accumulate, program};
 use crate::backend::{Address, Command, Direction, Launch, Transfer};
 use crate::compile::Placed;
 use crate::job::{Job, Program, Role};
@@ -35,7 +35,7 @@ pub(super) struct Run<'a> {
     pub queue: &'a ChunkQueue<'a>,
     /// One for each device if the run is recorded, and otherwise none.
     pub time_zeros: &'a [TimeZero],
-    pub progress: Option<&'a OnProgress>,
+    pub progress: Option<&'a (dyn Fn(usize, usize) + Sync)>,
 }
 
 /// What one slot has done.
@@ -72,8 +72,6 @@ struct InFlight {
     chunk: Chunk,
     /// The bytes that copy engines move up, and down.
     moved: [usize; 2],
-    /// The bytes of partial results that come back for the accumulator.
-    partials: usize,
 }
 
 impl<'a> Slot<'a> {
@@ -122,8 +120,7 @@ impl<'a> Slot<'a> {
         let &Run { job, plan, .. } = self.run;
         let ring = &self.ring.on_device;
         self.parts.lay_out(self.device_plan, &plan.tiling, &chunk, ring.address);
-        self.in_flight =
-            Some(InFlight { number, chunk: chunk.clone(), moved: [0; 2], partials: 0 });
+        self.in_flight = Some(InFlight { number, chunk: chunk.clone(), moved: [0; 2] });
         self.stage(number, Stage::Gather);
 
         self.stopwatch.start();
@@ -142,31 +139,24 @@ impl<'a> Slot<'a> {
             placed: &self.placed,
             ring,
             slot: self.on_device,
+            queue: self.run.queue,
+            turn: self.ring.turn.as_ref().map(|event| event.id),
         };
         // SAFETY: the stream will have brought this chunk of every port to its place.
-        let partials = unsafe { program::enqueue(job, self.ring.compiled.as_ref(), &arrived)? };
+        unsafe { program::enqueue(job, self.ring.compiled.as_ref(), &arrived)? };
         self.undo_dense()?;
         let worked_on = self.device_plan.paths.iter().map(|path| path.size * chunk.len()).sum();
         self.stopwatch.lap(Stage::Kernel, job.name(), worked_on)?;
 
-        let to_host = self.pinned + self.device_plan.slot.partials;
-        let partial_results =
-            Transfer::flat(Direction::Down, partials.start, to_host, partials.len());
-        let downloaded = self.transfer(Direction::Down, self.parts.download.clone())?
-            + self.copy(partial_results)?;
+        let downloaded = self.transfer(Direction::Down, self.parts.download.clone())?;
         self.stopwatch.lap(Stage::Download, "download", downloaded)?;
-        self.in_flight = Some(InFlight {
-            number,
-            chunk,
-            moved: [uploaded, downloaded],
-            partials: partials.len(),
-        });
+        self.in_flight = Some(InFlight { number, chunk, moved: [uploaded, downloaded] });
         Ok(())
     }
 
     /// Waits for the slot's chunk, if it has one, and scatters it.
     pub fn finish(&mut self) -> Result<()> {
-        let &Run { job, plan, queue, progress, .. } = self.run;
+        let &Run { plan, queue, progress, .. } = self.run;
         let Some(done) = self.in_flight.take() else { return Ok(()) };
         self.tracker.drain()?;
         // A hook may have enqueued callbacks, whose panics belong to this thread.
@@ -174,19 +164,6 @@ impl<'a> Slot<'a> {
         self.stopwatch.read(done.number)?;
         self.check_faults()?;
         self.stage(done.number, Stage::Scatter);
-        if let Some((port, fold)) = job.accumulator()
-            && queue.wait_for_turn(&done.chunk)
-        {
-            let first = (self.pinned + self.device_plan.slot.partials) as *const f64;
-            // SAFETY: the download that wrote the partial results has finished, and they are aligned.
-            let partials =
-                unsafe { std::slice::from_raw_parts(first, done.partials / size_of::<f64>()) };
-            let count = port.distinct_elements(&job.domain);
-            // SAFETY: the job has these contiguous `f64`s to itself, and no later chunk gets its turn
-            // at them until this one is finished below.
-            let totals = unsafe { std::slice::from_raw_parts_mut(port.address as *mut f64, count) };
-            accumulate::merge(plan, &done.chunk, partials, totals, fold);
-        }
 
         let [read, written] = self.device_plan.zero_copy_bytes();
         self.tally.units += done.chunk.units.len();

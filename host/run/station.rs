@@ -1,17 +1,25 @@
-//! What an engine keeps on one device from job to job: streams, and the memory of their slots.
+//! What an engine keeps on one device from job to job: streams, the memory of their slots, and
+//! that of values.
 
 use super::arena::Arena;
+use super::nesting::Inside;
+use super::values::{Reserved, Values};
 use crate::backend::{EventFlags, EventId, Memory};
+use crate::plan::Settings;
 use crate::runtime::device::owned::Owned;
 use crate::runtime::device::tracker::Tracker;
 use crate::sync::lock;
 use crate::{Device, Result};
 use std::sync::{Arc, Mutex};
 
-pub(super) struct Station {
+/// Rings always have this fraction of a budget. Values may take the rest.
+pub(super) const RING_SHARE: usize = 4;
+
+pub(crate) struct Station {
     pub device: Device,
-    pub on_device: Arena,
-    pub pinned: Arena,
+    pub(super) on_device: Arena,
+    pub(super) pinned: Arena,
+    pub values: Arc<Values>,
     idle: Mutex<Vec<SlotStream>>,
 }
 
@@ -28,8 +36,11 @@ pub(super) struct Streams<'a> {
 }
 
 impl Station {
-    pub fn new(device: Device, [on_device, pinned]: [usize; 2]) -> Self {
+    pub(super) fn new(device: Device, settings: &Settings) -> Self {
+        let [on_device, pinned] = settings.limits();
+        let for_values = settings.budget.map(|budget| budget - budget.div_ceil(RING_SHARE));
         Self {
+            values: Arc::new(Values::new(&device, for_values)),
             on_device: Arena::new(device.clone(), Memory::Device, on_device),
             pinned: Arena::new(device.clone(), Memory::Pinned, pinned),
             idle: Mutex::default(),
@@ -37,9 +48,19 @@ impl Station {
         }
     }
 
+    /// Makes room for an evaluation's values, which need up to `bytes` at once.
+    pub fn reserve(&self, bytes: usize) -> Reserved<'_> {
+        let reserved = self.values.reserve(bytes, !Inside::any());
+        if self.values.has_budget() {
+            self.values.pool.trim(bytes);
+            self.on_device.leave_free(self.values.persisted() + bytes);
+        }
+        reserved
+    }
+
     /// Threads take streams only as they start to feed. So many jobs at once need no more streams
     /// than there are threads to drive them.
-    pub fn streams(&self, count: usize, record: bool) -> Result<Streams<'_>> {
+    pub(super) fn streams(&self, count: usize, record: bool) -> Result<Streams<'_>> {
         let mut idle = lock(&self.idle);
         let kept = idle.len().saturating_sub(count);
         let mut streams = Streams { station: self, each: idle.drain(kept..).collect() };

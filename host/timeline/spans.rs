@@ -87,6 +87,15 @@ impl Timeline {
         Self { devices, spans }
     }
 
+    /// Adds a recording that began `later`, after so many `chunks`.
+    pub(crate) fn append(&mut self, other: Self, later: Duration, chunks: usize) {
+        self.spans.extend(other.spans.into_iter().map(|span| Span {
+            time: span.time.start + later..span.time.end + later,
+            chunk: span.chunk.map(|chunk| chunk + chunks),
+            ..span
+        }));
+    }
+
     /// The devices that took part.
     pub fn devices(&self) -> &[DeviceInfo] {
         &self.devices

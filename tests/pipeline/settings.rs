@@ -113,14 +113,7 @@ fn a_library_can_take_array_refs_and_share_a_pipeline_inside_rayon() {
 fn a_chunk_larger_than_any_memory_is_refused() {
     let mut pipeline = Pipeline::builder(&common::device()).chunk_size(usize::MAX).build().unwrap();
     let one = ndarray::arr0(1.0_f32);
-    let (lines, column) =
-        (one.broadcast((1 << 61, 2)).unwrap(), one.broadcast((1 << 62, 1)).unwrap());
-    let sums = pipeline.reduce(lines, |x| x).sum_axis(ndarray::Axis(0));
-    for outcome in [sums.map(drop), pipeline.for_each_chunk(column, |_, _| Ok(()))] {
-        let error = outcome.unwrap_err().to_string();
-        assert!(
-            error.contains("chunk size") || error.contains("lower the engine's budget"),
-            "{error}"
-        );
-    }
+    let column = one.broadcast((1 << 62, 1)).unwrap();
+    let error = pipeline.for_each_chunk(column, |_, _| Ok(())).unwrap_err().to_string();
+    assert!(error.contains("chunk size") || error.contains("lower the engine's budget"), "{error}");
 }

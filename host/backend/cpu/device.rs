@@ -59,6 +59,8 @@ impl Cpu {
             priorities: -5..=0,
             max_pitch: usize::MAX,
         };
+        #[cfg(test)]
+        let info = options.dry_gpu.as_ref().map_or(info, |_| DeviceInfo::of_gpu((9, 0), (13, 0)));
         Self {
             info,
             machine: Arc::new(Machine::new(options, cores())),
@@ -200,6 +202,9 @@ impl Backend for Cpu {
     }
 
     unsafe fn enqueue(&self, stream: StreamId, command: &Command) -> Result<()> {
+        if cfg!(test) && self.info.is_gpu() {
+            return Ok(());
+        }
         let mut objects = self.enter("enqueue work")?;
         if objects.captures.take(stream, command)? {
             return Ok(());
@@ -215,8 +220,9 @@ impl Backend for Cpu {
 
     unsafe fn enqueue_or_run(&self, stream: StreamId, command: &Command) -> Result<()> {
         let objects = lock(&self.objects);
-        let may_run =
-            !self.machine.options.imitates_gpu() && objects.captures.frontier(stream).is_none();
+        let may_run = !self.machine.options.imitates_gpu()
+            && !self.info.is_gpu()
+            && objects.captures.frontier(stream).is_none();
         let takeover = may_run.then(|| objects.take_over(stream)).flatten();
         let priority = priority_of(objects.streams[&stream].kind);
         drop(objects);
@@ -373,6 +379,11 @@ impl Backend for Cpu {
         let _replaced = objects.execs.insert(exec, nodes);
         drop(objects);
         Ok(())
+    }
+
+    #[cfg(test)]
+    fn as_gpu(&self) -> Option<&dyn crate::backend::Gpu> {
+        self.machine.options.dry_gpu.as_deref().map(|gpu| gpu as _)
     }
 
     fn calls(&self) -> Option<u64> {

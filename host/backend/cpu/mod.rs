@@ -4,6 +4,8 @@
 mod capture;
 mod chaos;
 mod device;
+#[cfg(test)]
+mod dry_gpu;
 mod grid;
 mod machine;
 mod objects;
@@ -11,4 +13,6 @@ mod options;
 mod queue;
 
 pub(crate) use device::{Cpu, cores};
+#[cfg(test)]
+pub(crate) use dry_gpu::DryGpu;
 pub use options::CpuOptions;

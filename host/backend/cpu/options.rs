@@ -23,6 +23,9 @@ pub struct CpuOptions {
     /// Breaks the device on purpose, to show that the tests can see a race.
     #[cfg(test)]
     pub(crate) ignored_wait: Option<u64>,
+    /// Makes it a GPU that runs nothing, and only keeps the PTX that it is given.
+    #[cfg(test)]
+    pub(crate) dry_gpu: Option<std::sync::Arc<super::DryGpu>>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -6,6 +6,7 @@ pub(crate) mod host;
 pub(crate) mod layout;
 pub(crate) mod pages;
 pub(crate) mod pinned;
+pub(crate) mod pool;
 pub(crate) mod region;
 pub(crate) mod shared;
 pub(crate) mod slice;

@@ -4,6 +4,7 @@
 //! unfinished work reads or writes. A read waits for earlier writes; a write, and the free, wait
 //! for everything. Disjoint parts never wait for each other, and `mem::forget` loses no record.
 
+use super::pool::Pool;
 use crate::backend::pinned_ranges::{self, Pinning};
 use crate::backend::{Address, Backend, Memory, StreamId};
 use crate::runtime::device::handle::Device;
@@ -13,7 +14,7 @@ use crate::{Error, Result};
 use smallvec::SmallVec;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 /// Past this many entries, those of one stream are merged. That adds waits, and bounds the search.
 const MAX_USES: usize = 256;
@@ -37,6 +38,8 @@ pub(crate) struct Region {
     pub bytes: usize,
     /// An engine reuses its chunk buffers unseen, so no graph may keep one.
     pub transient: bool,
+    /// Where it goes when it is dropped, if that is still there.
+    pub(super) pool: Option<Weak<Pool>>,
     state: Mutex<State>,
 }
 
@@ -120,7 +123,14 @@ impl Region {
 
     pub fn over(device: &Device, address: Address, bytes: usize, owner: Owner) -> Self {
         let state = State { owner, exported: false, uses: Vec::new(), reserved: Vec::new() };
-        Self { device: device.clone(), address, bytes, transient: false, state: Mutex::new(state) }
+        Self {
+            device: device.clone(),
+            address,
+            bytes,
+            transient: false,
+            pool: None,
+            state: Mutex::new(state),
+        }
     }
 
     pub fn owner(&self) -> Owner {
@@ -281,8 +291,12 @@ impl Drop for Region {
         if state.exported || owner == Owner::Nobody {
             return;
         }
+        let pool = self.pool.take();
         self.device.release(move |device, backend| {
             uses.iter().for_each(|earlier| drop(earlier.mark.wait()));
+            if let Some(pool) = pool.and_then(|pool| pool.upgrade()) {
+                return pool.give_back(address, bytes);
+            }
             let memory = match (owner, backend.as_gpu()) {
                 // SAFETY: all work on the memory has ended, and this was the last way to reach it.
                 (Owner::OtherProcess, Some(gpu)) => return unsafe { gpu.close_memory(address) },

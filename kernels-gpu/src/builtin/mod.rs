@@ -3,8 +3,9 @@
 pub mod arithmetic;
 pub mod movement;
 pub mod pieces;
+#[cfg(not(target_os = "cuda"))]
+pub mod product;
 pub mod real;
-pub mod reduce;
 #[cfg(not(target_os = "cuda"))]
 pub mod strided;
 mod task;

@@ -32,6 +32,7 @@ pub type Operation = &'static [&'static [Piece]];
 macro_rules! export {
     ($name:expr, ($($operand:ident: $type:ty),*) $(-> $result:ty)?, $body:expr) => {
         const _: () = {
+            #[allow(unused_imports)]
             use super::types::InRegisters;
 
             #[allow(dead_code, improper_ctypes_definitions)]
@@ -97,6 +98,7 @@ macro_rules! family {
     (halves, $row:tt) => { family!(@each $row, f16 = f16, bf16 = bf16) };
     (floats, $row:tt) => { family!(@each $row, f32 = f32, f64 = f64) };
     (complexes, $row:tt) => { family!(@each $row, c32 = Complex<f32>, c64 = Complex<f64>) };
+    (states, $row:tt) => { family!(@each $row, ranked = Ranked, moments = Moments) };
     ($single:ident, $row:tt) => { family!(@each $row, $single = $single) };
     (@each $row:tt, $($suffix:ident = $of:ty),*) => { &[$(family!(@one $row, $suffix = $of)),*] };
     (@one [$name:ident $operands:tt $result:ty, $body:expr], $suffix:ident = $of:ty) => {

@@ -1,9 +1,8 @@
-//! The loops of a joined kernel, and what a thread needs to find and to fold its elements.
+//! The loops of a joined kernel, and what a thread needs to find its elements.
 //!
 //! The host puts the pieces that compute a *tile* of elements where a skeleton has its hole. A tile
 //! is one element, or a few neighbouring ones.
 
-use crate::builtin::reduce::Fold;
 use crate::edge::EdgeRule;
 use crate::loops::{thread_count, thread_index};
 use cuda_std::thread;
@@ -77,34 +76,21 @@ macro_rules! edges {
 }
 edges!("nearest" Nearest "reflect" Reflect "wrap" Wrap);
 
-/// Folds the totals of a warp's threads, and writes the result at the warp's place in `partials`.
-///
-/// # Safety
-/// All threads of the grid must call it, and `partials` have room for each warp.
-#[cfg(target_os = "cuda")]
-#[inline(always)]
-unsafe fn fold_warp(partials: *mut f64, total: f64, fold: Fold) {
-    let shape = [thread::block_dim_x(), thread::block_dim_y(), thread::block_dim_z()];
-    // SAFETY: that is this block's shape.
-    let block =
-        unsafe { crate::cooperative::block(crate::cooperative::thread::Thread::current(), shape) };
-    let of_warp = block.warp().reduce(total, |a, b| fold.apply(a, b));
-    if block.warp().lane() == 0 {
-        // SAFETY: the caller's promise, and no other thread has this place.
-        unsafe { *partials.add(block.thread_in_grid() / crate::cooperative::WARP_LANES) = of_warp };
+// The loops and the branch of a sweep, which `team` explains.
+export!("each_step", (from: u64, to: u64, step: u64), {
+    let mut at = from;
+    while at < to {
+        hole!("// hole {}", at);
+        at += step;
     }
-}
+});
 
-macro_rules! folds {
-    ($($name:literal $fold:ident)*) => {$(
-        export!(concat!("fold_", $name), (total: f64, x: f64) -> f64, Fold::$fold.apply(total, x));
-        #[cfg(target_os = "cuda")]
-        export!(
-            concat!("fold_warp_", $name),
-            (partials: u64, total: f64),
-            // SAFETY: the host joins it after the loop, and has made room for the grid.
-            unsafe { fold_warp(partials as *mut f64, total, Fold::$fold) }
-        );
-    )*};
-}
-folds!("sum" Sum "min" Min "max" Max);
+export!("each_doubling", (from: u64, to: u64), {
+    let mut at = from as u32;
+    while at < to as u32 {
+        hole!("// hole {}", u64::from(at));
+        at *= 2;
+    }
+});
+
+export!("when", (holds: bool), if holds { hole!("// hole") });

@@ -7,6 +7,7 @@
 #![allow(clippy::unnecessary_cast, clippy::bool_comparison, clippy::useless_conversion)]
 
 use super::complex::{self, over_i, times_i, HasParts};
+use super::states::{self, Moments, Ranked};
 use super::{floats, philox};
 #[cfg(not(target_os = "cuda"))]
 use super::{Operation, Piece, Typed};
@@ -227,7 +228,7 @@ operations! {
         shr(x: T, y: T) -> T { signed unsigned => x.wrapping_shr(y as u32); }
         /// One of two values.
         select(mask: bool, yes: T, no: T) -> T {
-            bools signed unsigned halves floats complexes => if mask { yes } else { no };
+            bools signed unsigned halves floats complexes states => if mask { yes } else { no };
         }
         /// `x` to an integer power.
         powi(x: T, n: i32) -> T {
@@ -262,6 +263,16 @@ operations! {
         /// The nearest `bf16`.
         to_bf16(x: T) -> bf16 { f32 => bf16::from_f32(x); f64 => bf16::from_f32(floats::round_to_odd(x)); }
     }
+    Bits {
+        /// The bits of an `f32`.
+        bits_of_f32(x: T) -> u32 { f32 => x.to_bits(); }
+        /// The bits of an `f64`.
+        bits_of_f64(x: T) -> u64 { f64 => x.to_bits(); }
+        /// The `f32` with these bits.
+        f32_of_bits(x: T) -> f32 { u32 => f32::from_bits(x); }
+        /// The `f64` with these bits.
+        f64_of_bits(x: T) -> f64 { u64 => f64::from_bits(x); }
+    }
     ComplexParts {
         /// A complex number.
         from_parts(x: T, y: T) -> Complex<T> { floats => Complex::new(x, y); }
@@ -283,6 +294,21 @@ operations! {
         cos_pi(x: T) -> T { floats => x.cos_of_half_turns(); }
         /// `sin(πx)`
         sin_pi(x: T) -> T { floats => x.sin_of_half_turns(); }
+    }
+    Reductions {
+        /// An element for `argmax`, in which NaN is the highest.
+        ranked(x: T, index: i64) -> Ranked {
+            signed => Ranked { rank: (x as i64 ^ i64::MIN) as u64, index: index as u64 };
+            unsigned => Ranked { rank: x.into(), index: index as u64 };
+            f32 => Ranked { rank: states::rank_of_f32(x), index: index as u64 };
+            f64 => Ranked { rank: states::rank_of_f64(x), index: index as u64 };
+        }
+        /// Its index.
+        index_of(x: Ranked) -> T { i64 => x.index as i64; }
+        /// The variance, whose divisor is `ddof` less than the count. It is NaN unless that is positive.
+        variance(x: Moments, ddof: T) -> T {
+            f64 => if x.count > ddof { x.spread() / (x.count - ddof) } else { f64::NAN };
+        }
     }
     Tables {
         /// `index`, after raising the fault at the address `fault` if it is not in `0..len`.

@@ -1,5 +1,6 @@
 //! The types that pieces compute in, and how a GPU's registers hold them.
 
+use super::states::{Moments, Ranked};
 use half::{bf16, f16};
 use num_complex::Complex;
 
@@ -24,6 +25,9 @@ pub enum Type {
     Complex64,
     /// What the random generator gives at once.
     FourWords,
+    /// The states of two folds.
+    Ranked,
+    Moments,
 }
 
 impl Type {
@@ -35,8 +39,9 @@ impl Type {
             Self::I32 | Self::U32 | Self::F32 => (1, 4),
             Self::I64 | Self::U64 | Self::F64 => (1, 8),
             Self::Complex32 => (2, 4),
-            Self::Complex64 => (2, 8),
+            Self::Complex64 | Self::Ranked => (2, 8),
             Self::FourWords => (4, 4),
+            Self::Moments => (4, 8),
         }
     }
 
@@ -135,4 +140,10 @@ typed! {
     [u32; 4] = FourWords in Four<u32>,
         |Four(a, b, c, d)| [whole_32(a), whole_32(b), whole_32(c), whole_32(d)],
         |[a, b, c, d]| Four(a, b, c, d);
+    Ranked = Ranked in Two<u64>,
+        |Two(rank, index)| Self { rank: whole_64(rank), index: whole_64(index) },
+        |x| Two(x.rank, x.index);
+    Moments = Moments in Four<f64>,
+        |Four(count, origin, sum, squares)| Self { count, origin, sum, squares },
+        |x| Four(x.count, x.origin, x.sum, x.squares);
 }

@@ -1,0 +1,81 @@
+//! Counting and adding by label.
+
+use super::array::{IntoLazy, Lazy};
+use crate::expr::{Integer, Ordered};
+use crate::{Error, Expr};
+use ndarray::{Dimension, Ix1};
+use ndstream_kernels::builtin::pieces::{Type, Typed};
+use std::ops::RangeInclusive;
+
+impl<'a, T: Integer, D: Dimension> Lazy<'a, T, D> {
+    /// How often each number below `bins` occurs. Any other makes the evaluation fail with [`Error::BadIndex`].
+    pub fn bincount(&self, bins: usize) -> Lazy<'a, i64, Ix1> {
+        self.then(|labels| labels.counts(bins, true))
+    }
+}
+
+impl<'a, T: Ordered, D: Dimension> Lazy<'a, T, D> {
+    /// How many elements fall in each of `bins` equal parts of `range`.
+    ///
+    /// As in NumPy, a bin has its lower edge, and the last its upper edge too. NaN, and all that is
+    /// outside the range, is left out.
+    ///
+    /// ```
+    /// use ndstream::{Device, Engine, ndarray::array};
+    ///
+    /// let (engine, x) = (Engine::new(&Device::best()?)?, array![0.0, 0.4, 0.5, 1.0, 7.0]);
+    /// assert_eq!(engine.lazy(&x).histogram(2, 0.0..=1.0).eval()?, array![2, 2]);
+    /// # Ok::<(), ndstream::Error>(())
+    /// ```
+    pub fn histogram(&self, bins: usize, range: RangeInclusive<f64>) -> Lazy<'a, i64, Ix1> {
+        let (low, high) = range.into_inner();
+        let (width, scale) = ((high - low) / bins.max(1) as f64, bins.max(1) as f64 / (high - low));
+        if !(width > 0.0 && width.is_finite() && scale.is_finite()) {
+            let problem = format!(
+                "{low}..={high} has no width to share; give finite bounds, the lower first"
+            );
+            return Lazy::new(&self.engine, Err(Error::invalid("range", problem)));
+        }
+        // NumPy rounds the edges to the type of the elements.
+        let is_below = |x: Expr<T>, edge: Expr<f64>| -> Expr<bool> {
+            match T::TYPE {
+                Type::F16 | Type::Bf16 | Type::F32 => x.lt(edge.cast::<T>()).into(),
+                _ => x.cast::<f64>().lt(edge).into(),
+            }
+        };
+        let labels = self.mapv(|x| {
+            // Only the nearest edge can be in doubt, so the element is compared with that.
+            let nearest = ((x.cast::<f64>() - low) * scale).round_ties_even();
+            let bin = nearest.cast::<i64>() - is_below(x, nearest * width + low).cast::<i64>();
+            let is_inside: Expr<bool> = match T::TYPE {
+                Type::F16 | Type::Bf16 | Type::F32 => {
+                    (x.ge(Expr::from(low).cast::<T>()) & x.le(Expr::from(high).cast::<T>())).into()
+                }
+                _ => (x.cast::<f64>().ge(low) & x.cast::<f64>().le(high)).into(),
+            };
+            is_inside.select::<i64>(bin.clamp(0, bins as i64 - 1), -1)
+        });
+        labels.then(|labels| labels.counts(bins, false))
+    }
+
+    /// For each label below `bins`, the sum of the rows that have it, in the types of [`sum`](Self::sum).
+    /// Any other label makes the evaluation fail with [`Error::BadIndex`].
+    ///
+    /// Floats are added in a fixed order, so the bits are the same on every run.
+    ///
+    /// ```
+    /// use ndstream::{Device, Engine, ndarray::array};
+    ///
+    /// let (points, cluster) = (array![[1.0, 2.0], [10.0, 20.0], [3.0, 4.0]], array![0, 1, 0]);
+    /// let sums = Engine::new(&Device::best()?)?.lazy(&points).scatter_add(&cluster, 2);
+    /// assert_eq!(sums.eval()?, array![[4.0, 6.0], [10.0, 20.0]]);
+    /// # Ok::<(), ndstream::Error>(())
+    /// ```
+    pub fn scatter_add<I: Integer>(
+        &self,
+        labels: impl IntoLazy<'a, I, Axes = Ix1>,
+        bins: usize,
+    ) -> Lazy<'a, T::Total, D> {
+        self.then(|rows| rows.sums_by(&labels.lift()?, bins, T::Total::TYPE))
+    }
+}

@@ -1,0 +1,18 @@
+//! Lazy arrays, with their types. Each method only builds a node of `crate::lazy`.
+
+mod array;
+mod bins;
+mod closure;
+mod dot;
+mod elementwise;
+mod eval;
+mod reductions;
+mod sources;
+mod views;
+
+pub(super) use array::NewLazies;
+pub use array::{IntoLazy, Lazy};
+pub use closure::{LazyFormula, LazySources};
+pub use dot::Dot;
+pub use eval::Lazies;
+pub use reductions::{Axes, Keep};

@@ -1,0 +1,55 @@
+//! Lets tests see the kernels that a GPU would be given, where there is none.
+
+use crate::Result;
+use crate::backend::{Address, EventId, FunctionId, Gpu, IpcBytes, ModuleId};
+use crate::sync::lock;
+use std::sync::Mutex;
+
+#[derive(Debug, Default)]
+pub(crate) struct DryGpu(Mutex<Vec<String>>);
+
+impl DryGpu {
+    /// The modules that have been loaded since the last call.
+    pub fn take(&self) -> Vec<String> {
+        std::mem::take(&mut lock(&self.0))
+    }
+}
+
+impl Gpu for DryGpu {
+    fn load_module(
+        &self,
+        ptx: &str,
+        entries: &[&'static str],
+    ) -> Result<(ModuleId, Vec<FunctionId>)> {
+        lock(&self.0).push(ptx.into());
+        Ok((ModuleId(0), vec![FunctionId(0); entries.len()]))
+    }
+
+    unsafe fn unload_module(&self, _: ModuleId) {}
+
+    fn raw_context(&self) -> usize {
+        unreachable!("it only loads modules")
+    }
+
+    fn reserve_stack(&self, _: usize) -> Result<()> {
+        unreachable!("it only loads modules")
+    }
+
+    fn export_memory(&self, _: Address) -> Result<IpcBytes> {
+        unreachable!("it only loads modules")
+    }
+
+    unsafe fn open_memory(&self, _: &IpcBytes) -> Result<Address> {
+        unreachable!("it only loads modules")
+    }
+
+    unsafe fn close_memory(&self, _: Address) {}
+
+    fn export_event(&self, _: EventId) -> Result<IpcBytes> {
+        unreachable!("it only loads modules")
+    }
+
+    unsafe fn open_event(&self, _: &IpcBytes) -> Result<EventId> {
+        unreachable!("it only loads modules")
+    }
+}

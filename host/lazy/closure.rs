@@ -1,0 +1,107 @@
+//! Makes nodes of what a closure did. Every elementwise operation comes this way.
+
+use super::map::{Axes, Map};
+use super::node::{Kind, Value, check_shape};
+use crate::expr::{self, Recording};
+use crate::job::{Formula, Node, Read, Role};
+use crate::{Error, Result};
+use ndstream_kernels::builtin::pieces::Type;
+
+/// The closure's results. `inputs` has a value for each of the recording's, and `rule` names the
+/// operation if their shapes do not broadcast.
+pub(crate) fn call(
+    recording: Recording,
+    inputs: &[Value],
+    rule: &'static str,
+) -> Result<Vec<Value>> {
+    let (Formula { graph, constants }, operands, indices) = recording.into_graph()?;
+    let shaped =
+        inputs.iter().zip(&operands).filter(|(_, own)| !matches!(own.role, Role::Table { .. }));
+    let shape = common_shape(shaped.map(|(input, _)| input.shape()), rule)?;
+
+    let (mut values, mut has_neighbours) = (Vec::<Value>::with_capacity(graph.nodes.len()), false);
+    for (node, of) in &graph.nodes {
+        let given: Vec<&Value> = node.operands().iter().map(|&operand| &values[operand]).collect();
+        let value = match *node {
+            Node::Constant(word) => {
+                let mut bits = [0; 2];
+                let words = of.size().div_ceil(8);
+                bits[..words].copy_from_slice(&constants[word..][..words]);
+                Value::constant(*of, bits)
+            }
+            Node::Read(ref read) => {
+                has_neighbours |= !read.steps.is_empty();
+                neighbour(inputs[read.port].stretched(&shape), read, given.first().copied())
+            }
+            Node::Index { port } => {
+                let (input, axis) = indices[port];
+                index(inputs[input].shape(), axis)
+            }
+            Node::Table { port, field } => {
+                Value::new(&[], Type::I64, Kind::Table(field), [inputs[port].clone()])
+            }
+            Node::Apply { piece, .. } => Value::applying(piece, &shape, &given),
+            _ => unreachable!("a closure does not fold"),
+        };
+        // The kernels rely on this.
+        assert_eq!(value.of(), *of);
+        values.push(value);
+    }
+    let results = graph.results.iter().map(|&(node, _)| values[node].stretched(&shape));
+    Ok(results
+        .map(|value| if has_neighbours { value.wrapped(Kind::Stencil) } else { value })
+        .collect())
+}
+
+fn common_shape<'a>(
+    shapes: impl Iterator<Item = &'a [usize]>,
+    rule: &'static str,
+) -> Result<Axes<usize>> {
+    let mut common = Axes::new();
+    for shape in shapes {
+        let mut both = Axes::from_elem(1, shape.len().saturating_sub(common.len()));
+        both.extend_from_slice(&common);
+        for (known, &len) in both.iter_mut().rev().zip(shape.iter().rev()) {
+            if *known != 1 && len != 1 && *known != len {
+                return Err(Error::shapes(&common, shape, rule));
+            }
+            *known = if len == 1 { *known } else { len };
+        }
+        common = both;
+    }
+    check_shape(&common).map(|()| common)
+}
+
+/// The index along `axis` of `shape`, or through all of it.
+fn index(shape: &[usize], axis: Option<usize>) -> Value {
+    let Some(axis) = axis else { return Value::counter(shape) };
+    let along = (0..shape.len()).map(|own| (own == axis).then_some(0));
+    Value::counter(&[shape[axis]]).view(&Map::picking(shape, 1, along))
+}
+
+fn neighbour(array: Value, read: &Read, outside: Option<&Value>) -> Value {
+    let shape = array.map.shape.clone();
+    let mut steps = Axes::from_elem(0, shape.len());
+    for ((own, &len), &step) in steps.iter_mut().zip(&shape).rev().zip(&read.steps) {
+        // Along an axis of one element, every rule but the constant leads back to that.
+        match outside {
+            Some(outside) if len == 1 && step != 0 => return outside.clone(),
+            _ => *own = if len == 1 { 0 } else { step },
+        }
+    }
+    if steps.iter().all(|&step| step == 0) {
+        return array;
+    }
+    let (of, outside) = (array.of(), outside.map(|outside| outside.stretched(&shape)));
+    Value::new(&shape, of, Kind::Neighbour(steps, read.rule), [array].into_iter().chain(outside))
+}
+
+impl Value {
+    /// As `Expr::cast`.
+    pub(crate) fn cast(&self, to: Type) -> Result<Self> {
+        if self.of() == to {
+            return Ok(self.clone());
+        }
+        Ok(call(expr::casting(self.of(), to)?, std::slice::from_ref(self), "")?.remove(0))
+    }
+}

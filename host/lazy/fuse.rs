@@ -1,0 +1,483 @@
+//! Turns nodes into kernels.
+//!
+//! It walks from the results towards the sources. By the time it comes to a node it knows all *uses*
+//! of it. It then computes the node inside each kernel that uses it, or else stores it, by a new kernel.
+
+use super::kernel::{Array, ArrayId, Fused, Home, Kernel, Port, Work};
+use super::map::{Axes, Map};
+use super::node::{Fusable, Kind, Lane, Node as LazyNode, Value};
+use crate::job::{Node, NodeId, Read, Role, TableField};
+use ndstream_kernels::__private::EdgeRule;
+use ndstream_kernels::builtin::pieces::Type;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// Past either size, a kernel takes in no more operations. The first leaves room for the longest closure.
+const MOST_NODES: usize = 10_000;
+const MOST_ARRAYS: usize = 24;
+/// A value that is broadcast so many times is stored, if it has this cost, and the kernel so many
+/// elements that a job of its own is repaid.
+const REPEATS: usize = 8;
+const COST: u32 = 3;
+const ELEMENTS: usize = 1 << 16;
+
+/// A kernel whose nodes are still being found. Each is numbered when it is first used.
+struct Draft {
+    kernel: Kernel,
+    /// Those that have been found, with their numbers. Each comes before its operands.
+    nodes: Vec<(NodeId, Term, Type)>,
+    numbered: usize,
+    arrays: usize,
+    /// The axes of the value that it stores. Any more are there only to be folded.
+    rank: usize,
+    has_scan: bool,
+}
+
+enum Term {
+    Own(Node),
+    /// It is the node with this number.
+    Same(NodeId),
+}
+
+struct Use {
+    kernel: usize,
+    map: Map,
+    need: Need,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    /// The value, as the kernel's node with this number.
+    Node(NodeId),
+    /// The array itself, as the kernel's input with this number.
+    Input(usize),
+}
+
+#[derive(Default)]
+struct Fuser {
+    cuts_lanes: bool,
+    arrays: Vec<Array>,
+    drafts: Vec<Draft>,
+    waiting: BTreeMap<u64, (Arc<LazyNode>, Vec<Use>)>,
+}
+
+/// Each result comes with whether it goes to the host. If it `cuts_lanes`, every fold accumulates,
+/// however short its lanes are.
+pub(super) fn fuse(results: &[(Value, bool)], cuts_lanes: bool) -> Fused {
+    let mut fuser = Fuser { cuts_lanes, ..Fuser::default() };
+    for (number, (value, is_on_host)) in
+        results.iter().enumerate().filter(|(_, own)| own.0.map.len() > 0)
+    {
+        let home = Home::Result { number, is_on_host: *is_on_host };
+        let array = fuser.array(value.shape(), value.of(), value.pitches(), home);
+        fuser.copy(value, array, Map::identity(value.shape()));
+    }
+    while let Some((_, (node, uses))) = fuser.waiting.pop_last() {
+        fuser.visit(&node, uses);
+    }
+    Fused {
+        arrays: fuser.arrays,
+        kernels: fuser.drafts.into_iter().rev().map(Draft::finish).collect(),
+    }
+}
+
+impl Fuser {
+    fn array(&mut self, shape: &[usize], of: Type, pitches: Axes<usize>, home: Home) -> ArrayId {
+        let is_same = |known: &Array| {
+            let (Some(known), Home::Source(node)) =
+                (known.source().filter(|_| known.of == of), &home)
+            else {
+                return false;
+            };
+            let Kind::Source(own) = &node.kind else { return false };
+            matches!((&known.pieces[..], &own.pieces[..]), ([(_, a)], [(_, b)]) if a.is_same_input(b))
+        };
+        self.arrays.iter().position(is_same).unwrap_or_else(|| {
+            self.arrays.push(Array { shape: shape.into(), of, pitches, home });
+            self.arrays.len() - 1
+        })
+    }
+
+    fn visit(&mut self, node: &Arc<LazyNode>, uses: Vec<Use>) {
+        let needs_array = uses.iter().any(|own| matches!(own.need, Need::Input(_)));
+        let (home, role) = match node.kind {
+            Kind::Source(_) => (Home::Source(Arc::clone(node)), Role::Elements),
+            Kind::Counter if !needs_array => (Home::Nowhere, Role::Index),
+            _ if needs_array || self.must_store(node, &uses) => (Home::Temporary, Role::Elements),
+            _ => return uses.iter().for_each(|own| self.expand(node, own)),
+        };
+        let is_stored = matches!(home, Home::Temporary);
+        let array = self.array(&node.shape, node.of, node.pitches.clone(), home);
+        for Use { kernel, map, need } in uses {
+            let draft = &mut self.drafts[kernel];
+            match need {
+                Need::Input(number) => draft.kernel.inputs[number].array = array,
+                Need::Node(number) => {
+                    let port = draft.input(array, map, role.clone());
+                    let read =
+                        if role == Role::Index { Node::Index { port } } else { Node::read(port) };
+                    draft.nodes.push((number, Term::Own(read), node.of));
+                }
+            }
+        }
+        if is_stored {
+            self.store(node, array);
+        }
+    }
+
+    fn must_store(&self, node: &LazyNode, uses: &[Use]) -> bool {
+        let any = |test: &dyn Fn(&Draft, &Map) -> bool| {
+            uses.iter().any(|own| test(&self.drafts[own.kernel], &own.map))
+        };
+        let fuses = |draft: &Draft, map: &Map| {
+            node.fusable.as_ref().is_some_and(|own| draft.can_fuse(own, map))
+        };
+        match node.kind {
+            Kind::Scatter | Kind::Product | Kind::Select | Kind::Flatten | Kind::Stored => true,
+            Kind::Fold { .. } => any(&|draft, map| !fuses(draft, map)),
+            Kind::Reduced => {
+                uses.len() > 1 || any(&|draft, map| !fuses(draft, map) || draft.has_scan)
+            }
+            Kind::Stencil => any(&|_, map| !map.is_permutation_of(&node.shape)),
+            Kind::Apply(_) => any(&|draft, map| {
+                let repeats: usize = map.repeated_axes().map(|axis| map.shape[axis]).product();
+                let is_wasteful = repeats >= REPEATS && node.cost >= COST && map.len() >= ELEMENTS;
+                let is_full = draft.numbered > MOST_NODES || draft.arrays > MOST_ARRAYS;
+                is_full || (is_wasteful && !fuses(draft, map))
+            }),
+            _ => false,
+        }
+    }
+
+    /// Starts the kernel that writes `node` to `array`.
+    fn store(&mut self, node: &Arc<LazyNode>, array: ArrayId) {
+        let (rank, first) = (node.shape.len(), node.operands.first());
+        let own = Value { node: Arc::clone(node), map: Map::identity(&node.shape) };
+        let first_shape = || first.expect("it has an operand").shape();
+        let kernel = match node.kind {
+            Kind::Stored => return self.copy(&node.operands[0], array, own.map),
+            Kind::Flatten => return self.copy(&node.operands[0], array, Map::flat(first_shape())),
+            Kind::Fold { is_short, .. } if !is_short || self.cuts_lanes => {
+                Kernel::new(Work::Accumulate, first_shape(), rank..first_shape().len())
+            }
+            Kind::Product => {
+                Kernel::new(Work::Product, &[node.shape[0], node.shape[1], first_shape()[1]], [2])
+            }
+            Kind::Select => Kernel::new(Work::Select, &node.shape, []),
+            // Until the kernel is finished, its bins have a length of 1, so that nothing seems to repeat.
+            Kind::Scatter => Kernel::new(
+                Work::Scatter,
+                &[first_shape(), &[1]].concat(),
+                rank - 1..first_shape().len(),
+            ),
+            _ => frame(&own, self.cuts_lanes),
+        };
+        let map = match node.kind {
+            Kind::Scatter => {
+                let (last, mut domain) = (kernel.domain.len() - 1, kernel.domain.clone());
+                domain[last] = node.shape[0];
+                Map::picking(
+                    &domain,
+                    rank,
+                    (0..=last).map(|axis| {
+                        if axis == last {
+                            Some(0)
+                        } else {
+                            Some(axis + 1).filter(|&own| own < rank)
+                        }
+                    }),
+                )
+            }
+            _ => leading(&kernel.domain, rank),
+        };
+        let number =
+            self.start(kernel, rank, Port { array, map: map.clone(), role: Role::Elements });
+        let need = Need::Node(self.drafts[number].number());
+        self.expand(node, &Use { kernel: number, map, need });
+    }
+
+    /// Starts a kernel that writes `value` through `map` to `array`.
+    fn copy(&mut self, value: &Value, array: ArrayId, map: Map) {
+        let (kernel, rank) = (frame(value, self.cuts_lanes), value.shape().len());
+        let own = leading(&kernel.domain, rank);
+        let number =
+            self.start(kernel, rank, Port { array, map: own.then(&map), role: Role::Elements });
+        self.need(number, value, &own);
+    }
+
+    fn start(&mut self, mut kernel: Kernel, rank: usize, output: Port) -> usize {
+        kernel.outputs.push(output);
+        self.drafts.push(Draft {
+            kernel,
+            nodes: Vec::new(),
+            numbered: 0,
+            arrays: 0,
+            rank,
+            has_scan: false,
+        });
+        self.drafts.len() - 1
+    }
+
+    /// The number, in a kernel, of the node for `value` as `map` sees it.
+    fn need(&mut self, kernel: usize, value: &Value, map: &Map) -> NodeId {
+        let (map, draft) = (map.then(&value.map), &mut self.drafts[kernel]);
+        let (_, uses) = self
+            .waiting
+            .entry(value.node.id)
+            .or_insert_with(|| (Arc::clone(&value.node), Vec::new()));
+        let known = uses.iter().find_map(|own| match own.need {
+            Need::Node(number) if own.kernel == kernel && own.map == map => Some(number),
+            _ => None,
+        });
+        known.unwrap_or_else(|| {
+            draft.arrays += usize::from(
+                value.node.cost == 0
+                    && !matches!(
+                        value.node.kind,
+                        Kind::Constant(_) | Kind::Neighbour(..) | Kind::Table(_)
+                    ),
+            );
+            let number = draft.number();
+            uses.push(Use { kernel, map, need: Need::Node(number) });
+            number
+        })
+    }
+
+    /// The number of a new input of a kernel, for which `value` must be an array.
+    fn need_array(&mut self, kernel: usize, value: &Value, map: &Map, role: Role) -> usize {
+        let map = map.then(&value.map);
+        let port = self.drafts[kernel].input(0, map.clone(), role);
+        let (_, uses) = self
+            .waiting
+            .entry(value.node.id)
+            .or_insert_with(|| (Arc::clone(&value.node), Vec::new()));
+        uses.push(Use { kernel, map, need: Need::Input(port) });
+        port
+    }
+
+    /// Computes `node` in the kernel that uses it.
+    fn expand(&mut self, node: &LazyNode, &Use { kernel, ref map, need }: &Use) {
+        let Need::Node(number) = need else { unreachable!("an array is stored") };
+        let (operands, own) = (&node.operands, &self.drafts[kernel].kernel);
+        let (domain, folded) = (own.domain.clone(), own.folded.clone());
+        let table = |value: &Value| Role::Table { len: value.shape()[0], stride: 0 };
+        let found = match node.kind {
+            Kind::Constant(bits) => {
+                let constants = &mut self.drafts[kernel].kernel.constants;
+                constants.push((node.id, bits));
+                Node::Constant(constants.len() - 1)
+            }
+            Kind::Counter => {
+                let array = self.array(&node.shape, node.of, node.pitches.clone(), Home::Nowhere);
+                Node::Index { port: self.drafts[kernel].input(array, map.clone(), Role::Index) }
+            }
+            Kind::Apply(piece) => {
+                let given: Axes<NodeId> =
+                    operands.iter().map(|operand| self.need(kernel, operand, map)).collect();
+                Node::apply(piece.0, &given)
+            }
+            Kind::Reduced | Kind::Stencil => {
+                self.drafts[kernel].has_scan |=
+                    matches!(node.fusable, Some(Fusable { what: Lane::Scan(..), .. }));
+                let same = self.need(kernel, &operands[0], map);
+                return self.drafts[kernel].nodes.push((number, Term::Same(same), node.of));
+            }
+            Kind::Neighbour(ref steps, rule) => {
+                let along =
+                    |axis: usize| if map.moves(axis) { steps[map.steps[axis].0] } else { 0 };
+                let mut steps: smallvec::SmallVec<[isize; 3]> =
+                    (0..domain.len()).rev().map(along).collect();
+                steps
+                    .truncate(steps.iter().rposition(|&step| step != 0).map_or(0, |last| last + 1));
+                let mut role = Role::Elements;
+                role.widen(&steps, rule == EdgeRule::Wrap);
+                let outside = operands.get(1).map(|outside| self.need(kernel, outside, map));
+                Node::Read(Read {
+                    port: self.need_array(kernel, &operands[0], map, role),
+                    steps,
+                    rule,
+                    outside,
+                })
+            }
+            Kind::Table(field) => {
+                let all = Map::identity(operands[0].shape());
+                Node::Table {
+                    port: self.need_array(kernel, &operands[0], &all, table(&operands[0])),
+                    field,
+                }
+            }
+            Kind::Fault(len) => {
+                let array = self.array(&[len], Type::U8, Axes::from_elem(0, 1), Home::Nowhere);
+                let port = self.drafts[kernel].input(
+                    array,
+                    Map::identity(&[len]),
+                    Role::Table { len, stride: 0 },
+                );
+                Node::Table { port, field: TableField::Fault }
+            }
+            Kind::Fold { fold, .. } => {
+                let mut lanes = map.clone();
+                for &axis in &folded {
+                    lanes.steps[axis] = (lanes.offsets.len(), 1);
+                    lanes.offsets.push(0);
+                }
+                Node::Fold(fold, self.need(kernel, &operands[0], &lanes))
+            }
+            Kind::Scan { fold, is_short } => {
+                let (values, start) =
+                    (self.need(kernel, &operands[0], map), self.drafts[kernel].number());
+                self.drafts[kernel].nodes.extend(
+                    [(number, Node::Scan(fold, [start, values])), (start, Node::Identity(fold))]
+                        .map(|(number, own)| (number, Term::Own(own), node.of)),
+                );
+                if !is_short {
+                    let kept = &node.shape[..node.shape.len() - 1];
+                    let array = self.array(
+                        kept,
+                        node.of,
+                        node.pitches[..kept.len()].into(),
+                        Home::Temporary,
+                    );
+                    let map = map.then(&leading(&node.shape, kept.len()));
+                    self.drafts[kernel].kernel.outputs.push(Port {
+                        array,
+                        map,
+                        role: Role::Accumulator(None),
+                    });
+                }
+                return;
+            }
+            Kind::Scatter => {
+                let all = leading(&domain, domain.len() - 1);
+                match operands
+                    .iter()
+                    .map(|operand| self.need(kernel, operand, &all))
+                    .collect::<Axes<NodeId>>()[..]
+                {
+                    [labels, values] => Node::Scatter([labels, values]),
+                    ref labels => Node::Count(labels[0]),
+                }
+            }
+            Kind::Product => {
+                for (operand, axes) in
+                    operands.iter().zip([[Some(0), None, Some(1)], [None, Some(1), Some(0)]])
+                {
+                    self.need_array(
+                        kernel,
+                        operand,
+                        &Map::picking(&domain, 2, axes),
+                        Role::Elements,
+                    );
+                }
+                return;
+            }
+            Kind::Select => {
+                self.need_array(
+                    kernel,
+                    &operands[0],
+                    &Map::identity(operands[0].shape()),
+                    table(&operands[0]),
+                );
+                self.need_array(kernel, &operands[1], &leading(&domain, 1), Role::Elements);
+                return;
+            }
+            Kind::Source(_) | Kind::Flatten | Kind::Stored => unreachable!("it is an array"),
+        };
+        self.drafts[kernel].nodes.push((number, Term::Own(found), node.of));
+    }
+}
+
+/// The map from `domain` to its first `rank` axes.
+fn leading(domain: &[usize], rank: usize) -> Map {
+    Map::picking(domain, rank, (0..domain.len()).map(|axis| (axis < rank).then_some(axis)))
+}
+
+/// An empty kernel for `value`, whose folded axes suit the last fold or scan in that.
+fn frame(value: &Value, cuts_lanes: bool) -> Kernel {
+    let shape = value.shape();
+    let suited = value.fusable().and_then(|Fusable { map, what, .. }| match what {
+        Lane::Scan(own, is_short) => {
+            let axis = map.along(own.len() - 1).filter(|_| map.is_permutation_of(&own))?;
+            Some(Kernel::new(Work::Scan { is_short }, shape, [axis]))
+        }
+        Lane::Fold(_) if cuts_lanes => None,
+        Lane::Fold(lengths) if map.repeated_axes().next().is_none() => Some(Kernel::new(
+            Work::Rows,
+            &[shape, &lengths].concat(),
+            shape.len()..shape.len() + lengths.len(),
+        )),
+        // The fold's result goes back to each element of a lane, as in a softmax.
+        Lane::Fold(lengths) => map
+            .repeated_axes()
+            .map(|axis| shape[axis])
+            .eq(lengths)
+            .then(|| Kernel::new(Work::Rows, shape, map.repeated_axes())),
+    });
+    suited.unwrap_or_else(|| Kernel::new(Work::Map, shape, []))
+}
+
+impl Draft {
+    fn number(&mut self) -> NodeId {
+        self.numbered += 1;
+        self.numbered - 1
+    }
+
+    fn input(&mut self, array: ArrayId, map: Map, role: Role) -> usize {
+        self.kernel.inputs.push(Port { array, map, role });
+        self.kernel.inputs.len() - 1
+    }
+
+    /// Whether the kernel can do the fold or the scan in a node that it sees through `map`.
+    fn can_fuse(&self, fusable: &Fusable, map: &Map) -> bool {
+        let (Kernel { work, domain, folded, .. }, map) = (&self.kernel, map.then(&fusable.map));
+        match &fusable.what {
+            Lane::Fold(lengths) => {
+                *work == Work::Rows
+                    && map.repeated_axes().eq(folded.iter().copied())
+                    && folded.iter().map(|&axis| &domain[axis]).eq(lengths)
+            }
+            Lane::Scan(shape, is_short) => {
+                *work == Work::Scan { is_short: *is_short }
+                    && map.is_permutation_of(shape)
+                    && map.along(shape.len() - 1) == Some(folded[0])
+            }
+        }
+    }
+
+    fn finish(self) -> Kernel {
+        let Self { kernel: mut raw, nodes, numbered, rank, .. } = self;
+        let mut moved = vec![0; numbered];
+        for (number, term, of) in nodes.into_iter().rev() {
+            moved[number] = match term {
+                Term::Same(other) => moved[other],
+                Term::Own(mut node) => {
+                    node.operands_mut().iter_mut().for_each(|operand| *operand = moved[*operand]);
+                    raw.graph.push(node, of)
+                }
+            };
+        }
+        let combines =
+            raw.graph.nodes.iter().any(|(node, _)| matches!(node, Node::Fold(..) | Node::Scan(..)));
+        let has_window = raw.inputs.iter().any(|port| matches!(port.role, Role::Window { .. }));
+        match raw.work {
+            Work::Product | Work::Select => return raw,
+            Work::Scatter => raw.domain = raw.outputs[0].map.shape.clone(),
+            // The fold that it was made for has been stored for another kernel's sake.
+            Work::Rows | Work::Scan { .. } if !combines && !has_window => {
+                raw.domain.truncate(rank);
+                (raw.work, raw.folded) = (Work::Map, Axes::new());
+            }
+            _ => {}
+        }
+        for port in raw.inputs.iter_mut().chain(&mut raw.outputs) {
+            if !matches!(port.role, Role::Table { .. }) {
+                port.map.shape = raw.domain.clone();
+                port.map.steps.truncate(raw.domain.len());
+            }
+        }
+        raw.graph.results.push((moved[0], 0));
+        let mut kernel = Kernel::new(raw.work, &raw.domain, raw.folded.iter().copied());
+        kernel.absorb(&raw);
+        kernel
+    }
+}

@@ -1,0 +1,38 @@
+//! Whole algorithms, without their types. An evaluation is a list of jobs.
+//!
+//! ```text
+//! nodes ──fuse──▶ kernels ──schedule──▶ steps ──evaluate──▶ jobs
+//! ```
+//!
+//! [`node`] is the graph, whose edges are views, each a [`map`] between indices. [`closure`],
+//! [`reduce`] and [`rearrange`] build it. [`fuse`] decides which values are stored, and makes a
+//! [`kernel`] of all that lies between them. [`schedule`] fits those values into the memory: it keeps
+//! some whole, and has [`slabs`] make the others piece by piece. All of that is pure.
+
+mod closure;
+mod evaluate;
+mod explain;
+mod fuse;
+mod kernel;
+mod map;
+mod node;
+mod persist;
+mod place;
+mod plan;
+mod rearrange;
+mod reduce;
+mod remedies;
+mod schedule;
+mod select;
+mod slabs;
+mod steps;
+
+pub(crate) use closure::call;
+pub(crate) use evaluate::evaluate;
+pub use explain::Explanation;
+pub(crate) use explain::explain;
+pub(crate) use map::check_axis;
+pub use node::Value;
+pub(crate) use persist::persist;
+pub use reduce::Along;
+pub(crate) use reduce::{Lanes, Nan};

@@ -1,0 +1,348 @@
+//! Builds reductions, scans, bins and products from folds and elementwise operations.
+
+use super::map::{Axes, Map, check_axis, elements, whole};
+use super::node::{Kind, Value, check_shape};
+use crate::job::{FoldId, Id, fold_for};
+use crate::plan::Settings;
+use crate::{Error, Result};
+use ndstream_kernels::builtin::pieces::folds::{self, Fold};
+use ndstream_kernels::builtin::pieces::{Type, table};
+
+/// The most elements of a short lane, if it is contiguous and if it is not. A block of a GPU or a
+/// core then takes it whole, and a chunk of such lanes still has long runs in memory.
+const SHORT_ROW: usize = 1 << 15;
+const SHORT_COLUMN: usize = 256;
+/// A budget should hold this many short lanes, since a chunk has several arrays.
+const LANES_IN_BUDGET: usize = 64;
+
+/// The axes that a reduction is over. It is `pub` only because a sealed trait returns it.
+pub struct Along {
+    /// `None` for all.
+    pub(crate) axes: Option<Vec<usize>>,
+    /// Whether they stay, with a length of 1.
+    pub(crate) keeps: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Nan {
+    Spreads,
+    Skipped,
+}
+
+/// A value that is ready to be reduced.
+pub(crate) struct Lanes {
+    /// Its kept axes come first, and the folded ones are longer than 1.
+    value: Value,
+    kept: usize,
+    /// From the result's axes to the kept ones.
+    result: Map,
+    is_short: bool,
+}
+
+fn number(x: f64) -> Value {
+    Value::constant(Type::F64, [x.to_bits(), 0])
+}
+
+/// The type in which values are added or multiplied.
+fn wide(of: Type) -> Type {
+    use Type::*;
+    match of {
+        Bool | I8 | I16 | I32 | I64 => I64,
+        U8 | U16 | U32 | U64 => U64,
+        Complex32 | Complex64 => Complex64,
+        _ => F64,
+    }
+}
+
+/// The type in which they are compared.
+fn comparable(of: Type) -> Type {
+    use Type::*;
+    match of {
+        I8 | I16 => I32,
+        Bool | U8 | U16 => U32,
+        F16 | Bf16 => F32,
+        other => other,
+    }
+}
+
+impl Lanes {
+    pub fn new(value: &Value, along: &Along, settings: &Settings) -> Result<Self> {
+        let shape = value.shape();
+        let all: Vec<usize> = (0..shape.len()).collect();
+        let axes = along.axes.as_ref().unwrap_or(&all);
+        for (k, &axis) in axes.iter().enumerate() {
+            check_axis(axis, shape)?;
+            if axes[..k].contains(&axis) {
+                return Err(Error::invalid(
+                    "axis",
+                    format!("{axis} is given twice; name each once"),
+                ));
+            }
+        }
+        let (folded, kept): (Vec<usize>, Vec<usize>) =
+            all.iter().partition(|axis| axes.contains(axis));
+        let order: Vec<usize> =
+            kept.iter().chain(folded.iter().filter(|&&axis| shape[axis] != 1)).copied().collect();
+        let lengths: Axes<usize> = order.iter().map(|&axis| shape[axis]).collect();
+        let value = value.view(&Map::picking(&lengths, shape.len(), order.into_iter().map(Some)));
+
+        let places = if along.keeps { &all } else { &kept }
+            .iter()
+            .map(|axis| kept.iter().position(|own| own == axis));
+        let result: Axes<usize> =
+            places.clone().map(|place| place.map_or(1, |place| lengths[place])).collect();
+
+        let pitches = value.pitches();
+        let inner = (0..lengths.len())
+            .rev()
+            .filter(|&axis| pitches[axis] != 0)
+            .min_by_key(|&axis| pitches[axis]);
+        let most =
+            if inner.is_none_or(|inner| inner >= kept.len()) { SHORT_ROW } else { SHORT_COLUMN };
+        let len: usize = lengths[kept.len()..].iter().product();
+        let room = settings.budget.map_or(usize::MAX, |budget| budget / LANES_IN_BUDGET);
+        let is_short = len <= most
+            && len * value.of().size().max(4)
+                <= room.min(settings.chunk_size.unwrap_or(usize::MAX));
+        Ok(Self {
+            value,
+            kept: kept.len(),
+            result: Map::picking(&result, kept.len(), places),
+            is_short,
+        })
+    }
+
+    fn len(&self) -> usize {
+        self.value.shape()[self.kept..].iter().product()
+    }
+
+    fn fold(&self, folds: &'static [Fold], values: Value) -> Value {
+        let (fold, shape) = (fold_for(folds, values.of()), &self.value.shape()[..self.kept]);
+        match self.len() {
+            0 => identity(fold).stretched(shape),
+            1 => Value::applying(Id(&fold.0.step), shape, &[&identity(fold), &values]),
+            _ => Value::new(
+                shape,
+                fold.step.result,
+                Kind::Fold { fold, is_short: self.is_short },
+                [values],
+            ),
+        }
+    }
+
+    fn finish(&self, value: Value, to: Type) -> Result<Value> {
+        let value = value.cast(to)?;
+        let is_fusable = self.is_short && self.len() > 1;
+        Ok(if is_fusable { value.wrapped(Kind::Reduced) } else { value }.view(&self.result))
+    }
+
+    fn require_some(&self, reduction: &'static str) -> Result<()> {
+        if self.len() == 0 { Err(Error::Empty { reduction }) } else { Ok(()) }
+    }
+
+    /// The fold of the values as `of`, with its identity in place of any NaN that is skipped.
+    fn fold_as(&self, folds: &'static [Fold], of: Type, nan: Nan) -> Result<Value> {
+        let values = self.value.cast(of)?;
+        Ok(self.fold(folds, skipping(&values, values.clone(), fold_for(folds, of), nan)))
+    }
+
+    pub fn sum(&self, nan: Nan, to: Type) -> Result<Value> {
+        self.finish(self.fold_as(folds::sum(), wide(self.value.of()), nan)?, to)
+    }
+
+    pub fn product(&self, nan: Nan, to: Type) -> Result<Value> {
+        self.finish(self.fold_as(folds::product(), wide(self.value.of()), nan)?, to)
+    }
+
+    pub fn mean(&self, nan: Nan, to: Type) -> Result<Value> {
+        self.require_some("mean")?;
+        let of = wide(to);
+        let count = match nan {
+            Nan::Spreads => number(self.len() as f64),
+            Nan::Skipped => {
+                let values = self.value.cast(of)?;
+                self.fold(
+                    folds::sum(),
+                    Value::apply(table::eq(), of, &[&values, &values]).cast(Type::I64)?,
+                )
+            }
+        };
+        let sum = self.fold_as(folds::sum(), of, nan)?;
+        self.finish(Value::apply(table::div(), of, &[&sum, &count.cast(of)?]), to)
+    }
+
+    /// The variance, or with `root` the standard deviation.
+    pub fn variance(&self, nan: Nan, ddof: f64, root: bool, to: Type) -> Result<Value> {
+        self.require_some("variance")?;
+        if !(0.0..f64::INFINITY).contains(&ddof) {
+            return Err(Error::invalid(
+                "ddof",
+                format!("it is {ddof}; use 0 for a population, or 1 for a sample"),
+            ));
+        }
+        let folds =
+            if nan == Nan::Skipped { folds::moments_of_numbers() } else { folds::moments() };
+        let moments = self.fold(folds, self.value.cast(Type::F64)?);
+        let variance = Value::apply(table::variance(), Type::F64, &[&moments, &number(ddof)]);
+        self.finish(
+            if root { Value::apply(table::sqrt(), Type::F64, &[&variance]) } else { variance },
+            to,
+        )
+    }
+
+    /// The `greatest` value, or the least. Of `bool`, those are `any` and `all`.
+    pub fn extreme(&self, nan: Nan, greatest: bool) -> Result<Value> {
+        let of = self.value.of();
+        if of != Type::Bool {
+            self.require_some(if greatest { "maximum" } else { "minimum" })?;
+        }
+        self.finish(self.fold(extremes(nan, greatest), self.value.cast(comparable(of))?), of)
+    }
+
+    /// The row-major index, within its lane, of the first such value.
+    pub fn index_of_extreme(&self, nan: Nan, greatest: bool) -> Result<Value> {
+        self.require_some(if greatest { "argmax" } else { "argmin" })?;
+        let values = self.value.cast(comparable(self.value.of()))?;
+        let of = values.of();
+        let turn = if matches!(of, Type::F32 | Type::F64) { table::neg() } else { table::not() };
+        let highest = if greatest { values.clone() } else { Value::apply(turn, of, &[&values]) };
+        let ranked = Value::apply(
+            table::ranked(),
+            of,
+            &[&highest, &Value::counter(&values.shape()[self.kept..])],
+        );
+        let ranked = skipping(&values, ranked, fold_for(folds::first_highest(), Type::Ranked), nan);
+        let best = self.fold(folds::first_highest(), ranked);
+        self.finish(Value::apply(table::index_of(), Type::I64, &[&best]), Type::I64)
+    }
+
+    /// The running sums or products along the one folded axis, which is then the last.
+    pub fn running_total(&self, is_product: bool, to: Type) -> Result<Value> {
+        self.scan(
+            if is_product { folds::product() } else { folds::sum() },
+            wide(self.value.of()),
+            to,
+        )
+    }
+
+    pub fn running_extreme(&self, greatest: bool) -> Result<Value> {
+        self.scan(extremes(Nan::Spreads, greatest), comparable(self.value.of()), self.value.of())
+    }
+
+    fn scan(&self, folds: &'static [Fold], of: Type, to: Type) -> Result<Value> {
+        if self.len() <= 1 {
+            let value = self.value.cast(to)?;
+            return if self.len() == 1 { value.with_axis(self.kept) } else { Ok(value) };
+        }
+        let (values, fold) = (self.value.cast(of)?, fold_for(folds, of));
+        let before = values.clone().wrapped(Kind::Scan { fold, is_short: self.is_short });
+        let after = Value::applying(Id(&fold.0.step), values.shape(), &[&before, &values]);
+        Ok(after.cast(to)?.wrapped(Kind::Reduced))
+    }
+}
+
+fn extremes(nan: Nan, greatest: bool) -> &'static [Fold] {
+    match (nan, greatest) {
+        (Nan::Spreads, true) => folds::greatest(),
+        (Nan::Spreads, false) => folds::least(),
+        (Nan::Skipped, true) => folds::greatest_number(),
+        (Nan::Skipped, false) => folds::least_number(),
+    }
+}
+
+fn identity(fold: FoldId) -> Value {
+    let [low, high, ..] = (fold.identity)();
+    Value::constant(fold.step.result, [low, high])
+}
+
+/// `values`, with the fold's identity wherever `tested` is a NaN that is skipped.
+fn skipping(tested: &Value, values: Value, fold: FoldId, nan: Nan) -> Value {
+    if nan == Nan::Spreads {
+        return values;
+    }
+    let is_nan = Value::apply(table::is_nan(), tested.of(), &[tested]);
+    Value::apply(table::select(), values.of(), &[&is_nan, &identity(fold), &values])
+}
+
+impl Value {
+    /// The labels as `i64`. Evaluating one that is not below `len` is an error.
+    fn checked(&self, len: usize) -> Result<Self> {
+        let fault = Self::new(&[], Type::I64, Kind::Fault(len), []);
+        let len = Self::constant(Type::I64, [len as u64, 0]);
+        Ok(Self::apply(table::check_index(), Type::I64, &[&self.cast(Type::I64)?, &len, &fault]))
+    }
+
+    /// How often each of `bins` labels occurs. Unless they are `checked`, others are left out.
+    pub(crate) fn counts(&self, bins: usize, checked: bool) -> Result<Self> {
+        let labels = if checked { self.checked(bins)? } else { self.cast(Type::I64)? };
+        scatter(&[bins], Type::U64, vec![labels])?.cast(Type::I64)
+    }
+
+    /// The sums of the rows that have each of `bins` labels.
+    pub(crate) fn sums_by(&self, labels: &Self, bins: usize, to: Type) -> Result<Self> {
+        if self.shape().first() != Some(&labels.map.len()) {
+            return Err(Error::shapes(
+                self.shape(),
+                labels.shape(),
+                "`scatter_add` needs one label for each row",
+            ));
+        }
+        let mut shape = self.map.shape.clone();
+        shape[0] = bins;
+        let of = wide(self.of());
+        let values = self.moved(0, shape.len() - 1)?.cast(of)?;
+        // Signed integers add as their bits do.
+        let held = if of == Type::I64 { Type::U64 } else { of };
+        let labels = labels.stretched(values.shape()).checked(bins)?;
+        scatter(&shape, held, vec![labels, values.cast(held)?])?.cast(to)
+    }
+
+    /// ndarray's `dot`, for any pair of vectors and matrices of one float type.
+    pub(crate) fn dot(&self, other: &Self, settings: &Settings) -> Result<Self> {
+        let (a, b, of) = (self.shape(), other.shape(), self.of());
+        if !(1..=2).contains(&a.len()) || !(1..=2).contains(&b.len()) || a.last() != b.first() {
+            let rule = "`dot` needs vectors or matrices, and the last length of the first as the first of the second";
+            return Err(Error::shapes(a, b, rule));
+        }
+        let shape: Axes<usize> = a[..a.len() - 1].iter().chain(&b[1..]).copied().collect();
+        let domain: Axes<usize> = shape.iter().chain(&b[..1]).copied().collect();
+        check_shape(&domain)?;
+        if shape.len() == 2 && domain.iter().all(|&len| len > 1) {
+            return Ok(Self::new(&shape, of, Kind::Product, [self.compact(), other.compact()]));
+        }
+        // With a vector, each element is used once, so the memory is the limit and a fold is as fast.
+        let (inner, rank) = (shape.len(), a.len() - 1);
+        let left = (0..=inner)
+            .map(|axis| if axis == inner { Some(rank) } else { (axis < rank).then_some(0) });
+        let right = (0..=inner)
+            .map(|axis| if axis == inner { Some(0) } else { (axis >= rank).then_some(1) });
+        let factors = [
+            self.view(&Map::picking(&domain, a.len(), left)),
+            other.view(&Map::picking(&domain, b.len(), right)),
+        ];
+        let products = Self::apply(table::mul(), of, &[&factors[0], &factors[1]]);
+        Lanes::new(&products, &Along { axes: Some(vec![inner]), keeps: false }, settings)?
+            .sum(Nan::Spreads, of)
+    }
+
+    /// A view that skips most of its array is stored by itself, so that only its own elements cross the link.
+    fn compact(&self) -> Self {
+        let is_sparse = elements(&self.map.image(&whole(self.shape()))) / 2 >= self.map.len();
+        if is_sparse { self.clone().wrapped(Kind::Stored) } else { self.clone() }
+    }
+}
+
+fn scatter(shape: &[usize], of: Type, operands: Vec<Value>) -> Result<Value> {
+    check_shape(shape)?;
+    if shape[0] == 0 && operands[0].map.len() > 0 {
+        return Err(Error::invalid("number of bins", "it is 0; give at least one"));
+    }
+    Ok(match operands[0].map.len() {
+        0 => Value::constant(of, [0; 2]).stretched(shape),
+        // A single element needs an axis to be folded along.
+        _ if operands[0].shape().is_empty() => {
+            Value::new(shape, of, Kind::Scatter, [operands[0].stretched(&[1])])
+        }
+        _ => Value::new(shape, of, Kind::Scatter, operands),
+    })
+}

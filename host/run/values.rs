@@ -1,0 +1,115 @@
+//! The device memory that an engine has for whole values: new arrays, those that pass between the
+//! jobs of an evaluation, and those that are persisted.
+
+use crate::runtime::memory::pool::Pool;
+use crate::runtime::memory::region::Region;
+use crate::sync::{lock, wait_until};
+use crate::{Device, Result};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex};
+
+/// Without a budget, the CPU device's evaluations hold this much.
+const ON_CPU: usize = 1 << 30;
+
+pub(crate) struct Values {
+    pub(super) pool: Arc<Pool>,
+    /// The most that evaluations and persisted values hold together.
+    limit: usize,
+    has_budget: bool,
+    /// Whether persisted values count. Without a budget, the CPU's are like any other array.
+    counts_persisted: bool,
+    persisted: AtomicUsize,
+    reserved: Mutex<usize>,
+    released: Condvar,
+}
+
+/// The share of the memory that one evaluation has.
+pub(crate) struct Reserved<'a>(&'a Values, usize);
+
+/// The share that one persisted value has.
+pub(crate) struct Persisted(Arc<Values>, usize);
+
+impl Values {
+    pub(super) fn new(device: &Device, budget: Option<usize>) -> Self {
+        let memory = device.info().memory();
+        let limit = budget.unwrap_or(memory.map_or(ON_CPU, |memory| memory / 4 * 3));
+        // Other programs and libraries cannot use what lies idle here.
+        let most_idle = budget.unwrap_or(memory.map_or(ON_CPU, |memory| memory / 8));
+        Self {
+            pool: Arc::new(Pool::new(device.clone(), most_idle)),
+            limit,
+            has_budget: budget.is_some(),
+            counts_persisted: budget.or(memory).is_some(),
+            persisted: AtomicUsize::new(0),
+            reserved: Mutex::new(0),
+            released: Condvar::new(),
+        }
+    }
+
+    pub fn has_budget(&self) -> bool {
+        self.has_budget
+    }
+
+    pub fn persisted(&self) -> usize {
+        self.persisted.load(Relaxed)
+    }
+
+    /// The most that one evaluation may hold.
+    pub fn room(&self) -> usize {
+        self.limit.saturating_sub(self.persisted())
+    }
+
+    /// Memory for an array that the caller will own.
+    pub fn allocate(&self, bytes: usize) -> Result<Region> {
+        self.pool.take(bytes, usize::MAX)
+    }
+
+    /// Waits, if it `may_wait`, until other evaluations leave room.
+    pub(super) fn reserve(&self, bytes: usize, may_wait: bool) -> Reserved<'_> {
+        let fits = |reserved: &mut usize| {
+            !may_wait || bytes == 0 || *reserved == 0 || *reserved + bytes <= self.room()
+        };
+        *wait_until(&self.released, lock(&self.reserved), fits) += bytes;
+        Reserved(self, bytes)
+    }
+
+    /// Claims room for as many of `rows` as fit, and says how many that is.
+    ///
+    /// Large values leave a quarter of the memory to evaluations, and some more to small values,
+    /// such as the weights that a loop updates.
+    pub fn persist(self: &Arc<Self>, rows: usize, row_bytes: usize) -> (Persisted, usize) {
+        if !self.counts_persisted || row_bytes == 0 {
+            return (Persisted(Arc::clone(self), 0), rows);
+        }
+        let is_small = rows * row_bytes <= self.limit / 16;
+        let most = self.limit / 8 * if is_small { 7 } else { 6 };
+        let fitting = |held: usize| rows.min(most.saturating_sub(held) / row_bytes);
+        let claim = |held: usize| Some(held + fitting(held) * row_bytes);
+        let (Ok(held) | Err(held)) = self.persisted.fetch_update(Relaxed, Relaxed, claim);
+        (Persisted(Arc::clone(self), fitting(held) * row_bytes), fitting(held))
+    }
+}
+
+impl Reserved<'_> {
+    /// Memory for a value, while the evaluation holds `held` bytes of others.
+    pub fn allocate(&self, bytes: usize, held: usize) -> Result<Region> {
+        let Self(values, own) = *self;
+        // Rings have what no evaluation has reserved, so idle blocks must fit in this one's share.
+        let most_idle =
+            if values.has_budget { own.saturating_sub(held + bytes) } else { usize::MAX };
+        values.pool.take(bytes, most_idle)
+    }
+}
+
+impl Drop for Reserved<'_> {
+    fn drop(&mut self) {
+        *lock(&self.0.reserved) -= self.1;
+        self.0.released.notify_all();
+    }
+}
+
+impl Drop for Persisted {
+    fn drop(&mut self) {
+        self.0.persisted.fetch_sub(self.1, Relaxed);
+    }
+}

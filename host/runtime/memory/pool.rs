@@ -1,0 +1,65 @@
+//! Device memory that is kept when its array is dropped, for the next array of that size.
+//!
+//! The driver takes longer to allocate and free a large array than a kernel takes to fill it.
+
+use super::region::{Owner, Region};
+use crate::backend::{Address, Memory};
+use crate::sync::lock;
+use crate::{Device, Result};
+use std::sync::{Arc, Mutex};
+
+/// A search stays short beside a launch.
+const MOST_BLOCKS: usize = 64;
+
+pub(crate) struct Pool {
+    device: Device,
+    most_idle: usize,
+    /// The one that came back last is last.
+    idle: Mutex<Vec<Region>>,
+}
+
+impl Pool {
+    pub fn new(device: Device, most_idle: usize) -> Self {
+        Self { device, most_idle, idle: Mutex::default() }
+    }
+
+    /// Memory that may hold any bytes, and comes back when it is dropped. No more than `most_idle`
+    /// bytes stay idle beside it.
+    pub fn take(self: &Arc<Self>, bytes: usize, most_idle: usize) -> Result<Region> {
+        let mut idle = lock(&self.idle);
+        let kept = idle.iter().rposition(|block| block.bytes == bytes).map(|at| idle.remove(at));
+        drop(idle);
+        self.trim(most_idle);
+        let allocate = || Region::allocate(&self.device, Memory::Device, bytes, None);
+        let mut region = match kept.map_or_else(allocate, Ok) {
+            Err(error) if error.is_out_of_memory() && self.trim(0) => allocate()?,
+            outcome => outcome?,
+        };
+        region.pool = Some(Arc::downgrade(self));
+        Ok(region)
+    }
+
+    /// Frees the oldest blocks until no more than `bytes` are idle. Returns whether it freed any.
+    pub fn trim(&self, bytes: usize) -> bool {
+        let mut idle = lock(&self.idle);
+        let mut total = 0;
+        let newest = idle.iter().rev().take(MOST_BLOCKS).take_while(|block| {
+            total += block.bytes;
+            total <= bytes
+        });
+        let too_many = idle.len() - newest.count();
+        let freed: Vec<Region> = idle.drain(..too_many).collect();
+        // Freeing may wait for the device, so the lock goes first.
+        drop(idle);
+        !freed.is_empty()
+    }
+
+    /// All work on the memory must have ended.
+    pub(super) fn give_back(&self, address: Address, bytes: usize) {
+        let block = Region::over(&self.device, address, bytes, Owner::Us(Memory::Device));
+        if bytes <= self.most_idle {
+            lock(&self.idle).push(block);
+            self.trim(self.most_idle);
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! The ways in which reductions and scans combine values.
+//!
+//! A row has the type of the state, the state before any value, and the step that takes a value in.
+
+use super::states::{Moments, Ranked};
+#[cfg(not(target_os = "cuda"))]
+use super::{Piece, Type, Typed};
+use num_complex::Complex;
+
+/// One way to combine values, for one type.
+#[cfg(not(target_os = "cuda"))]
+#[derive(Debug)]
+pub struct Fold {
+    /// From a state and a value to the next state.
+    pub step: Piece,
+    /// The state before any value, as it lies in memory.
+    pub identity: fn() -> [u64; 4],
+    /// Takes a block of values into their states.
+    pub on_cpu: unsafe fn(&FoldBlock),
+}
+
+#[cfg(not(target_os = "cuda"))]
+impl Fold {
+    /// The fold whose values are this one's states.
+    pub fn merger(&'static self) -> &'static Self {
+        if self.step.result == Type::Moments {
+            &merged_moments()[0]
+        } else {
+            self
+        }
+    }
+}
+
+/// A rectangle of values, row by row, and their states.
+#[cfg(not(target_os = "cuda"))]
+pub struct FoldBlock {
+    /// The values in a row.
+    pub width: usize,
+    /// The rows.
+    pub rows: usize,
+    /// The first value.
+    pub values: *const u8,
+    /// The first value's state.
+    pub states: *mut u8,
+    /// The bytes to the state of the next value in a row, and of that in the next row.
+    pub strides: [isize; 2],
+    /// For a scan, room for the state before each value. Otherwise it is null.
+    pub before: *mut u8,
+}
+
+/// # Safety
+/// The block must describe valid values of `V` and states of `S`, which do not overlap.
+#[cfg(not(target_os = "cuda"))]
+#[inline(always)]
+unsafe fn fold_block<S: Copy, V: Copy>(
+    block: &FoldBlock,
+    identity: S,
+    step: impl Fn(S, V) -> S,
+    merge: impl Fn(S, S) -> S,
+) {
+    /// Several states side by side can be vectorised, where one cannot.
+    const SIDE_BY_SIDE: usize = 16;
+    let &FoldBlock { width, rows, strides: [along, down], .. } = block;
+    for row in 0..rows {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let values =
+                core::slice::from_raw_parts(block.values.cast::<V>().add(row * width), width);
+            let first = block.states.offset(row as isize * down).cast::<S>();
+            let state =
+                |column: usize| first.cast::<u8>().offset(column as isize * along).cast::<S>();
+            if !block.before.is_null() {
+                let before = core::slice::from_raw_parts_mut(
+                    block.before.cast::<S>().add(row * width),
+                    width,
+                );
+                let pairs = before.iter_mut().zip(values);
+                if along == 0 {
+                    *first = pairs.fold(*first, |state, (before, &x)| {
+                        *before = state;
+                        step(state, x)
+                    });
+                } else {
+                    for (column, (before, &x)) in pairs.enumerate() {
+                        *before = *state(column);
+                        *state(column) = step(*before, x);
+                    }
+                }
+            } else if along == core::mem::size_of::<S>() as isize {
+                let states = core::slice::from_raw_parts_mut(first, width);
+                states.iter_mut().zip(values).for_each(|(state, &x)| *state = step(*state, x));
+            } else if along != 0 {
+                (0..width).for_each(|column| *state(column) = step(*state(column), values[column]));
+            } else if width < 4 * SIDE_BY_SIDE {
+                *first = values.iter().fold(*first, |state, &x| step(state, x));
+            } else {
+                let (mut states, rounds) =
+                    ([identity; SIDE_BY_SIDE], values.chunks_exact(SIDE_BY_SIDE));
+                let rest = rounds.remainder().iter().fold(*first, |state, &x| step(state, x));
+                for round in rounds {
+                    (0..SIDE_BY_SIDE).for_each(|k| states[k] = step(states[k], round[k]));
+                }
+                for half in [8, 4, 2, 1] {
+                    (0..half).for_each(|k| states[k] = merge(states[k], states[k + half]));
+                }
+                *first = merge(rest, states[0]);
+            }
+        }
+    }
+}
+
+/// One row for one type. Without a `merge`, two states combine by the step.
+macro_rules! fold {
+    ($name:ident, $suffix:ident = $of:ty, [$identity:expr, |$state:ident, $x:ident: $value:ty| $step:expr]) => {
+        fold!($name, $suffix = $of, [$identity, |$state, $x: $value| $step, |$state: T, $x: T| $step])
+    };
+    ($name:ident, $suffix:ident = $of:ty, [$identity:expr, |$state:ident, $x:ident: $value:ty| $step:expr, $merge:expr]) => {{
+        #[cfg(target_os = "cuda")]
+        piece!($name, $suffix = $of, ($state: T, $x: $value) -> T, $step);
+
+        #[cfg(not(target_os = "cuda"))]
+        {
+            type T = $of;
+            Fold {
+                step: piece!($name, $suffix = $of, ($state: T, $x: $value) -> T, $step),
+                identity: || {
+                    let mut words = [0; 4];
+                    // SAFETY: no state has padding, nor is larger or more aligned than the words.
+                    unsafe { words.as_mut_ptr().cast::<T>().write($identity) };
+                    words
+                },
+                on_cpu: |block| {
+                    crate::loops::with_widest_simd(
+                        #[inline(always)]
+                        // SAFETY: the caller gives a block of this fold's values and states.
+                        || unsafe { fold_block(block, $identity, |$state: T, $x: $value| $step, $merge) },
+                    )
+                },
+            }
+        }
+    }};
+}
+
+macro_rules! folds {
+    ($($(#[$doc:meta])* $name:ident { $($($suffix:ident $(= $of:ty)?),+ => $row:tt;)+ })*) => {$(
+        #[cfg(target_os = "cuda")]
+        const _: &[()] = &[$($(folds!(@one $name, $suffix $(= $of)?, $row),)+)+];
+
+        $(#[$doc])*
+        #[cfg(not(target_os = "cuda"))]
+        pub fn $name() -> &'static [Fold] {
+            static FOLDS: &[Fold] = &[$($(folds!(@one $name, $suffix $(= $of)?, $row),)+)+];
+            FOLDS
+        }
+    )*};
+    (@one $name:ident, $suffix:ident, $row:tt) => { fold!($name, $suffix = $suffix, $row) };
+    (@one $name:ident, $suffix:ident = $of:ty, $row:tt) => { fold!($name, $suffix = $of, $row) };
+}
+
+folds! {
+    /// Integers wrap.
+    sum {
+        i64, u64 => [0, |sum, x: T| sum.wrapping_add(x)];
+        f32, f64 => [0.0, |sum, x: T| sum + x];
+        c64 = Complex<f64> => [Complex::new(0.0, 0.0), |sum, x: T| sum + x];
+    }
+    /// Integers wrap.
+    product {
+        i64, u64 => [1, |product, x: T| product.wrapping_mul(x)];
+        f64 => [1.0, |product, x: T| product * x];
+        c64 = Complex<f64> => [Complex::new(1.0, 0.0), |product, x: T| product * x];
+    }
+    /// It is NaN if any value is.
+    least {
+        i32, u32, i64, u64 => [T::MAX, |least, x: T| least.min(x)];
+        f32, f64 => [T::INFINITY, |least, x: T| if (x < least) | x.is_nan() { x } else { least }];
+    }
+    /// It is NaN if any value is.
+    greatest {
+        i32, u32, i64, u64 => [T::MIN, |greatest, x: T| greatest.max(x)];
+        f32, f64 => [T::NEG_INFINITY, |greatest, x: T| if (x > greatest) | x.is_nan() { x } else { greatest }];
+    }
+    /// It is NaN only if all values are.
+    least_number {
+        f32, f64 => [T::NAN, |least, x: T| if (x < least) | least.is_nan() { x } else { least }];
+    }
+    /// It is NaN only if all values are.
+    greatest_number {
+        f32, f64 => [T::NAN, |greatest, x: T| if (x > greatest) | greatest.is_nan() { x } else { greatest }];
+    }
+    /// For `argmin` and `argmax`.
+    first_highest {
+        ranked = Ranked => [Ranked::NONE, |best, x: T| best.first_highest(x)];
+    }
+    /// For a variance.
+    moments {
+        f64 = Moments => [Moments::NONE, |moments, x: f64| moments.with(x), Moments::merge];
+    }
+    /// The same, without NaN.
+    moments_of_numbers {
+        f64 = Moments => [Moments::NONE, |moments, x: f64| if x.is_nan() { moments } else { moments.with(x) }, Moments::merge];
+    }
+    /// Joins the states of either.
+    merged_moments {
+        moments = Moments => [Moments::NONE, |moments, x: T| moments.merge(x)];
+    }
+}

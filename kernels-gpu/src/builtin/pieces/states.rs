@@ -1,0 +1,101 @@
+//! What a reduction remembers, where one number is not enough.
+
+#[cfg(target_os = "cuda")]
+use cuda_std::GpuFloat;
+
+/// An element's place in the order of values, and its index.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Ranked {
+    pub rank: u64,
+    pub index: u64,
+}
+
+impl Ranked {
+    /// Every element beats this.
+    #[cfg(not(target_os = "cuda"))]
+    pub const NONE: Self = Self { rank: 0, index: u64::MAX };
+
+    /// The higher, or of equals the earlier. So the order in which elements meet does not matter.
+    #[inline(always)]
+    pub fn first_highest(self, other: Self) -> Self {
+        let wins =
+            (other.rank > self.rank) | ((other.rank == self.rank) & (other.index < self.index));
+        Self {
+            rank: if wins { other.rank } else { self.rank },
+            index: if wins { other.index } else { self.index },
+        }
+    }
+}
+
+/// Integers in the order of the floats, in which both zeroes are equal, and NaN is the highest.
+macro_rules! rank_of_float {
+    ($name:ident, $float:ty, $signed:ty, $unsigned:ty) => {
+        #[inline(always)]
+        pub fn $name(x: $float) -> u64 {
+            let bits = (x + 0.0).to_bits() as $signed;
+            let flipped = bits ^ (bits >> (<$signed>::BITS - 1) | <$signed>::MIN);
+            (if x.is_nan() { <$unsigned>::MAX } else { flipped as $unsigned }).into()
+        }
+    };
+}
+rank_of_float!(rank_of_f32, f32, i32, u32);
+rank_of_float!(rank_of_f64, f64, i64, u64);
+
+/// The sums from which a variance follows.
+///
+/// They are of each value's distance from `origin`, which is the first value that came. Plain sums
+/// of values far from zero would lose the variance in their rounding, and Welford's method would
+/// take a division for each value.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Moments {
+    pub count: f64,
+    pub origin: f64,
+    pub sum: f64,
+    pub squares: f64,
+}
+
+impl Moments {
+    #[cfg(not(target_os = "cuda"))]
+    pub const NONE: Self = Self { count: 0.0, origin: 0.0, sum: 0.0, squares: 0.0 };
+
+    #[inline(always)]
+    pub fn with(self, x: f64) -> Self {
+        let origin = if self.count == 0.0 { x } else { self.origin };
+        let distance = x - origin;
+        let squares = distance.mul_add(distance, self.squares);
+        Self { count: self.count + 1.0, origin, sum: self.sum + distance, squares }
+    }
+
+    /// The sum of the squared distances from the mean.
+    #[inline(always)]
+    pub fn spread(self) -> f64 {
+        let spread = self.squares - self.sum * (self.sum / self.count);
+        if spread < 0.0 {
+            0.0
+        } else {
+            spread
+        }
+    }
+
+    /// Measures both from their common mean, and adds them.
+    #[inline(always)]
+    pub fn merge(self, other: Self) -> Self {
+        if (self.count == 0.0) | (other.count == 0.0) {
+            return if self.count == 0.0 { other } else { self };
+        }
+        let count = self.count + other.count;
+        let apart = (other.origin - self.origin) * other.count;
+        let origin = self.origin + (self.sum + other.sum + apart) / count;
+        let (a, b) = (self.measured_from(origin), other.measured_from(origin));
+        Self { count, origin, sum: a.sum + b.sum, squares: a.squares + b.squares }
+    }
+
+    #[inline(always)]
+    fn measured_from(self, origin: f64) -> Self {
+        let shift = self.origin - origin;
+        let sum = self.sum + self.count * shift;
+        Self { origin, sum, squares: self.squares + shift * (self.sum + sum), ..self }
+    }
+}
