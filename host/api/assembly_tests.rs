@@ -139,6 +139,13 @@ fn reductions_scans_bins_and_products_assemble() {
     engine.reduce(Stencil(&arrays[0], Edge::Reflect), |u| u.at([1, -1])).sum_axis(Axis(1)).unwrap();
     engine.normal::<f64, _>((300, 500), 1).cast::<u8>().sum().eval().unwrap();
 
+    engine
+        .eval_on_device((
+            &x.dot(x.t().slice(s![.., ..128]).abs().reshape((128, 128))),
+            &x.slice(s![.., ..99]).t().dot(&x),
+        ))
+        .unwrap();
+
     let modules = gpu.take();
     assert!(modules.len() > 40, "{}", modules.len());
     for ptx in &modules {

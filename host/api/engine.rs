@@ -90,7 +90,7 @@ impl Engine {
         let terms = Terms { record: self.record, step: None };
         // SAFETY: the caller's promise.
         let result =
-            job.and_then(|job| unsafe { self.executor.execute(&job, terms, &mut outcome) });
+            job.and_then(|job| unsafe { self.executor.execute(&job, terms, None, &mut outcome) });
         self.set_last(outcome);
         result
     }

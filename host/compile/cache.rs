@@ -111,10 +111,10 @@ fn fill(
 
 /// The modules that one job has launched from. They must not be unloaded while it runs.
 #[derive(Default)]
-pub(super) struct InUse(Mutex<(Vec<Arc<Module>>, usize)>);
+pub(crate) struct InUse(Mutex<(Vec<Arc<Module>>, usize)>);
 
 impl InUse {
-    pub fn keep(&self, (module, is_new): (Arc<Module>, bool)) -> Arc<Module> {
+    pub(super) fn keep(&self, (module, is_new): (Arc<Module>, bool)) -> Arc<Module> {
         let (kept, new) = &mut *lock(&self.0);
         *new += usize::from(is_new);
         if !kept.iter().any(|known| Arc::ptr_eq(known, &module)) {

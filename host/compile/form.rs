@@ -22,7 +22,7 @@ pub(super) const MOST_IN_GRID: [usize; 3] = [1 << 23, 65_535, 65_535];
 
 /// Lengths, addresses and strides are not here. They come with each launch.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Form {
+pub(crate) struct Form {
     /// A chunk's axes. There is at least one.
     pub rank: usize,
     /// The columns and the rows that one GPU thread computes.
@@ -40,31 +40,37 @@ pub(super) struct Form {
 
 /// How a sweep's threads go through a chunk.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct SweepForm {
+pub(crate) struct SweepForm {
     /// The axes, longer than 1, that tell the lanes apart, and those that are folded.
     pub kept: SmallVec<[usize; 4]>,
     pub folded: SmallVec<[usize; 4]>,
     /// For each port, whether its elements change along a lane.
     pub varies: SmallVec<[bool; 16]>,
+    /// The lanes in a group, and the threads in a team.
+    pub group: usize,
+    pub team: usize,
     /// The tiles that a thread takes at once.
     pub depth: usize,
     /// Whether that covers the lane, which then stays in registers from stage to stage.
     pub holds_lane: bool,
+    /// Whether some of its threads then have one tile less.
+    pub has_rest: bool,
+    /// The blocks that a multiprocessor must hold at once, if that matters.
+    pub blocks: Option<usize>,
     pub binning: Option<Binning>,
 }
 
 /// How a GPU's threads add to bins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Binning {
+pub(crate) enum Binning {
     /// Each warp has bins in shared memory. In the end it stores them, or `adds` them to the port's.
-    /// If threads are `apart`, no two of them have the same lane.
-    InWarp { apart: bool, adds: bool },
+    InWarp { adds: bool },
     /// They add integers straight to the port's bins.
     Atomic,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum PortForm {
+pub(crate) enum PortForm {
     Elements(Spacing),
     Window(Spacing),
     Table,
@@ -73,7 +79,7 @@ pub(super) enum PortForm {
 
 /// How a port's elements lie along a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Spacing {
+pub(crate) enum Spacing {
     /// Elements of this size are next to each other, and all rows are aligned alike. So a tile's row
     /// takes one wide access.
     Vectors(usize),

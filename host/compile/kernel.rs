@@ -61,6 +61,11 @@ impl<'a> Compiled<'a> {
         self.in_use.new_kernels()
     }
 
+    /// What must stay loaded until a GPU has run the launches.
+    pub fn into_modules(self) -> InUse {
+        self.in_use
+    }
+
     /// # Safety
     /// `work` must be a chunk of the job, which `stream` has brought to the device.
     pub unsafe fn enqueue(&self, work: &Work<'_>, stream: &dyn Enqueue) -> Result<()> {

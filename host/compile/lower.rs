@@ -5,7 +5,7 @@
 //! ```
 
 use super::form::{Form, instructions};
-use super::lower_sweep;
+use super::sweep;
 use super::task::{self, TaskLayout};
 use super::tile::{Cell, Tile};
 use super::writer::{Register, Registers, Writer};
@@ -29,10 +29,10 @@ pub(super) fn module(graph: &Graph, form: &Form) -> String {
     let mut writer = Writer::new(calls.map_or(usize::MAX, |&(_, longest_copied)| longest_copied));
     for &name in entries(form) {
         match &form.sweep {
-            Some(sweep) => lower_sweep::kernel(&mut writer, graph, form, sweep, &layout),
+            Some(axes) => sweep::kernel(&mut writer, graph, form, axes, &layout),
             None => kernel(&mut writer, graph, form, &layout, name == TILES),
         }
-        writer.end_kernel(name, layout.words, None);
+        writer.end_kernel(name, layout.words, form.sweep.as_ref().and_then(|axes| axes.blocks));
     }
     writer.finish()
 }

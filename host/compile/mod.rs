@@ -6,8 +6,7 @@
 //! For the CPU, [`blocks`] calls each piece's loop on blocks that fit in the cache. Both read the
 //! same [`task`].
 //!
-//! A job that folds follows a [`recipe`] of [`sweep`]s, whose nodes come in [`stages`]. For a GPU,
-//! [`team`] shares the work out and [`lower_sweep`] chooses the pieces. The CPU runs [`phases`].
+//! A job that folds follows a [`recipe`] of [`sweep`]s, or of a [`product`].
 
 mod blocks;
 mod cache;
@@ -16,20 +15,17 @@ mod gather;
 mod kernel;
 mod launches;
 mod lower;
-mod lower_sweep;
-mod phases;
 mod product;
 mod recipe;
 #[cfg(test)]
 mod samples;
-mod stages;
 mod sweep;
 mod task;
-mod team;
 mod template;
 mod tile;
 mod writer;
 
+pub(crate) use cache::InUse;
 pub(crate) use kernel::Compiled;
 #[cfg(test)]
 pub(crate) use samples::{every_piece, ptx_for};

@@ -2,6 +2,7 @@
 
 use super::cache::{self, InUse};
 use super::task::Work;
+use super::template::Template;
 use super::writer::{Register, Writer};
 use crate::backend::{FunctionId, Launch, Parameters};
 use crate::plan::{Lengths, Tiling};
@@ -10,14 +11,10 @@ use ndstream_kernels::__private::{self as kernels, Definition, Origin};
 use ndstream_kernels::builtin::pieces::Type;
 use ndstream_kernels::builtin::product::Product as OnCpu;
 
-/// A GPU's kernel, and the rows and columns of its tile.
-type Tile = (&'static str, [usize; 2]);
-
-pub(super) const TILES: [Tile; 3] = [
-    ("product_128x128_f32", [128, 128]),
-    ("product_256x16_f32", [256, 16]),
-    ("product_64x64_f64", [64, 64]),
-];
+/// The rows and the columns of a GPU's tile: for `f32`, for a thin result of that, and for `f64`.
+const SQUARE: [usize; 2] = [128, 128];
+const THIN: [usize; 2] = [256, 16];
+const DOUBLE: [usize; 2] = [64, 64];
 /// The depth and the padding of those kernels' panels.
 const DEPTH: usize = 16;
 const PADDING: usize = 4;
@@ -50,19 +47,19 @@ impl Product {
 
     /// The tile that wastes least, and the places that it sees as rows, columns and inner axis. It
     /// may compute the transposed product.
-    fn tile(&self, lengths: &Lengths) -> (Tile, [usize; 3]) {
+    fn tile(&self, lengths: &Lengths) -> ([usize; 2], [usize; 3]) {
         let [rows, columns, inner] = self.places;
         let is_thin = lengths[rows].min(lengths[columns]) <= 48;
         match self.of {
-            Type::F64 => (TILES[2], self.places),
-            _ if !is_thin => (TILES[0], self.places),
-            _ if lengths[rows] < lengths[columns] => (TILES[1], [columns, rows, inner]),
-            _ => (TILES[1], self.places),
+            Type::F64 => (DOUBLE, self.places),
+            _ if !is_thin => (SQUARE, self.places),
+            _ if lengths[rows] < lengths[columns] => (THIN, [columns, rows, inner]),
+            _ => (THIN, self.places),
         }
     }
 
     fn tiles(&self, lengths: &Lengths) -> usize {
-        let ((_, [height, width]), [rows, columns, _]) = self.tile(lengths);
+        let ([height, width], [rows, columns, _]) = self.tile(lengths);
         lengths[rows].div_ceil(height) * lengths[columns].div_ceil(width)
     }
 
@@ -83,7 +80,7 @@ impl Product {
     /// The result goes to the fourth port.
     pub fn launch(&self, work: &Work<'_>, parts: usize, in_use: &InUse) -> Result<Launch> {
         let (size, adds) = (self.of.size(), parts == 0 && work.continues);
-        let ((name, [height, width]), places) = self.tile(work.lengths);
+        let (tile @ [height, width], places) = self.tile(work.lengths);
         let places @ [rows, columns, inner] =
             if self.on_cpu.is_some() { self.places } else { places };
         let matrix = |port: usize, places: [usize; 2]| {
@@ -108,7 +105,22 @@ impl Product {
             ));
         }
 
-        let function = in_use.keep(cache::piece(&self.device, name, || module(name))?).functions[0];
+        let [(a, [down, along]), (b, [step, across]), _] = matrices;
+        let lies = match (
+            tile,
+            lie(a, [down, along], [lengths[0], lengths[2]]),
+            lie(b, [across, step], [lengths[1], lengths[2]]),
+        ) {
+            (SQUARE, Some(left), Some(right)) => [left, right],
+            (THIN, Some(left), _) => [left, "any"],
+            _ => ["any"; 2],
+        };
+        let name =
+            Template::named(&format!("product_{height}x{width}_f{}_{}", 8 * size, lies.join("_")))
+                .name;
+        let blocks = BLOCKS_IN_PROCESSOR + usize::from(tile == THIN);
+        let function =
+            in_use.keep(cache::piece(&self.device, name, || module(name, blocks))?).functions[0];
         let span = lengths[2].div_ceil(parts.max(1)).next_multiple_of(DEPTH);
         let matrices = matrices
             .into_iter()
@@ -125,12 +137,23 @@ impl Product {
     }
 }
 
-/// The PTX of the kernel that is the piece `name`.
-pub(super) fn module(name: &'static str) -> String {
+/// Along which axis a factor of `f32` is made of aligned fours, if any. Its lines come first.
+fn lie(first: usize, strides: [isize; 2], lengths: [usize; 2]) -> Option<&'static str> {
+    let is_in_fours = |axis: usize| {
+        strides[axis] == 1
+            && lengths[axis].is_multiple_of(4)
+            && strides[1 - axis] % 4 == 0
+            && first.is_multiple_of(16)
+    };
+    (0..2).find(|&axis| is_in_fours(axis)).map(|axis| ["across", "lines"][axis])
+}
+
+/// The PTX of the kernel that is the piece `name`, of which a multiprocessor holds so many `blocks`.
+fn module(name: &'static str, blocks: usize) -> String {
     let mut writer = Writer::new(usize::MAX);
     let words: Vec<Register> = (0..WORDS).map(|word| writer.parameter(8 * word, 64)).collect();
     writer.perform(name, &words);
-    writer.end_kernel(name, WORDS, Some(BLOCKS_IN_PROCESSOR));
+    writer.end_kernel(name, WORDS, Some(blocks));
     writer.finish()
 }
 

@@ -10,12 +10,10 @@
 //! Bins and matrix products take the first two, or go straight to the accumulator.
 
 use super::cache::InUse;
-use super::form::{Form, PortForm, Spacing, SweepForm};
+use super::form::{Binning, Form, PortForm, Spacing, SweepForm};
 use super::product::Product;
-use super::stages::Stages;
-use super::sweep::Sweep;
+use super::sweep::{Demand, Kind, Stages, Sweep, Teams};
 use super::task::{Enqueue, Placed, Work};
-use super::team::{Demand, Kind, Teams};
 use crate::backend::{Command, Launch};
 use crate::job::{Bins, FoldId, Formula, Graph, Job, Node, NodeId, Program, fold_for, piece_for};
 use crate::plan::{ALIGNMENT, DevicePlan, Lengths, Tiling};
@@ -39,6 +37,7 @@ pub(super) struct Recipe<'a> {
     scan: Option<Sweep<'a>>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a job has only one")]
 enum First<'a> {
     Sweep(Sweep<'a>),
     Product(Product),
@@ -194,12 +193,13 @@ impl<'a> Recipe<'a> {
             First::Sweep(sweep) => match self.demand {
                 Some(demand) => {
                     let teams = Teams::new(
-                        &sweep.axes(work.lengths),
+                        sweep.axes(work.lengths),
                         work.lengths,
                         Demand { room, ..demand },
                     );
-                    let is_atomic = teams.binning == Some(super::form::Binning::Atomic);
-                    (Some(teams), if is_atomic { 0 } else { teams.parts.min(room) })
+                    let is_atomic = teams.form.binning == Some(Binning::Atomic);
+                    let parts = if is_atomic { 0 } else { teams.parts.min(room) };
+                    (Some(teams), parts)
                 }
                 None => (None, room.min(1)),
             },
@@ -217,7 +217,7 @@ impl<'a> Recipe<'a> {
 
         let chunk = Work { ports: &ports, ..work.clone() };
         let first = || match &self.first {
-            First::Sweep(sweep) => run(sweep.launch(&chunk, self.bins, teams, in_use)),
+            First::Sweep(sweep) => run(sweep.launch(&chunk, self.bins, teams.as_ref(), in_use)),
             First::Product(product) => run(product.launch(&chunk, parts, in_use)),
         };
         let Some(merge) = &self.merge else { return first() };
@@ -230,12 +230,16 @@ impl<'a> Recipe<'a> {
         first()?;
         let merging = self.demand.map(|demand| {
             let demand = Demand { kind: Kind::Merge, widest: None, instructions: 0, ..demand };
-            Teams::new(&merge.axes(&states), &states, demand)
+            Teams::new(merge.axes(&states), &states, demand)
         });
-        let launch =
-            merge.launch(&Work { lengths: &states, ..chunk.clone() }, None, merging, in_use)?;
+        let launch = merge.launch(
+            &Work { lengths: &states, ..chunk.clone() },
+            None,
+            merging.as_ref(),
+            in_use,
+        )?;
         stream.in_turn(&|| run(Ok(launch.clone())))?;
-        self.scan.iter().try_for_each(|scan| run(scan.launch(&chunk, None, teams, in_use)))
+        self.scan.iter().try_for_each(|scan| run(scan.launch(&chunk, None, teams.as_ref(), in_use)))
     }
 }
 

@@ -77,7 +77,7 @@ pub(crate) trait Enqueue {
 
 /// The words that end a sweep's task. The CPU has only the first three.
 #[derive(Clone, Copy)]
-pub(super) enum SweepWord {
+pub(crate) enum SweepWord {
     FirstLabel,
     Labels,
     /// A bit for each folded axis.
@@ -87,9 +87,8 @@ pub(super) enum SweepWord {
     Len,
     Span,
     Parts,
-    /// The lanes in a group and the threads in a team, as powers of two.
-    GroupBits,
-    TeamBits,
+    /// The tiles of a lane that whole trips of the loop cover.
+    InWholeTrips,
     Groups,
     /// The labels whose bins a warp has at once, and how many such ranges there are.
     LabelsInRange,
@@ -100,7 +99,7 @@ const SWEEP_WORDS: usize = SweepWord::Ranges as usize + 1;
 
 /// The number of each word.
 #[derive(Clone)]
-pub(super) struct TaskLayout {
+pub(crate) struct TaskLayout {
     rank: usize,
     /// Where each port's words start, and last where the constants do.
     starts: Vec<usize>,

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Register {
+pub(crate) struct Register {
     number: usize,
     pub bits: usize,
 }
@@ -26,7 +26,7 @@ enum Origin {
     Piece(&'static str, Registers),
 }
 
-pub(super) struct Writer {
+pub(crate) struct Writer {
     /// The kernels so far, and the body of the next.
     kernels: String,
     body: String,

@@ -3,6 +3,7 @@
 
 mod cast;
 mod complex;
+mod composed;
 mod index;
 mod lookup;
 mod mask;

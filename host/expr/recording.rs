@@ -105,7 +105,7 @@ impl Recording {
     }
 
     /// The graph of what the results need. Its ports are still the numbers of inputs and indices.
-    pub fn into_graph(self) -> Result<(Formula, Vec<Operand>, Vec<(usize, Option<usize>)>)> {
+    pub fn into_graph(self) -> Result<(Formula, Vec<Operand>, Vec<tape::Counted>)> {
         let (nodes, results, constants) =
             prune(self.tape.nodes, &self.results, &self.tape.constants);
         let is_operation = |node: &&(Node, Type)| match &node.0 {
@@ -189,7 +189,7 @@ fn prune(
 /// Makes a port for each input that is used, and for no other.
 struct Ports<'a> {
     inputs: &'a [Operand],
-    indices: &'a [(usize, Option<usize>)],
+    indices: &'a [tape::Counted],
     made: Vec<(Source, Operand)>,
 }
 

@@ -38,6 +38,9 @@ pub(crate) struct InputId {
     pub(super) number: usize,
 }
 
+/// An index is of an input, and counts along one axis or through all.
+pub(crate) type Counted = (usize, Option<usize>);
+
 /// Until it becomes a graph, a node's port is the number of an input, or of an index below, and a
 /// constant's word is its place in `constants`.
 #[derive(Default)]
@@ -45,8 +48,7 @@ pub(super) struct Tape {
     serial: u64,
     pub nodes: Vec<(Node, Type)>,
     pub constants: Vec<Bits>,
-    /// Each index is of an input, and counts along one axis or through all.
-    pub indices: Vec<(usize, Option<usize>)>,
+    pub indices: Vec<Counted>,
     known: FxHashMap<Node, NodeId>,
     known_constants: FxHashMap<(Bits, Type), NodeId>,
     /// The first mistake. An operator has no way to return one.

@@ -142,6 +142,10 @@ impl Operand {
         if matches!(self.role, Role::Table { .. }) {
             return Ok(vec![0; shape.len()]);
         }
+        // Even an axis of one element then has neighbours.
+        if self.role.has_margins() && self.shape == shape {
+            return Ok(self.strides.clone());
+        }
         if self.writes && self.shape != shape {
             return Err(Error::shapes(shape, &self.shape, "all outputs need the same shape"));
         }

@@ -34,6 +34,11 @@ impl Role {
         reach.get(from_last).copied().unwrap_or(0)
     }
 
+    /// Whether it is a window whose array goes on past the domain.
+    pub fn has_margins(&self) -> bool {
+        matches!(self, Self::Window { margins, .. } if margins.iter().any(|&own| own != [0; 2]))
+    }
+
     /// Makes room for a neighbour that is `steps` away, counted as a window's reach is.
     pub fn widen(&mut self, steps: &[isize], wraps: bool) {
         if !steps.is_empty() {

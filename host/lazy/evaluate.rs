@@ -7,26 +7,42 @@ use super::place::{self, placed, written};
 use super::plan::plan;
 use super::steps::{Schedule, Step};
 use crate::job::{Bins, Formula, Graph, Job, Node, Operand, Program, Role, fold_for};
-use crate::run::{self, Executor, Outcome, Reserved, Terms};
+use crate::run::{self, Batch, Executor, Outcome, Reserved, Terms};
+use crate::runtime::memory::region::Region as Memory;
 use crate::{Error, Result};
 use ndstream_kernels::builtin::pieces::{Type, folds};
 
 /// If the device is fuller than it seemed, an evaluation tries again with less room, down to this.
 const LEAST_ROOM: usize = 16 << 20;
 
+/// Without a budget, it may hold this much more than planned, if that saves waiting for the device.
+const SLACK: usize = 256 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Manner {
+    Plain,
+    Recorded,
+    /// It may return while the device still works on arrays of its own.
+    MayRunOn,
+}
+
 pub(super) struct Evaluation<'a> {
     pub(super) executor: &'a Executor,
     pub(super) schedule: &'a Schedule,
+    /// It is dropped first, and so waits while the memory below is still there.
+    batch: Batch<'a>,
     reserved: Reserved<'a>,
     pub(super) has_link: bool,
     terms: run::Step,
-    record: bool,
+    manner: Manner,
     outcome: &'a mut Outcome,
     /// Where each array is at home, unless it is a temporary, and its box on the device.
     homes: Vec<Option<Operand>>,
     copies: Vec<Option<(Operand, usize)>>,
     /// The bytes of those boxes.
     held: usize,
+    /// The bytes of those that have been freed, but that the batch may still use.
+    retired: usize,
 }
 
 /// Writes each value to its target.
@@ -38,7 +54,7 @@ pub(crate) unsafe fn evaluate(
     executor: &Executor,
     values: &[Value],
     targets: &[Operand],
-    record: bool,
+    manner: Manner,
     outcome: &mut Outcome,
 ) -> Result<()> {
     let results: Vec<(Value, bool)> =
@@ -47,7 +63,7 @@ pub(crate) unsafe fn evaluate(
     loop {
         let (schedule, station, limits) = plan(executor, &results, targets, most_room)?;
         *outcome = executor.blank_outcome();
-        outcome.timeline = record.then(|| {
+        outcome.timeline = (manner == Manner::Recorded).then(|| {
             crate::timeline::Timeline::new(
                 vec![executor.stations()[station].device.info().clone()],
                 Vec::new(),
@@ -60,14 +76,16 @@ pub(crate) unsafe fn evaluate(
         let evaluation = Evaluation {
             executor,
             schedule: &schedule,
+            batch: Batch::new(&executor.stations()[station]),
             reserved: executor.stations()[station].reserve(schedule.peak),
             has_link: limits.has_link,
             terms: run::Step { station, reserved: schedule.peak, progress: (0, total) },
-            record,
+            manner,
             outcome,
             homes: Vec::new(),
             copies: vec![None; schedule.arrays.len()],
             held: 0,
+            retired: 0,
         };
         // SAFETY: the caller's promise.
         match unsafe { evaluation.run(targets) } {
@@ -124,13 +142,13 @@ impl Evaluation<'_> {
                 match step {
                     Step::Allocate(array, region) => {
                         let bytes = arrays[*array].bytes(region);
-                        let memory = self.reserved.allocate(bytes, self.held)?;
+                        let memory = self.allocate(bytes)?;
                         self.copies[*array] =
                             Some((place::on_device(&arrays[*array], region, memory), bytes));
-                        self.held += bytes;
                     }
                     Step::Free(array) => {
-                        self.held -= self.copies[*array].take().map_or(0, |(_, bytes)| bytes)
+                        let bytes = self.copies[*array].take().map_or(0, |(_, bytes)| bytes);
+                        (self.held, self.retired) = (self.held - bytes, self.retired + bytes);
                     }
                     Step::Load(array, region) => self.load(*array, region)?,
                     Step::Run(kernel, region) => self.run_kernel(&kernels[*kernel], region)?,
@@ -147,7 +165,18 @@ impl Evaluation<'_> {
             }
             self.terms.progress.0 = done;
         }
-        Ok(())
+        if self.manner == Manner::MayRunOn { self.batch.leave_running() } else { self.batch.wait() }
+    }
+
+    fn allocate(&mut self, bytes: usize) -> Result<Memory> {
+        let slack = if self.executor.settings().budget.is_some() { 0 } else { SLACK };
+        if self.batch.is_idle() || self.held + self.retired + bytes > self.schedule.peak + slack {
+            self.batch.wait()?;
+            self.retired = 0;
+        }
+        let memory = self.reserved.allocate(bytes, self.held + self.retired)?;
+        self.held += bytes;
+        Ok(memory)
     }
 
     pub(super) fn memory(&self, array: ArrayId) -> &Operand {
@@ -163,7 +192,12 @@ impl Evaluation<'_> {
         step.progress.1 *= usize::from(counts);
         // SAFETY: the caller's promise.
         let result = unsafe {
-            self.executor.execute(&job, Terms { record: self.record, step: Some(step) }, &mut own)
+            self.executor.execute(
+                &job,
+                Terms { record: self.manner == Manner::Recorded, step: Some(step) },
+                Some(&mut self.batch),
+                &mut own,
+            )
         };
         self.terms.progress.0 += if counts { job.domain.iter().product() } else { 0 };
         self.outcome.append(own);

@@ -138,7 +138,10 @@ impl Fuser {
             Kind::Reduced => {
                 uses.len() > 1 || any(&|draft, map| !fuses(draft, map) || draft.has_scan)
             }
-            Kind::Stencil => any(&|_, map| !map.is_permutation_of(&node.shape)),
+            // Steps count from a kernel's last axis, which for bins is not one of the job's.
+            Kind::Stencil => any(&|draft, map| {
+                draft.kernel.work == Work::Scatter || !map.is_permutation_of(&node.shape)
+            }),
             Kind::Apply(_) => any(&|draft, map| {
                 let repeats: usize = map.repeated_axes().map(|axis| map.shape[axis]).product();
                 let is_wasteful = repeats >= REPEATS && node.cost >= COST && map.len() >= ELEMENTS;

@@ -5,11 +5,13 @@
 //! ```
 //!
 //! [`node`] is the graph, whose edges are views, each a [`map`] between indices. [`closure`],
-//! [`reduce`] and [`rearrange`] build it. [`fuse`] decides which values are stored, and makes a
+//! [`reduce`], [`bins`], [`dot`] and [`rearrange`] build it. [`fuse`] decides which values are stored, and makes a
 //! [`kernel`] of all that lies between them. [`schedule`] fits those values into the memory: it keeps
 //! some whole, and has [`slabs`] make the others piece by piece. All of that is pure.
 
+mod bins;
 mod closure;
+mod dot;
 mod evaluate;
 mod explain;
 mod fuse;
@@ -28,7 +30,7 @@ mod slabs;
 mod steps;
 
 pub(crate) use closure::call;
-pub(crate) use evaluate::evaluate;
+pub(crate) use evaluate::{Manner, evaluate};
 pub use explain::Explanation;
 pub(crate) use explain::explain;
 pub(crate) use map::check_axis;

@@ -81,7 +81,7 @@ pub(super) struct Source {
     /// Each with its range of the first axis. There is one, unless it is persisted in part.
     pub pieces: Vec<(Range<usize>, Operand)>,
     /// What owns the memory, if nothing has borrowed it.
-    pub _owner: Option<Arc<dyn Any + Send + Sync>>,
+    pub owner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 #[derive(Clone)]
@@ -128,7 +128,7 @@ impl Value {
             Kind::Apply(_) | Kind::Reduced | Kind::Stencil => {
                 operands.iter().fold(1_u32, |cost, own| cost.saturating_add(own.node.cost))
             }
-            Kind::Fold { is_short: true, .. } | Kind::Scan { .. } => COST_OF_FOLD,
+            Kind::Fold { .. } | Kind::Scan { .. } => COST_OF_FOLD,
             _ => 0,
         };
         let moving = |pitches: &Axes<usize>| pitches.iter().filter(|&&pitch| pitch != 0).count();
@@ -176,10 +176,8 @@ impl Value {
             .map(|(&len, &stride)| if stride == 0 { len.min(1) } else { len });
         let operand = Operand { shape: own.collect(), ..operand.read_only() };
         let own = operand.shape.clone();
-        let source = Source {
-            pieces: vec![(0..own.first().map_or(1, |&rows| rows), operand)],
-            _owner: owner,
-        };
+        let source =
+            Source { pieces: vec![(0..own.first().map_or(1, |&rows| rows), operand)], owner };
         Self::new(&own, of, Kind::Source(source), []).stretched(&shape)
     }
 

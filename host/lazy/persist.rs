@@ -1,6 +1,6 @@
 //! Evaluates values into memory of their own: as many rows as fit on the device, and the rest on the host.
 
-use super::evaluate::evaluate;
+use super::evaluate::{Manner, evaluate};
 use super::fuse::fuse;
 use super::kernel::Array;
 use super::map::{Map, Region, whole};
@@ -22,8 +22,11 @@ pub(crate) unsafe fn persist(
     record: bool,
     outcome: &mut Outcome,
 ) -> Result<Vec<Value>> {
-    let all: Vec<(Value, bool)> = values.iter().map(|value| (value.clone(), false)).collect();
-    let (station, limits) = limits(executor, &fuse(&all, false), &[])?;
+    // Only an engine with several devices needs to see where the sources are.
+    let all =
+        values.iter().filter(|_| executor.stations().len() > 1).map(|value| (value.clone(), false));
+    let (station, limits) =
+        limits(executor, &fuse(&all.collect::<Vec<(Value, bool)>>(), false), &[])?;
     let memory = &executor.stations()[station].values;
     let (mut parts, mut targets, mut persisted) = (Vec::new(), Vec::new(), Vec::new());
     for value in values {
@@ -70,14 +73,21 @@ pub(crate) unsafe fn persist(
             targets.push(written(placed(&held, &Map::identity(shape), &region)));
             own.push((range, held));
         }
-        // Only a borrowed source may stay alive, or a loop would keep all that it had ever persisted.
-        let source = Source {
-            pieces: own,
-            _owner: Some(Arc::new((share, on_host, (!pieces.is_empty()).then(|| value.clone())))),
+        // The source's memory stays alive only if it is still used, or a loop would keep all of its past.
+        let used = match &value.node.kind {
+            Kind::Source(source) if fitting < rows => source.owner.clone(),
+            _ => None,
         };
+        let owner = if fitting == 0 && pieces.len() == 1 {
+            used
+        } else {
+            Some(Arc::new((share, on_host, used)) as _)
+        };
+        let source = Source { pieces: own, owner };
         persisted.push(Value::new(shape, value.of(), Kind::Source(source), []));
     }
+    let manner = if record { Manner::Recorded } else { Manner::MayRunOn };
     // SAFETY: the caller's promise, and each target is new memory for its part.
-    unsafe { evaluate(executor, &parts, &targets, record, outcome)? };
+    unsafe { evaluate(executor, &parts, &targets, manner, outcome)? };
     Ok(persisted)
 }

@@ -1,7 +1,7 @@
 //! Views, reshaping and `select`: what only moves elements.
 
 use super::map::{Axes, Map, check_axis, whole};
-use super::node::{Kind, Node, Value, check_shape};
+use super::node::{Kind, Value, check_shape};
 use super::place::placed;
 use crate::job::Operand;
 use crate::runtime::memory::layout::Layout;
@@ -74,11 +74,10 @@ impl Value {
             Kind::Source(source) if source.pieces.len() == 1 => {
                 let own = placed(&source.pieces[0].1, &self.map, &whole(self.shape()));
                 let strides = reshape(own.strides.clone())?.strides;
-                let owner: Arc<Node> = Arc::clone(&self.node);
                 Some(Self::owning(
                     Operand { shape: shape.to_vec(), strides, ..own },
                     self.of(),
-                    Some(owner),
+                    source.owner.clone(),
                 ))
             }
             _ => None,
@@ -139,6 +138,10 @@ impl Value {
         let picks = std::cell::Cell::new(0);
         let of_inputs = (shape[0] < len).then(|| {
             rows.rebuilt(&shape, |input| {
+                // Only elements can be picked, and no state of a fold.
+                if matches!(input.of(), Type::Ranked | Type::Moments | Type::FourWords) {
+                    return None;
+                }
                 picks.set(picks.get() + usize::from(input.map.moves(0)));
                 let same =
                     Map::new(&shape, input.map.offsets.clone(), input.map.steps.iter().copied());

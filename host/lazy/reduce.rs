@@ -1,7 +1,7 @@
-//! Builds reductions, scans, bins and products from folds and elementwise operations.
+//! Builds reductions and scans from folds and elementwise operations.
 
-use super::map::{Axes, Map, check_axis, elements, whole};
-use super::node::{Kind, Value, check_shape};
+use super::map::{Axes, Map, check_axis};
+use super::node::{Kind, Value};
 use crate::job::{FoldId, Id, fold_for};
 use crate::plan::Settings;
 use crate::{Error, Result};
@@ -39,12 +39,12 @@ pub(crate) struct Lanes {
     is_short: bool,
 }
 
-fn number(x: f64) -> Value {
+pub(super) fn number(x: f64) -> Value {
     Value::constant(Type::F64, [x.to_bits(), 0])
 }
 
 /// The type in which values are added or multiplied.
-fn wide(of: Type) -> Type {
+pub(super) fn wide(of: Type) -> Type {
     use Type::*;
     match of {
         Bool | I8 | I16 | I32 | I64 => I64,
@@ -55,7 +55,7 @@ fn wide(of: Type) -> Type {
 }
 
 /// The type in which they are compared.
-fn comparable(of: Type) -> Type {
+pub(super) fn comparable(of: Type) -> Type {
     use Type::*;
     match of {
         I8 | I16 => I32,
@@ -206,14 +206,17 @@ impl Lanes {
         let of = values.of();
         let turn = if matches!(of, Type::F32 | Type::F64) { table::neg() } else { table::not() };
         let highest = if greatest { values.clone() } else { Value::apply(turn, of, &[&values]) };
-        let ranked = Value::apply(
-            table::ranked(),
-            of,
-            &[&highest, &Value::counter(&values.shape()[self.kept..])],
-        );
-        let ranked = skipping(&values, ranked, fold_for(folds::first_highest(), Type::Ranked), nan);
-        let best = self.fold(folds::first_highest(), ranked);
-        self.finish(Value::apply(table::index_of(), Type::I64, &[&best]), Type::I64)
+        let (rank, folds, index) = match of.size() == 4 && self.len() < u32::MAX as usize {
+            true => {
+                (table::packed_rank(), folds::greatest(), (table::index_of_packed(), Type::U64))
+            }
+            false => (table::ranked(), folds::first_highest(), (table::index_of(), Type::I64)),
+        };
+        let ranked =
+            Value::apply(rank, of, &[&highest, &Value::counter(&values.shape()[self.kept..])]);
+        let fold = fold_for(folds, ranked.of());
+        let best = self.fold(folds, skipping(&values, ranked, fold, nan));
+        self.finish(Value::apply(index.0, index.1, &[&best]), Type::I64)
     }
 
     /// The running sums or products along the one folded axis, which is then the last.
@@ -262,87 +265,4 @@ fn skipping(tested: &Value, values: Value, fold: FoldId, nan: Nan) -> Value {
     }
     let is_nan = Value::apply(table::is_nan(), tested.of(), &[tested]);
     Value::apply(table::select(), values.of(), &[&is_nan, &identity(fold), &values])
-}
-
-impl Value {
-    /// The labels as `i64`. Evaluating one that is not below `len` is an error.
-    fn checked(&self, len: usize) -> Result<Self> {
-        let fault = Self::new(&[], Type::I64, Kind::Fault(len), []);
-        let len = Self::constant(Type::I64, [len as u64, 0]);
-        Ok(Self::apply(table::check_index(), Type::I64, &[&self.cast(Type::I64)?, &len, &fault]))
-    }
-
-    /// How often each of `bins` labels occurs. Unless they are `checked`, others are left out.
-    pub(crate) fn counts(&self, bins: usize, checked: bool) -> Result<Self> {
-        let labels = if checked { self.checked(bins)? } else { self.cast(Type::I64)? };
-        scatter(&[bins], Type::U64, vec![labels])?.cast(Type::I64)
-    }
-
-    /// The sums of the rows that have each of `bins` labels.
-    pub(crate) fn sums_by(&self, labels: &Self, bins: usize, to: Type) -> Result<Self> {
-        if self.shape().first() != Some(&labels.map.len()) {
-            return Err(Error::shapes(
-                self.shape(),
-                labels.shape(),
-                "`scatter_add` needs one label for each row",
-            ));
-        }
-        let mut shape = self.map.shape.clone();
-        shape[0] = bins;
-        let of = wide(self.of());
-        let values = self.moved(0, shape.len() - 1)?.cast(of)?;
-        // Signed integers add as their bits do.
-        let held = if of == Type::I64 { Type::U64 } else { of };
-        let labels = labels.stretched(values.shape()).checked(bins)?;
-        scatter(&shape, held, vec![labels, values.cast(held)?])?.cast(to)
-    }
-
-    /// ndarray's `dot`, for any pair of vectors and matrices of one float type.
-    pub(crate) fn dot(&self, other: &Self, settings: &Settings) -> Result<Self> {
-        let (a, b, of) = (self.shape(), other.shape(), self.of());
-        if !(1..=2).contains(&a.len()) || !(1..=2).contains(&b.len()) || a.last() != b.first() {
-            let rule = "`dot` needs vectors or matrices, and the last length of the first as the first of the second";
-            return Err(Error::shapes(a, b, rule));
-        }
-        let shape: Axes<usize> = a[..a.len() - 1].iter().chain(&b[1..]).copied().collect();
-        let domain: Axes<usize> = shape.iter().chain(&b[..1]).copied().collect();
-        check_shape(&domain)?;
-        if shape.len() == 2 && domain.iter().all(|&len| len > 1) {
-            return Ok(Self::new(&shape, of, Kind::Product, [self.compact(), other.compact()]));
-        }
-        // With a vector, each element is used once, so the memory is the limit and a fold is as fast.
-        let (inner, rank) = (shape.len(), a.len() - 1);
-        let left = (0..=inner)
-            .map(|axis| if axis == inner { Some(rank) } else { (axis < rank).then_some(0) });
-        let right = (0..=inner)
-            .map(|axis| if axis == inner { Some(0) } else { (axis >= rank).then_some(1) });
-        let factors = [
-            self.view(&Map::picking(&domain, a.len(), left)),
-            other.view(&Map::picking(&domain, b.len(), right)),
-        ];
-        let products = Self::apply(table::mul(), of, &[&factors[0], &factors[1]]);
-        Lanes::new(&products, &Along { axes: Some(vec![inner]), keeps: false }, settings)?
-            .sum(Nan::Spreads, of)
-    }
-
-    /// A view that skips most of its array is stored by itself, so that only its own elements cross the link.
-    fn compact(&self) -> Self {
-        let is_sparse = elements(&self.map.image(&whole(self.shape()))) / 2 >= self.map.len();
-        if is_sparse { self.clone().wrapped(Kind::Stored) } else { self.clone() }
-    }
-}
-
-fn scatter(shape: &[usize], of: Type, operands: Vec<Value>) -> Result<Value> {
-    check_shape(shape)?;
-    if shape[0] == 0 && operands[0].map.len() > 0 {
-        return Err(Error::invalid("number of bins", "it is 0; give at least one"));
-    }
-    Ok(match operands[0].map.len() {
-        0 => Value::constant(of, [0; 2]).stretched(shape),
-        // A single element needs an axis to be folded along.
-        _ if operands[0].shape().is_empty() => {
-            Value::new(shape, of, Kind::Scatter, [operands[0].stretched(&[1])])
-        }
-        _ => Value::new(shape, of, Kind::Scatter, operands),
-    })
 }

@@ -118,6 +118,9 @@ impl<'a> Problem<'a> {
     fn product_extents(&self) -> Vec<usize> {
         let mut extents = self.space.lengths.clone();
         if self.machine.devices[0].is_gpu() {
+            // Its kernel counts the steps in 32 bits.
+            let inner = &mut extents[self.space.sources[2].axis];
+            *inner = (1 << 31).min(*inner);
             return extents;
         }
         let [rows, columns, inner] = [0, 1, 2].map(|axis| self.job.domain[axis]);
@@ -200,6 +203,7 @@ impl<'a> Problem<'a> {
             .map_or(tuning::RESIDENT_BYTES, |budget| tuning::RESIDENT_BYTES.min(budget / 4));
         is_broadcast(layout)
             && !self.job.ports[layout].writes
+            && !self.job.ports[layout].role.has_margins()
             && self.distinct_bytes(layout)
                 <= room / self.following_chunks().filter(|&other| is_broadcast(other)).count()
     }

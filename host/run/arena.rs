@@ -1,9 +1,10 @@
 //! One kind of memory on one device, which an engine keeps and its jobs share.
 
 use crate::backend::{Address, Memory};
-use crate::runtime::memory::region::Region;
+use crate::plan::ALIGNMENT;
+use crate::runtime::memory::region::{self, Access, Region};
 use crate::sync::{lock, wait_until};
-use crate::{Device, Result};
+use crate::{Device, Error, Result};
 use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex};
 
@@ -38,7 +39,7 @@ pub(super) enum IfFull {
     GiveUp,
 }
 
-/// A job's part of an arena. Nothing may use the memory once this is dropped.
+/// A job's part of an arena. Once this is dropped, only work that its region has recorded may use the memory.
 pub(super) struct Lease<'a> {
     arena: &'a Arena,
     /// `None` if it has no bytes.
@@ -51,10 +52,10 @@ impl Arena {
         Self { device, memory, limit, state: Mutex::default(), changed: Condvar::new() }
     }
 
-    /// `None` only if it gives up. `bytes` must be a multiple of the alignment that all leases need.
-    pub fn lease(&self, bytes: usize, if_full: IfFull) -> Result<Option<Lease<'_>>> {
+    /// `bytes` must be a multiple of the alignment that all leases need.
+    pub fn lease(&self, bytes: usize, if_full: IfFull) -> Result<Lease<'_>> {
         if bytes == 0 {
-            return Ok(Some(Lease { arena: self, region: None, address: 0 }));
+            return Ok(Lease { arena: self, region: None, address: 0 });
         }
         let mut state = lock(&self.state);
         if if_full == IfFull::Wait {
@@ -66,7 +67,8 @@ impl Arena {
             state.served += 1;
             self.tell_waiting(&state);
         } else if if_full == IfFull::GiveUp && !self.has_room(&state, bytes) {
-            return Ok(None);
+            let problem = "a job inside another finds it used up; raise it, or leave it out";
+            return Err(Error::invalid("budget", problem));
         }
 
         // A block past the limit is kept only while jobs come that need one.
@@ -79,11 +81,25 @@ impl Arena {
         };
         let Block { region, taken } = &mut state.blocks[number];
         taken.insert(taken.partition_point(|part| part.start < offset), offset..offset + bytes);
-        Ok(Some(Lease {
+        let lease = Lease {
             arena: self,
             region: Some(Arc::clone(region)),
             address: region.address + offset,
-        }))
+        };
+        drop(state);
+        // A batch may have left work running on this memory.
+        lease.access(bytes).iter().try_for_each(region::wait_for)?;
+        Ok(lease)
+    }
+
+    /// The bytes of the largest idle block, up to a part of the limit that leaves room for other jobs.
+    pub fn spare_bytes(&self) -> usize {
+        let state = lock(&self.state);
+        let idle = state.blocks.iter().filter(|block| block.taken.is_empty());
+        idle.map(|block| block.region.bytes)
+            .max()
+            .unwrap_or(0)
+            .min(self.limit / 8 / ALIGNMENT * ALIGNMENT)
     }
 
     /// Frees idle blocks until `bytes` of the limit are unused.
@@ -139,6 +155,15 @@ impl State {
             starts.zip(ends).map(move |(start, end)| (end - start, number, start))
         });
         gaps.filter(|&(len, ..)| len >= bytes).min().map(|(_, number, start)| (number, start))
+    }
+}
+
+impl Lease<'_> {
+    /// A write of its first `bytes`, if that is any.
+    pub fn access(&self, bytes: usize) -> Option<Access> {
+        let region = self.region.as_ref().filter(|_| bytes > 0)?;
+        let start = self.address - region.address;
+        Some(Access { region: Arc::clone(region), bytes: start..start + bytes, writes: true })
     }
 }
 

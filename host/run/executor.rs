@@ -1,6 +1,7 @@
 //! A job from call to return: choose its plan, prepare its rings, and set the threads to work.
 
 use super::arena::IfFull;
+use super::batch::Batch;
 use super::feed::feed;
 use super::nesting::Inside;
 use super::program;
@@ -101,14 +102,16 @@ impl Executor {
         Outcome { report: Report { elements_by_device, ..Report::default() }, ..Outcome::default() }
     }
 
-    /// Runs `job`, and returns when no stream touches its arrays any more.
+    /// Runs `job`, and returns when no stream touches its arrays any more. If there is a `batch`, the
+    /// job may join that instead, and otherwise follows it.
     ///
     /// # Safety
-    /// The ports' arrays must be borrowed for the whole call, and be those that the program expects.
+    /// The ports' arrays must be borrowed until the job has ended, and be those that the program expects.
     pub(crate) unsafe fn execute(
         &self,
         job: &Job<'_>,
         terms: Terms,
+        batch: Option<&mut Batch<'_>>,
         outcome: &mut Outcome,
     ) -> Result<()> {
         let (report, record) = (&mut outcome.report, terms.record);
@@ -127,15 +130,30 @@ impl Executor {
         let devices: Vec<&DeviceInfo> = stations().map(|station| station.device.info()).collect();
         let (plan, timed_as) = self.plan(job, &devices, terms)?;
 
-        let on_device = job.ports.iter().filter_map(Port::on_device).cloned();
-        let _reserved: Vec<Reservation> =
-            on_device.map(Reservation::take).collect::<Result<_>>()?;
         let on_each = || stations().zip(&plan.devices);
         let compile = |(station, device_plan): (&Station, _)| {
             Compiled::new(job, &plan.tiling, device_plan, &station.device)
         };
-        let compiled: Vec<Option<Compiled<'_>>> = on_each().map(compile).collect::<Result<_>>()?;
+        let mut compiled: Vec<Option<Compiled<'_>>> =
+            on_each().map(compile).collect::<Result<_>>()?;
 
+        if let Some(batch) = batch {
+            // The CPU device needs its threads, and a timeline or progress the end of each job.
+            let is_watched = record || self.progress.is_some();
+            let joins = !is_watched && !devices[0].shares_host_memory() && Batch::takes(job, &plan);
+            if let Some(compiled) = compiled[0].take_if(|_| joins) {
+                (report.chunks, report.streams, report.threads, report.chunk_size) =
+                    (1, 1, 1, plan.chunk_size());
+                report.elements_by_device[taking_part[0]] = plan.tiling.elements();
+                // SAFETY: the caller's promise.
+                report.compiled = unsafe { batch.enqueue(job, &plan, compiled, self.if_full())? };
+                return Ok(());
+            }
+            batch.wait()?;
+        }
+        let on_device = job.ports.iter().filter_map(Port::on_device).cloned();
+        let _reserved: Vec<Reservation> =
+            on_device.map(Reservation::take).collect::<Result<_>>()?;
         if terms.step.is_none() {
             stations()
                 .filter(|own| own.values.has_budget())

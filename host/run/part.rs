@@ -1,6 +1,8 @@
 //! One array's part of one chunk: a box of its elements, with a stencil's halo around it.
 
 use crate::backend::Address;
+use crate::compile::Placed;
+use crate::job::Role;
 use crate::plan::{Chunk, Lengths, Packing, Path, Route, Strides, Tiling};
 use crate::runtime::launch::work::widest_word;
 use ndstream_kernels::builtin::movement::{Axis, MAX_AXES, Rearrange};
@@ -58,6 +60,21 @@ impl Part {
         }
         let packing = path.packing(tiling, &lengths);
         Self { lengths, starts, first, corner, overhangs, packing, offset: 0 }
+    }
+
+    /// What a kernel is told of it, if the device holds its first element at `first`, with these strides.
+    pub fn placed(
+        &self,
+        role: &Role,
+        path: &Path,
+        (first, mut strides): (Address, Strides),
+        fault: Address,
+    ) -> Placed {
+        let mut held = self.lengths;
+        if let Role::Table { len, .. } = *role {
+            (held[0], strides[0]) = (len, path.table_stride);
+        }
+        Placed { first, strides, held, starts: self.starts, fault }
     }
 
     /// The elements that come before the chunk's first, in a dense copy of the box.

@@ -2,11 +2,11 @@
 
 use super::arena::{IfFull, Lease};
 use super::station::Station;
+use crate::Result;
 use crate::backend::{Command, Direction, EventFlags, EventId, Transfer};
 use crate::compile::Compiled;
 use crate::plan::{DevicePlan, Tiling};
 use crate::runtime::device::owned::Owned;
-use crate::{Error, Result};
 use ndstream_kernels::builtin::strided;
 
 /// Both memories hold the job's constants, then one slot for each stream.
@@ -30,13 +30,9 @@ impl<'a> Ring<'a> {
         compiled: Option<Compiled<'a>>,
         if_full: IfFull,
     ) -> Result<Self> {
-        let no_room = || {
-            let problem = "a job inside another finds it used up; raise it, or leave it out";
-            Error::invalid("budget", problem)
-        };
         let (device_bytes, pinned_bytes) = device_plan.memory();
-        let on_device = station.on_device.lease(device_bytes, if_full)?.ok_or_else(no_room)?;
-        let pinned = station.pinned.lease(pinned_bytes, if_full)?.ok_or_else(no_room)?;
+        let on_device = station.on_device.lease(device_bytes, if_full)?;
+        let pinned = station.pinned.lease(pinned_bytes, if_full)?;
         let takes_turns = tiling.cuts_lanes() && !device_plan.schedule.has_thread_for_each_stream();
         let turn =
             takes_turns.then(|| Owned::event(&station.device, EventFlags::UNTIMED)).transpose()?;

@@ -258,16 +258,17 @@ impl<'a> Slot<'a> {
     fn place(&mut self) {
         self.placed.clear();
         for (port, (path, part)) in self.device_plan.paths.iter().zip(&self.parts.of).enumerate() {
-            let (first, mut strides) = self.held(path, part);
-            let (mut held, fault) = (part.lengths, self.fault(port));
-            if let Role::Table { len, .. } = self.run.job.ports[port].role {
-                (held[0], strides[0]) = (len, path.table_stride);
-            }
+            let fault = self.fault(port);
             if fault != 0 {
                 // SAFETY: the plan has made room for it in this slot, whose stream is idle.
                 unsafe { (fault as *mut Fault).write(Fault::default()) };
             }
-            self.placed.push(Placed { first, strides, held, starts: part.starts, fault });
+            self.placed.push(part.placed(
+                &self.run.job.ports[port].role,
+                path,
+                self.held(path, part),
+                fault,
+            ));
         }
     }
 

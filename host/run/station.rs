@@ -5,9 +5,11 @@ use super::arena::Arena;
 use super::nesting::Inside;
 use super::values::{Reserved, Values};
 use crate::backend::{EventFlags, EventId, Memory};
+use crate::compile::InUse;
 use crate::plan::Settings;
 use crate::runtime::device::owned::Owned;
 use crate::runtime::device::tracker::Tracker;
+use crate::runtime::memory::region::Access;
 use crate::sync::lock;
 use crate::{Device, Result};
 use std::sync::{Arc, Mutex};
@@ -21,6 +23,21 @@ pub(crate) struct Station {
     pub(super) pinned: Arena,
     pub values: Arc<Values>,
     idle: Mutex<Vec<SlotStream>>,
+    running: Mutex<Option<Running>>,
+}
+
+/// What jobs that nobody has waited for yet need. Dropping it waits for them.
+pub(super) struct Running {
+    pub tracker: Arc<Tracker>,
+    pub _modules: Vec<InUse>,
+    pub _arrays: Vec<Access>,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // An error here loses the device, and so the next call reports it.
+        drop(self.tracker.drain());
+    }
 }
 
 pub(super) struct SlotStream {
@@ -29,7 +46,8 @@ pub(super) struct SlotStream {
     pub events: Vec<Owned<EventId>>,
 }
 
-/// Streams that one thread has to itself. They must be idle again when this is dropped.
+/// Streams that one thread has to itself. They must be idle again when this is dropped, but
+/// for work that is [`Running`].
 pub(super) struct Streams<'a> {
     station: &'a Station,
     pub each: Vec<SlotStream>,
@@ -44,18 +62,27 @@ impl Station {
             on_device: Arena::new(device.clone(), Memory::Device, on_device),
             pinned: Arena::new(device.clone(), Memory::Pinned, pinned),
             idle: Mutex::default(),
+            running: Mutex::default(),
             device,
         }
     }
 
     /// Makes room for an evaluation's values, which need up to `bytes` at once.
     pub fn reserve(&self, bytes: usize) -> Reserved<'_> {
+        let running = lock(&self.running).take();
+        drop(running);
         let reserved = self.values.reserve(bytes, !Inside::any());
         if self.values.has_budget() {
             self.values.pool.trim(bytes);
             self.on_device.leave_free(self.values.persisted() + bytes);
         }
         reserved
+    }
+
+    /// Keeps `running` until the next evaluation has been planned.
+    pub(super) fn park(&self, running: Running) {
+        let earlier = lock(&self.running).replace(running);
+        drop(earlier);
     }
 
     /// Threads take streams only as they start to feed. So many jobs at once need no more streams

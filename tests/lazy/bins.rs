@@ -126,3 +126,15 @@ fn a_label_or_an_index_that_does_not_exist_is_an_error() {
         assert_eq!(engine.range(0, 3, 1).bincount(4).eval().unwrap(), array![1, 1, 1, 0]);
     }
 }
+
+#[test]
+fn select_picks_from_the_results_of_long_reductions() {
+    let (x, picks) = (random(8, (1000, 10), whole::<f64>), array![7, 2]);
+    let x = common::engine().lazy(&x);
+    for all in [x.var_axis(Axis(0), 0.0), x.argmax_axis(Axis(0)).cast()] {
+        assert_eq!(
+            all.select(Axis(0), &picks).eval().unwrap(),
+            all.eval().unwrap().select(Axis(0), &[7, 2])
+        );
+    }
+}

@@ -142,3 +142,30 @@ fn a_long_chain_needs_no_deep_stack_and_many_inputs_no_wide_kernel() {
     let total = rows.rows().into_iter().fold(engine.zeros(9), |total, row| total + row);
     assert_eq!(total.eval().unwrap(), rows.sum_axis(Axis(0)));
 }
+
+#[test]
+fn any_part_of_a_stencil_has_its_true_neighbours() {
+    let (u, labels) =
+        (random(9, (60, 9, 50), crate::support::whole::<f32>), random(10, 60, |rng| rng.u8(..4)));
+    let (row, rise) =
+        (u.slice(s![0, 0, ..]), |u: ndstream::Neighbours<f32>| u.at([1, 0, -1]) - u.centre());
+    let plain = common::engine();
+    let expected = plain.map(Stencil(&u, Edge::Nearest), rise).unwrap();
+    let stretched =
+        plain.map((Stencil(row, Edge::Nearest), &u), |row, u| row.at([-1]) + u).unwrap();
+    for engine in engines(4 * u.len()) {
+        let (x, exact) = (engine.lazy(&u), engine.lazy(&expected));
+        let found = engine.lazy_map(Stencil(&x, Edge::Nearest), rise);
+        assert_eq!(found.slice(s![7..8, .., 20]).eval().unwrap(), expected.slice(s![7..8, .., 20]));
+        assert_eq!(
+            found.histogram(9, -9.0..=9.0).eval().unwrap(),
+            exact.histogram(9, -9.0..=9.0).eval().unwrap()
+        );
+        let [ours, theirs] = [&found, &exact]
+            .map(|own| own.scatter_add(&labels, 4).slice(s![.., .., 2..5]).eval().unwrap());
+        assert_eq!(ours, theirs);
+        let found = engine
+            .lazy_map((Stencil(&engine.lazy(row), Edge::Nearest), &x), |row, u| row.at([-1]) + u);
+        assert_eq!(found.slice(s![.., .., 5..]).eval().unwrap(), stretched.slice(s![.., .., 5..]));
+    }
+}

@@ -45,7 +45,7 @@ fn bad_axes_and_numbers_are_errors_and_never_panics() {
     refused(a.select(Axis(2), engine.range(0, 1, 1)), &["axis"]);
     refused(a.var(-1.0), &["ddof"]);
     refused(a.histogram(0, 0.0..=1.0), &["bins"]);
-    refused(a.histogram(usize::MAX, 0.0..=1.0), &["shape"]);
+    refused(a.histogram(usize::MAX, 0.0..=1.0), &["bins"]);
     refused(a.histogram(4, 1.0..=f64::NAN), &["range"]);
     refused(engine.range(0, 5, 0), &["range"]);
     refused(engine.range(0.0, 1e30, 1.0), &["shape"]);

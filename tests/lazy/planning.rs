@@ -157,7 +157,7 @@ fn a_long_loop_neither_grows_nor_compiles() {
     if !common::in_own_process() {
         return;
     }
-    let (engine, x) = (common::engine(), random(7, (40, 6), moderate));
+    let (engine, x) = (Engine::new(&linked()).unwrap(), random(7, (40, 6), moderate));
     let (x, truth) = (engine.lazy(&x).persist().unwrap(), Array1::range(1.0, 7.0, 1.0));
     let (y, mut w) =
         (x.dot(&truth).persist().unwrap(), engine.zeros::<f32, _>(6).persist().unwrap());

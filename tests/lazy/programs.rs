@@ -255,6 +255,11 @@ fn with_the_default_settings() {
 }
 
 #[test]
+fn across_a_link() {
+    seeds(5000, 80).for_each(|seed| check(seed, SMALL, |_| Engine::new(&linked()).unwrap()));
+}
+
+#[test]
 fn in_tiny_chunks() {
     let engine = |rng: &mut Rng| {
         let streams = rng.usize(1..5);

@@ -4,6 +4,7 @@ mod allocations;
 mod arithmetic;
 #[path = "../common/mod.rs"]
 mod common;
+mod composed;
 mod custom;
 mod extremes;
 mod failing;

@@ -32,7 +32,7 @@ pub struct Lazy<'a, T, D> {
     pub(super) engine: Engine,
     /// It has the type `T` and the axes of `D`, and its sources are borrowed for `'a`.
     pub(super) value: Result<Value>,
-    types: PhantomData<(&'a (), fn() -> (T, D))>,
+    types: PhantomData<(&'a (), T, D)>,
 }
 
 impl<'a, T: Scalar, D: Dimension> Lazy<'a, T, D> {

@@ -2,15 +2,14 @@
 
 use super::array::{IntoLazy, Lazy};
 use crate::expr::{Integer, Ordered};
-use crate::{Error, Expr};
 use ndarray::{Dimension, Ix1};
-use ndstream_kernels::builtin::pieces::{Type, Typed};
+use ndstream_kernels::builtin::pieces::Typed;
 use std::ops::RangeInclusive;
 
 impl<'a, T: Integer, D: Dimension> Lazy<'a, T, D> {
-    /// How often each number below `bins` occurs. Any other makes the evaluation fail with [`Error::BadIndex`].
+    /// How often each number below `bins` occurs. Any other makes the evaluation fail with [`Error::BadIndex`](crate::Error::BadIndex).
     pub fn bincount(&self, bins: usize) -> Lazy<'a, i64, Ix1> {
-        self.then(|labels| labels.counts(bins, true))
+        self.then(|labels| labels.bincount(bins))
     }
 }
 
@@ -29,37 +28,11 @@ impl<'a, T: Ordered, D: Dimension> Lazy<'a, T, D> {
     /// ```
     pub fn histogram(&self, bins: usize, range: RangeInclusive<f64>) -> Lazy<'a, i64, Ix1> {
         let (low, high) = range.into_inner();
-        let (width, scale) = ((high - low) / bins.max(1) as f64, bins.max(1) as f64 / (high - low));
-        if !(width > 0.0 && width.is_finite() && scale.is_finite()) {
-            let problem = format!(
-                "{low}..={high} has no width to share; give finite bounds, the lower first"
-            );
-            return Lazy::new(&self.engine, Err(Error::invalid("range", problem)));
-        }
-        // NumPy rounds the edges to the type of the elements.
-        let is_below = |x: Expr<T>, edge: Expr<f64>| -> Expr<bool> {
-            match T::TYPE {
-                Type::F16 | Type::Bf16 | Type::F32 => x.lt(edge.cast::<T>()).into(),
-                _ => x.cast::<f64>().lt(edge).into(),
-            }
-        };
-        let labels = self.mapv(|x| {
-            // Only the nearest edge can be in doubt, so the element is compared with that.
-            let nearest = ((x.cast::<f64>() - low) * scale).round_ties_even();
-            let bin = nearest.cast::<i64>() - is_below(x, nearest * width + low).cast::<i64>();
-            let is_inside: Expr<bool> = match T::TYPE {
-                Type::F16 | Type::Bf16 | Type::F32 => {
-                    (x.ge(Expr::from(low).cast::<T>()) & x.le(Expr::from(high).cast::<T>())).into()
-                }
-                _ => (x.cast::<f64>().ge(low) & x.cast::<f64>().le(high)).into(),
-            };
-            is_inside.select::<i64>(bin.clamp(0, bins as i64 - 1), -1)
-        });
-        labels.then(|labels| labels.counts(bins, false))
+        self.then(|values| values.histogram(bins, [low, high]))
     }
 
     /// For each label below `bins`, the sum of the rows that have it, in the types of [`sum`](Self::sum).
-    /// Any other label makes the evaluation fail with [`Error::BadIndex`].
+    /// Any other label makes the evaluation fail with [`Error::BadIndex`](crate::Error::BadIndex).
     ///
     /// Floats are added in a fixed order, so the bits are the same on every run.
     ///

@@ -10,6 +10,7 @@ use std::ops;
 
 /// The axes of what two arrays broadcast to.
 type Max<D, E> = <D as DimMax<E>>::Output;
+type MaxOfThree<D, E, F> = Max<Max<D, E>, F>;
 
 /// The error for an operation whose arrays do not broadcast.
 macro_rules! rule {
@@ -60,7 +61,7 @@ macro_rules! methods {
     };
     (@method $name:ident $on_expr:ident [$($doc:tt)*] $result:ident $a:ident: $type:ty, $b:ident: $same:ty) => {
         $($doc)*
-        pub fn $name<A, B>(&self, $a: A, $b: B) -> Lazy<'a, $result, Max<Max<D, A::Axes>, B::Axes>>
+        pub fn $name<A, B>(&self, $a: A, $b: B) -> Lazy<'a, $result, MaxOfThree<D, A::Axes, B::Axes>>
         where
             A: IntoLazy<'a, T>,
             B: IntoLazy<'a, T>,
@@ -93,7 +94,7 @@ impl<'a, D: Dimension> Lazy<'a, bool, D> {
     /// assert_eq!(x.gt(0.0).if_else(&x, 0.5 * &x).eval()?, array![-1.0, 3.0]);
     /// # Ok::<(), ndstream::Error>(())
     /// ```
-    pub fn if_else<T, A, B>(&self, yes: A, no: B) -> Lazy<'a, T, Max<Max<D, A::Axes>, B::Axes>>
+    pub fn if_else<T, A, B>(&self, yes: A, no: B) -> Lazy<'a, T, MaxOfThree<D, A::Axes, B::Axes>>
     where
         T: Scalar,
         A: IntoLazy<'a, T>,

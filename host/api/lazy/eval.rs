@@ -5,7 +5,7 @@ use crate::api::closure::Targets;
 use crate::api::operand::{Allocate, OnDevice, OnHost, Place, Target, dimension};
 use crate::expr::Scalar;
 use crate::job::Operand;
-use crate::lazy::{self, Explanation, Value};
+use crate::lazy::{self, Explanation, Manner, Value};
 use crate::tuples::for_each_tuple;
 use crate::{DeviceArray, Engine, Result};
 use ndarray::{Array, Dimension, Ix0};
@@ -168,9 +168,10 @@ impl Engine {
     /// As for `lazy::evaluate`.
     pub(crate) unsafe fn evaluate(&self, values: &[Value], targets: &[Operand]) -> Result<()> {
         let mut outcome = self.executor.blank_outcome();
+        let manner = if self.record { Manner::Recorded } else { Manner::Plain };
         // SAFETY: the caller's promise.
         let result =
-            unsafe { lazy::evaluate(&self.executor, values, targets, self.record, &mut outcome) };
+            unsafe { lazy::evaluate(&self.executor, values, targets, manner, &mut outcome) };
         self.set_last(outcome);
         result
     }
@@ -200,7 +201,7 @@ impl<T: Scalar, D: Dimension> Lazy<'_, T, D> {
     /// rest on the host, from where they stream.
     ///
     /// A loop should persist its data before it starts, and its state in each step. It then neither
-    /// grows nor compiles again.
+    /// grows nor compiles again. If all is on the device, this may return while that still computes.
     ///
     /// ```
     /// let engine = ndstream::Engine::new(&ndstream::Device::best()?)?;

@@ -38,9 +38,10 @@ impl Product {
                     for side in (0..columns).step_by(COLUMNS) {
                         let width = COLUMNS.min(columns - side);
                         for (depth, line) in panel.iter_mut().enumerate() {
-                            // SAFETY: the caller's promise, and the place is inside the matrix.
-                            (0..width)
-                                .for_each(|j| line[j] = unsafe { *b(start + depth, side + j) });
+                            for (j, to) in line[..width].iter_mut().enumerate() {
+                                // SAFETY: the caller's promise, and the place is inside the matrix.
+                                *to = unsafe { *b(start + depth, side + j) };
+                            }
                         }
                         for top in (0..rows).step_by(ROWS) {
                             let mut sums = [[T::ZERO; COLUMNS]; ROWS];

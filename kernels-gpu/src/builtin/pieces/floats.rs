@@ -22,3 +22,12 @@ pub fn round_to_odd(x: f64) -> f32 {
     let overshoots = f64::from(nearest).abs() > x.abs();
     f32::from_bits((nearest.to_bits() - u32::from(overshoots)) | 1)
 }
+
+/// The integer nearest to `x`, in both types, if it has 32 bits. A GPU adds far faster than it converts.
+#[inline(always)]
+pub fn nearest_integer(x: f64) -> (f64, i32) {
+    // Beside this there is no room for a fraction, and the integer is in the low bits.
+    const SHIFT: f64 = (3_u64 << 51) as f64;
+    let shifted = x + SHIFT;
+    (shifted - SHIFT, shifted.to_bits() as i32)
+}

@@ -21,6 +21,15 @@ pub struct Fold {
 
 #[cfg(not(target_os = "cuda"))]
 impl Fold {
+    /// A step that will do, and may be quicker, for a state that has had a value.
+    pub fn later_step(&'static self) -> &'static Piece {
+        if core::ptr::eq(self, &moments()[0]) {
+            &super::table::more_moments()[0][0]
+        } else {
+            &self.step
+        }
+    }
+
     /// The fold whose values are this one's states.
     pub fn merger(&'static self) -> &'static Self {
         if self.step.result == Type::Moments {

@@ -85,12 +85,4 @@ export!("each_step", (from: u64, to: u64, step: u64), {
     }
 });
 
-export!("each_doubling", (from: u64, to: u64), {
-    let mut at = from as u32;
-    while at < to as u32 {
-        hole!("// hole {}", u64::from(at));
-        at *= 2;
-    }
-});
-
 export!("when", (holds: bool), if holds { hole!("// hole") });

@@ -62,10 +62,15 @@ impl Moments {
 
     #[inline(always)]
     pub fn with(self, x: f64) -> Self {
-        let origin = if self.count == 0.0 { x } else { self.origin };
-        let distance = x - origin;
+        Self { origin: if self.count == 0.0 { x } else { self.origin }, ..self }.with_more(x)
+    }
+
+    /// The same, if a value has come before.
+    #[inline(always)]
+    pub fn with_more(self, x: f64) -> Self {
+        let distance = x - self.origin;
         let squares = distance.mul_add(distance, self.squares);
-        Self { count: self.count + 1.0, origin, sum: self.sum + distance, squares }
+        Self { count: self.count + 1.0, sum: self.sum + distance, squares, ..self }
     }
 
     /// The sum of the squared distances from the mean.

@@ -305,6 +305,25 @@ operations! {
         }
         /// Its index.
         index_of(x: Ranked) -> T { i64 => x.index as i64; }
+        /// The same in half the room and half the time, if both the element and the index have 32 bits.
+        /// The greatest of these is the first of the highest.
+        packed_rank(x: T, index: i64) -> u64 {
+            i32 => u64::from((x ^ i32::MIN) as u32) << 32 | u64::from(!(index as u32));
+            u32 => u64::from(x) << 32 | u64::from(!(index as u32));
+            f32 => states::rank_of_f32(x) << 32 | u64::from(!(index as u32));
+        }
+        /// Its index, or -1 for the 0 from which the fold starts.
+        index_of_packed(x: T) -> i64 { u64 => if x == 0 { -1 } else { (!(x as u32)).into() }; }
+        /// A step of the fold `moments`, after its first.
+        more_moments(moments: Moments, x: T) -> Moments { f64 => moments.with_more(x); }
+        /// The bin of a histogram, up to `last`, for an element within its range.
+        bin_of(x: T, low: f64, width: f64, scale: f64, last: i32) -> i32 {
+            floats => {
+                // Only the nearest edge can be in doubt, so the element is compared with that.
+                let (nearest, number) = floats::nearest_integer((f64::from(x) - low) * scale);
+                number.wrapping_sub(i32::from(x < (nearest * width + low) as T)).clamp(0, last.max(0))
+            };
+        }
         /// The variance, whose divisor is `ddof` less than the count. It is NaN unless that is positive.
         variance(x: Moments, ddof: T) -> T {
             f64 => if x.count > ddof { x.spread() / (x.count - ddof) } else { f64::NAN };

@@ -11,7 +11,7 @@
 //! columns do. Where a lane itself is contiguous, a group has one lane.
 
 use super::types::Four;
-use crate::cooperative::{block, thread::Thread, Block, WARP_LANES};
+use crate::cooperative::{Block, WARP_LANES};
 use crate::loops::thread_index;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use cuda_std::thread::thread_idx_x;
@@ -50,8 +50,16 @@ export!("seat", (group_bits: u64, team_bits: u64, groups: u64) -> Seat, {
 
 #[inline(always)]
 pub(super) fn this_block() -> Block<'static> {
+    #[cfg(target_os = "cuda")]
     // SAFETY: joined kernels that get here have blocks of this shape.
-    unsafe { block(Thread::current(), [THREADS as u32, 1, 1]) }
+    return unsafe {
+        crate::cooperative::block(
+            crate::cooperative::thread::Thread::current(),
+            [THREADS as u32, 1, 1],
+        )
+    };
+    #[cfg(not(target_os = "cuda"))]
+    unreachable!("only Clippy sees this")
 }
 
 /// The block's shared memory, whose size the launch chose.
@@ -80,16 +88,29 @@ unsafe fn exchange<T: bytemuck::Pod>(word: T, distance: u32) -> T {
     }
 }
 
-// SAFETY: the host joins it outside any branch, and gives the launch the memory.
-export!("exchange_32", (word: u32, distance: u64) -> u32, unsafe { exchange(word, distance as u32) });
-// SAFETY: as above.
-export!("exchange_64", (word: u64, distance: u64) -> u64, unsafe { exchange(word, distance as u32) });
-export!("is_later", (distance: u64) -> bool, thread_idx_x() & distance as u32 != 0);
+export!("exchange_32", (word: u32, distance: u64) -> u32, {
+    // SAFETY: the host joins it outside any branch, and gives the launch the memory.
+    unsafe { exchange(word, distance as u32) }
+});
+export!("exchange_64", (word: u64, distance: u64) -> u64, {
+    // SAFETY: as above.
+    unsafe { exchange(word, distance as u32) }
+});
 
-/// The `len` bins that this thread's warp has to itself.
+/// All ones for the later thread of a pair. With a `bool` for each round of a scan, the assembler of
+/// driver 580 runs out of predicate registers, and fails.
 #[inline(always)]
-fn bins<T>(len: u64) -> *mut T {
-    shared::<T>().wrapping_add((thread_idx_x() / WARP_LANES as u32 * len as u32) as usize)
+fn is_later(distance: u64) -> i64 {
+    (((thread_idx_x() & distance as u32) as i32).wrapping_neg() >> 31).into()
+}
+
+export!("if_later_32", (distance: u64, yes: u32, no: u32) -> u32, no ^ (yes ^ no) & is_later(distance) as u32);
+export!("if_later_64", (distance: u64, yes: u64, no: u64) -> u64, no ^ (yes ^ no) & is_later(distance) as u64);
+
+/// The bin that is so many bytes into the block's shared memory.
+#[inline(always)]
+fn bin<T>(offset: u64) -> *mut T {
+    shared::<u8>().wrapping_add(offset as u32 as usize).cast()
 }
 
 /// Lets the threads of a warp that want the same bin go one after another, in the order of their
@@ -115,33 +136,44 @@ fn in_turn(bin: u32, is_wanted: bool, mut add: impl FnMut()) {
     }
 }
 
-// SAFETY: for all of these, the launch has `len` bins for each warp, and a wanted bin is below that.
-#[allow(clippy::undocumented_unsafe_blocks)]
-const _: () = {
-    export!("clear_bins", (words: u64), {
-        let warp = this_block().warp();
-        for word in (warp.lane()..words as usize).step_by(WARP_LANES) {
-            unsafe { *bins::<u32>(words).add(word) = 0 };
-        }
-        warp.sync();
-    });
-    export!("count_in_bin", (len: u64, bin: u64, is_wanted: bool), if is_wanted {
-        unsafe { (*bins::<AtomicU32>(len).add(bin as u32 as usize)).fetch_add(1, Relaxed) };
-    });
-    export!("add_to_bin_u64", (len: u64, bin: u64, is_wanted: bool, x: u64), if is_wanted {
-        unsafe { (*bins::<AtomicU64>(len).add(bin as u32 as usize)).fetch_add(x, Relaxed) };
-    });
-    export!("add_to_bin_f64", (len: u64, bin: u64, is_wanted: bool, x: f64), {
-        in_turn(bin as u32, is_wanted, || unsafe { *bins::<f64>(len).add(bin as u32 as usize) += x })
-    });
-    // In a team of one, no other thread has the same bins.
-    export!("add_to_own_bin_f64", (len: u64, bin: u64, is_wanted: bool, x: f64), if is_wanted {
-        unsafe { *bins::<f64>(len).add(bin as u32 as usize) += x };
-    });
-    export!("sync_warp", (), this_block().warp().sync());
-    export!("read_count", (len: u64, bin: u64) -> u64, unsafe { (*bins::<u32>(len).add(bin as usize)).into() });
-    export!("read_bin", (len: u64, bin: u64) -> u64, unsafe { *bins::<u64>(len).add(bin as usize) });
-};
+// Each warp has so many `bytes` of bins to itself. This gives the offset of the first.
+export!("clear_bins", (bytes: u64) -> u64, {
+    let (warp, first) = (this_block().warp(), thread_idx_x() / WARP_LANES as u32 * bytes as u32);
+    let mut offset = 4 * warp.lane() as u32;
+    while offset < bytes as u32 {
+        // SAFETY: the launch has that much shared memory for each warp.
+        unsafe { *bin::<u32>((first + offset).into()) = 0 };
+        offset += 4 * WARP_LANES as u32;
+    }
+    warp.sync();
+    first.into()
+});
+
+export!("count_in_bin", (at: u64), {
+    // SAFETY: the host passes the offset of one of the warp's bins.
+    unsafe { (*bin::<AtomicU32>(at)).fetch_add(1, Relaxed); }
+});
+export!("add_to_bin_u64", (at: u64, x: u64), {
+    // SAFETY: as above.
+    unsafe { (*bin::<AtomicU64>(at)).fetch_add(x, Relaxed); }
+});
+export!("add_to_bin_f64", (at: u64, x: f64, is_wanted: bool), {
+    // SAFETY: as above.
+    in_turn(at as u32, is_wanted, || unsafe { *bin::<f64>(at) += x })
+});
+export!("add_to_own_bin_f64", (at: u64, x: f64), {
+    // SAFETY: as above, and in a team of one no other thread has the same bins.
+    unsafe { *bin::<f64>(at) += x }
+});
+export!("sync_warp", (), this_block().warp().sync());
+export!("read_count", (at: u64) -> u64, {
+    // SAFETY: as above.
+    unsafe { (*bin::<u32>(at)).into() }
+});
+export!("read_bin", (at: u64) -> u64, {
+    // SAFETY: as above.
+    unsafe { *bin::<u64>(at) }
+});
 
 export!("add_atomically", (address: u64, x: u64), {
     // SAFETY: the host passes an address in the job's accumulator, which others only add to.

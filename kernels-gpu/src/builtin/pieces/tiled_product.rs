@@ -30,13 +30,26 @@ macro_rules! unrolled {
 #[cfg_attr(target_os = "cuda", repr(simd))]
 struct Quad<T>(T, T, T, T);
 
+impl<T: Copy> Quad<T> {
+    #[inline(always)]
+    fn parts(self) -> [T; 4] {
+        [self.0, self.1, self.2, self.3]
+    }
+}
+
+/// How a factor lies in memory. A *line* is a row of the left factor, or a column of the right.
+const ANY: u8 = 0;
+/// Each line is made of aligned fours.
+const IN_LINES: u8 = 1;
+/// Each step of the inner axis is, across the lines.
+const ACROSS: u8 = 2;
+
 /// One thread's share of filling the panels of a factor: `SHARE` elements of each.
-struct Feed<T, const SHARE: usize> {
+struct Feed<T, const SHARE: usize, const LIE: u8> {
     next: *const T,
-    /// In elements: from one of its own to the next, and from panel to panel.
-    step: isize,
-    advance: isize,
-    /// Its first element's line and depth in the panel, and how each changes to its next.
+    /// The elements in a step from line to line, and along one.
+    strides: [isize; 2],
+    /// Its first element's line and depth in the panel, and with `ANY` how those change to its next.
     place: [u32; 2],
     change: [u32; 2],
     /// The tile's lines that exist.
@@ -44,24 +57,29 @@ struct Feed<T, const SHARE: usize> {
     held: [T; SHARE],
 }
 
-impl<T: Real, const SHARE: usize> Feed<T, SHARE> {
-    /// A line is a row of the left factor, or a column of the right.
+impl<T: Real, const SHARE: usize, const LIE: u8> Feed<T, SHARE, LIE> {
     const LINES: usize = SHARE * THREADS / DEPTH;
     const PITCH: usize = Self::LINES + PADDING;
+    /// The elements in one load.
+    const AT_ONCE: usize = if LIE == ANY { 1 } else { 4 };
 
-    /// Neighbouring threads take elements that are neighbours in memory, whichever way that lies.
+    /// Neighbouring threads take elements that are neighbours in memory.
     #[inline(always)]
     fn new(first: *const T, [across, along]: [isize; 2], lines: u64) -> Self {
         let (thread, width, depth) = (thread_idx_x(), Self::LINES as u32, DEPTH as u32);
-        let (place, change) = match along.unsigned_abs() < across.unsigned_abs() {
-            true => ([thread / depth, thread % depth], [THREADS as u32 / depth, 0]),
-            false => ([thread % width, thread / width], [0, THREADS as u32 / width]),
+        let (place, change, strides) = match LIE {
+            IN_LINES => ([thread / 2, thread % 2 * 4], [0, 0], [across, 1]),
+            ACROSS => ([thread * 4 % width, thread * 4 / width], [0, 0], [1, along]),
+            _ if along.unsigned_abs() < across.unsigned_abs() => {
+                ([thread / depth, thread % depth], [THREADS as u32 / depth, 0], [across, along])
+            }
+            _ => ([thread % width, thread / width], [0, THREADS as u32 / width], [across, along]),
         };
-        let offset = |[line, depth]: [u32; 2]| line as isize * across + depth as isize * along;
+        let next =
+            first.wrapping_offset(place[0] as isize * strides[0] + place[1] as isize * strides[1]);
         Self {
-            next: first.wrapping_offset(offset(place)),
-            step: offset(change),
-            advance: DEPTH as isize * along,
+            next,
+            strides,
             place,
             change,
             lines: lines.min(width.into()) as u32,
@@ -69,40 +87,56 @@ impl<T: Real, const SHARE: usize> Feed<T, SHARE> {
         }
     }
 
+    /// The lines and the depth from its first load to the one with this number.
+    #[inline(always)]
+    fn distance(&self, load: usize) -> [u32; 2] {
+        let load = load as u32;
+        match LIE {
+            IN_LINES => [load / 2 * (THREADS as u32 / 2), load % 2 * 8],
+            ACROSS => [0, load * (4 * THREADS / Self::LINES) as u32],
+            _ => [load * self.change[0], load * self.change[1]],
+        }
+    }
+
     /// Fetches its share of the next panel, of which `left` steps exist. The rest is zero.
     #[inline(always)]
-    unsafe fn fetch(&mut self, left: u64) {
-        let at = |k: usize| self.next.wrapping_offset(k as isize * self.step);
+    unsafe fn fetch(&mut self, left: u32) {
         let mut held = [T::ZERO; SHARE];
-        // SAFETY: the caller gives a factor of so many lines and steps.
-        unsafe {
-            if (self.lines == Self::LINES as u32) & (left >= DEPTH as u64) {
-                unrolled!(k < SHARE, held[k] = *at(k));
-            } else {
-                let (line, depth) = (self.place[0], self.place[1]);
-                let steps = left.min(DEPTH as u64) as u32;
-                unrolled!(k < SHARE, {
-                    let k32 = k as u32;
-                    if (line + k32 * self.change[0] < self.lines)
-                        & (depth + k32 * self.change[1] < steps)
-                    {
-                        held[k] = *at(k);
+        unrolled!(load < SHARE / Self::AT_ONCE, {
+            let [line, depth] = self.distance(load);
+            let at = self.next.wrapping_offset(
+                line as isize * self.strides[0] + depth as isize * self.strides[1],
+            );
+            if (self.place[0] + line < self.lines) & (self.place[1] + depth < left) {
+                // SAFETY: the caller gives a factor of so many lines and steps, which lies as it says.
+                unsafe {
+                    if LIE == ANY {
+                        held[load] = *at;
+                    } else {
+                        *held.as_mut_ptr().add(4 * load).cast::<[T; 4]>() =
+                            (*at.cast::<Quad<T>>()).parts();
                     }
-                });
+                }
             }
-        }
+        });
         self.held = held;
-        self.next = self.next.wrapping_offset(self.advance);
+        self.next = self.next.wrapping_offset(DEPTH as isize * self.strides[1]);
     }
 
     #[inline(always)]
     unsafe fn put(&self, panel: *mut T) {
-        let offset = |[line, depth]: [u32; 2]| depth * Self::PITCH as u32 + line;
-        let (first, step) = (offset(self.place), offset(self.change));
-        // SAFETY: the caller gives a panel, and each place in it is one thread's.
-        unsafe {
-            unrolled!(k < SHARE, *panel.add((first + k as u32 * step) as usize) = self.held[k])
-        };
+        let offset = |[line, depth]: [u32; 2]| (depth * Self::PITCH as u32 + line) as usize;
+        unrolled!(load < SHARE / Self::AT_ONCE, {
+            let own = |k: usize| self.held[(Self::AT_ONCE * load + k) % SHARE];
+            // SAFETY: the caller gives a panel, and each place in it is one thread's.
+            unsafe {
+                let to = panel.add(offset(self.place)).add(offset(self.distance(load)));
+                match LIE {
+                    ACROSS => *to.cast() = Quad(own(0), own(1), own(2), own(3)),
+                    _ => unrolled!(k < Self::AT_ONCE, *to.add(k * Self::PITCH) = own(k)),
+                }
+            }
+        });
     }
 }
 
@@ -113,8 +147,7 @@ unsafe fn lines_of<T: Real, const N: usize>(first: *const T, apart: usize) -> [T
     unrolled!(k < N / 4, {
         // SAFETY: the caller gives an aligned place in a panel.
         let quad = unsafe { *first.add(k * apart).cast::<Quad<T>>() };
-        [lines[4 * k], lines[4 * k + 1], lines[4 * k + 2], lines[4 * k + 3]] =
-            [quad.0, quad.1, quad.2, quad.3];
+        [lines[4 * k], lines[4 * k + 1], lines[4 * k + 2], lines[4 * k + 3]] = quad.parts();
     });
     lines
 }
@@ -124,7 +157,7 @@ type Matrix<T> = (*mut T, [isize; 2]);
 
 /// Each thread computes `ROWS` by `COLUMNS`, and fetches `LEFT` and `RIGHT` elements of each panel.
 ///
-/// The grid's second axis shares out the inner axis, `span` steps to each part. Each part has a
+/// The grid's second axis shares out the inner axis, `span` steps to each part, which is under 2^32. Each part has a
 /// result of its own, `part_stride` elements after the last. If `adds`, it adds to what is there.
 ///
 /// # Safety
@@ -136,14 +169,16 @@ unsafe fn multiply<
     const COLUMNS: usize,
     const LEFT: usize,
     const RIGHT: usize,
+    const LEFT_LIE: u8,
+    const RIGHT_LIE: u8,
 >(
     [left, right, result]: [Matrix<T>; 3],
     [rows, columns, inner, span]: [u64; 4],
     part_stride: isize,
     adds: bool,
 ) {
-    let (height, width) = (Feed::<T, LEFT>::LINES, Feed::<T, RIGHT>::LINES);
-    let pitches = [Feed::<T, LEFT>::PITCH, Feed::<T, RIGHT>::PITCH];
+    let (height, width) = (Feed::<T, LEFT, LEFT_LIE>::LINES, Feed::<T, RIGHT, RIGHT_LIE>::LINES);
+    let pitches = [Feed::<T, LEFT, LEFT_LIE>::PITCH, Feed::<T, RIGHT, RIGHT_LIE>::PITCH];
     let tiles_in_row = (((columns + width as u64 - 1) / width as u64) as u32).max(1);
     let top = u64::from(block_idx_x() / tiles_in_row) * height as u64;
     let side = u64::from(block_idx_x() % tiles_in_row) * width as u64;
@@ -151,9 +186,12 @@ unsafe fn multiply<
     let at = |(first, [down, along]): Matrix<T>, row: u64, column: u64| {
         first.wrapping_offset(row as isize * down + column as isize * along)
     };
-    let mut a = Feed::<T, LEFT>::new(at(left, top, start), left.1, rows - top);
-    let mut b =
-        Feed::<T, RIGHT>::new(at(right, start, side), [right.1[1], right.1[0]], columns - side);
+    let mut a = Feed::<T, LEFT, LEFT_LIE>::new(at(left, top, start), left.1, rows - top);
+    let mut b = Feed::<T, RIGHT, RIGHT_LIE>::new(
+        at(right, start, side),
+        [right.1[1], right.1[0]],
+        columns - side,
+    );
 
     // A warp covers 4 by 8 squares where it can, so that it reads few distinct lines.
     let (thread, across) = (thread_idx_x() as usize, width / COLUMNS);
@@ -163,7 +201,7 @@ unsafe fn multiply<
     };
     let apart = [height / (ROWS / 4), width / (COLUMNS / 4)];
     let mut sums = [[T::ZERO; COLUMNS]; ROWS];
-    let (mut steps, mut half) = (span.min(inner - start), 0);
+    let (mut steps, mut half) = (span.min(inner - start) as u32, 0);
     // SAFETY: the caller's promise. Threads fill one half of the memory while the slowest still
     // read the other, so one barrier for each panel is enough.
     unsafe {
@@ -175,7 +213,7 @@ unsafe fn multiply<
             a.put(panel_a);
             b.put(panel_b);
             this_block().sync();
-            steps = steps.saturating_sub(DEPTH as u64);
+            steps = steps.saturating_sub(DEPTH as u32);
             if steps > 0 {
                 a.fetch(steps);
                 b.fetch(steps);
@@ -240,7 +278,7 @@ unsafe fn store<T: Real>(to: *mut T, stride: isize, room: u64, four: [T; 4], add
 
 macro_rules! products {
     ($($name:literal $type:ty, $shape:tt;)*) => {$(products!(@one $name $type, $shape);)*};
-    (@one $name:literal $type:ty, [$($number:literal),*]) => {
+    (@one $name:literal $type:ty, [$($number:tt),*]) => {
         export!(
             $name,
             (
@@ -260,9 +298,15 @@ macro_rules! products {
     };
 }
 
-// The name has the tile's rows and columns.
+// The name has the tile's rows and columns, and how each factor lies.
 products! {
-    "product_128x128_f32" f32, [8, 8, 8, 8];
-    "product_256x16_f32" f32, [4, 4, 16, 1];
-    "product_64x64_f64" f64, [4, 4, 4, 4];
+    "product_128x128_f32_any_any" f32, [8, 8, 8, 8, ANY, ANY];
+    "product_128x128_f32_lines_lines" f32, [8, 8, 8, 8, IN_LINES, IN_LINES];
+    "product_128x128_f32_lines_across" f32, [8, 8, 8, 8, IN_LINES, ACROSS];
+    "product_128x128_f32_across_lines" f32, [8, 8, 8, 8, ACROSS, IN_LINES];
+    "product_128x128_f32_across_across" f32, [8, 8, 8, 8, ACROSS, ACROSS];
+    "product_256x16_f32_any_any" f32, [4, 4, 16, 1, ANY, ANY];
+    "product_256x16_f32_lines_any" f32, [4, 4, 16, 1, IN_LINES, ANY];
+    "product_256x16_f32_across_any" f32, [4, 4, 16, 1, ACROSS, ANY];
+    "product_64x64_f64_any_any" f64, [4, 4, 4, 4, ANY, ANY];
 }

@@ -3,17 +3,17 @@
 //! A sweep's box has two axes more than its chunk. The first is for bins, and the last for the parts
 //! of a lane.
 
-use super::cache::{self, InUse};
-use super::form::{Form, PortForm, Spacing, SweepForm, VECTOR_BYTES, instructions};
 use super::phases::{self, Phases};
-use super::task::{self, Placed, SweepWord, TaskLayout, Work};
-use super::team::Teams;
+use super::teams::Teams;
 use crate::backend::{Address, FunctionId, Launch, Parameters};
+use crate::compile::cache::{self, InUse};
+use crate::compile::form::{Form, PortForm, Spacing, SweepForm, VECTOR_BYTES, instructions};
+use crate::compile::task::{self, Placed, SweepWord, TaskLayout, Work};
 use crate::job::{Bins, Graph};
 use crate::plan::Lengths;
 use crate::{Device, Result};
 
-pub(super) struct Sweep<'a> {
+pub(crate) struct Sweep<'a> {
     pub graph: Graph,
     constants: &'a [u64],
     /// On a GPU, each launch completes it.
@@ -78,7 +78,7 @@ impl<'a> Sweep<'a> {
         &self,
         work: &Work<'_>,
         bins: Option<Bins>,
-        teams: Option<Teams>,
+        teams: Option<&Teams>,
         in_use: &InUse,
     ) -> Result<Launch> {
         use SweepWord::*;
@@ -109,15 +109,14 @@ impl<'a> Sweep<'a> {
             return Ok(Launch::line(*function, 1, 1, parameters(&self.form, &work, address, &[])));
         };
 
-        let form = self.form_for(work, &teams);
+        let form = self.form_for(work, teams);
         let function = in_use.keep(cache::module(&self.device, &self.graph, &form)?).functions[0];
         let own = [
             (Lanes, teams.lanes),
             (Len, teams.len),
             (Span, teams.span),
             (Parts, teams.parts),
-            (GroupBits, teams.group.ilog2() as usize),
-            (TeamBits, teams.team.ilog2() as usize),
+            (InWholeTrips, teams.len - teams.len % (teams.form.team * teams.form.depth)),
             (Groups, teams.groups()),
             (LabelsInRange, teams.labels_in_range),
             (Ranges, teams.ranges),
@@ -131,8 +130,8 @@ impl<'a> Sweep<'a> {
         Ok(Launch { shared_bytes: teams.shared_bytes as u32, ..launch })
     }
 
-    pub fn form_for(&self, work: &Work<'_>, teams: &Teams) -> Form {
-        let &Teams { columns, depth, holds_lane, binning, .. } = teams;
+    fn form_for(&self, work: &Work<'_>, teams: &Teams) -> Form {
+        let columns = teams.columns;
         let mut is_used = vec![false; work.ports.len()];
         let results = self.graph.results.iter().map(|&(_, port)| port);
         self.graph
@@ -163,7 +162,7 @@ impl<'a> Sweep<'a> {
             tile: [columns, 1],
             loops: false,
             ports: self.form.ports.iter().zip(work.ports).enumerate().map(port).collect(),
-            sweep: Some(SweepForm { depth, holds_lane, binning, ..self.axes(work.lengths) }),
+            sweep: Some(teams.form.clone()),
             ..self.form.clone()
         }
     }

@@ -5,7 +5,7 @@
 
 use crate::job::{Graph, Node, NodeId};
 
-pub(super) struct Stages {
+pub(crate) struct Stages {
     /// For each node, the number of folds that come before it, one after another.
     pub stage: Vec<usize>,
     /// Whether it changes along a lane.

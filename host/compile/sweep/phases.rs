@@ -1,10 +1,10 @@
 //! Runs a sweep on the CPU, as *phases*: plain graphs, each of which goes once over the lanes or over
 //! all elements. What a later phase needs waits in scratch memory, which the core's cache holds.
 
-use super::blocks::Blocks;
-use super::form::{Form, PortForm, Spacing};
 use super::stages::Stages;
-use super::task::{self, SweepWord, TaskLayout};
+use crate::compile::blocks::Blocks;
+use crate::compile::form::{Form, PortForm, Spacing};
+use crate::compile::task::{self, SweepWord, TaskLayout};
 use crate::job::{Graph, Node, NodeId};
 use ndstream_kernels::__private::{Definition, Origin, Parameters};
 

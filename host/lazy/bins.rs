@@ -1,0 +1,96 @@
+//! Builds counts and sums by label.
+
+use super::node::{Kind, Value, check_shape};
+use super::reduce::{comparable, number, wide};
+use crate::{Error, Result};
+use ndstream_kernels::builtin::pieces::{Type, table};
+
+impl Value {
+    /// The labels as `i64`. Evaluating one that is not below `len` is an error.
+    fn checked(&self, len: usize) -> Result<Self> {
+        let fault = Self::new(&[], Type::I64, Kind::Fault(len), []);
+        let len = Self::constant(Type::I64, [len as u64, 0]);
+        Ok(Self::apply(table::check_index(), Type::I64, &[&self.cast(Type::I64)?, &len, &fault]))
+    }
+
+    /// How often each of `bins` labels occurs.
+    pub(crate) fn bincount(&self, bins: usize) -> Result<Self> {
+        scatter(&[bins], Type::U64, vec![self.checked(bins)?])?.cast(Type::I64)
+    }
+
+    /// How many elements fall in each of `bins` equal parts of a range.
+    pub(crate) fn histogram(&self, bins: usize, [low, high]: [f64; 2]) -> Result<Self> {
+        let Some(last) = i32::try_from(bins).ok().and_then(|bins| (bins > 0).then_some(bins - 1))
+        else {
+            return Err(Error::invalid(
+                "number of bins",
+                format!("{bins} is not from 1 to 2^31 - 1"),
+            ));
+        };
+        let (width, scale) = ((high - low) / bins as f64, bins as f64 / (high - low));
+        if !(width > 0.0 && width.is_finite() && scale.is_finite()) {
+            let problem = format!(
+                "{low}..={high} has no width to share; give finite bounds, the lower first"
+            );
+            return Err(Error::invalid("range", problem));
+        }
+        // As in NumPy, the edges are rounded to the precision of the elements.
+        let of = if comparable(self.of()) == Type::F32 { Type::F32 } else { Type::F64 };
+        let (x, [last, outside]) = (
+            self.cast(of)?,
+            [last, -1].map(|own| Self::constant(Type::I32, [(own as u32).into(), 0])),
+        );
+        let mut bin = Self::apply(
+            table::bin_of(),
+            of,
+            &[&x, &number(low), &number(width), &number(scale), &last],
+        );
+        for (compare, edge) in [(table::ge(), low), (table::le(), high)] {
+            let edge = if of == Type::F32 {
+                Self::constant(of, [(edge as f32).to_bits().into(), 0])
+            } else {
+                number(edge)
+            };
+            bin = Self::apply(
+                table::select(),
+                Type::I32,
+                &[&Self::apply(compare, of, &[&x, &edge]), &bin, &outside],
+            );
+        }
+        scatter(&[bins], Type::U64, vec![bin.cast(Type::I64)?])?.cast(Type::I64)
+    }
+
+    /// The sums of the rows that have each of `bins` labels.
+    pub(crate) fn sums_by(&self, labels: &Self, bins: usize, to: Type) -> Result<Self> {
+        if self.shape().first() != Some(&labels.map.len()) {
+            return Err(Error::shapes(
+                self.shape(),
+                labels.shape(),
+                "`scatter_add` needs one label for each row",
+            ));
+        }
+        let mut shape = self.map.shape.clone();
+        shape[0] = bins;
+        let of = wide(self.of());
+        let values = self.moved(0, shape.len() - 1)?.cast(of)?;
+        // Signed integers add as their bits do.
+        let held = if of == Type::I64 { Type::U64 } else { of };
+        let labels = labels.stretched(values.shape()).checked(bins)?;
+        scatter(&shape, held, vec![labels, values.cast(held)?])?.cast(to)
+    }
+}
+
+fn scatter(shape: &[usize], of: Type, operands: Vec<Value>) -> Result<Value> {
+    check_shape(shape)?;
+    if shape[0] == 0 && operands[0].map.len() > 0 {
+        return Err(Error::invalid("number of bins", "it is 0; give at least one"));
+    }
+    Ok(match operands[0].map.len() {
+        0 => Value::constant(of, [0; 2]).stretched(shape),
+        // A single element needs an axis to be folded along.
+        _ if operands[0].shape().is_empty() => {
+            Value::new(shape, of, Kind::Scatter, [operands[0].stretched(&[1])])
+        }
+        _ => Value::new(shape, of, Kind::Scatter, operands),
+    })
+}
