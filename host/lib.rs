@@ -16,6 +16,7 @@
 //!
 //! | To | Start at |
 //! |---|---|
+//! | write a whole algorithm | [`Engine::lazy`], then [`Lazy`] |
 //! | compute on arrays | [`Engine`], and [`Expr`] for what closures can do |
 //! | write a kernel | [`ndstream_kernels`], then [`Engine::run`] |
 //! | use streams, events and callbacks | [`Stream`], [`Device::scope`], [`Event`] |
@@ -114,6 +115,7 @@ mod manual {
         closures "../docs/closures.md"
         guide "../docs/guide.md"
         kernels "../docs/kernels.md"
+        lazy "../docs/lazy.md"
         pipeline "../docs/pipeline.md"
         streams "../docs/streams.md"
         timelines "../docs/timelines.md"

@@ -93,7 +93,9 @@ impl<T: From<Engine>> Builder<T> {
 
     /// The most device memory, and the most pinned memory, to hold on each device, for all jobs together.
     ///
-    /// By default it is 256 MiB and 128 MiB, or what a chunk size of your own needs.
+    /// By default it is 256 MiB and 128 MiB, or what a chunk size of your own needs. The values of
+    /// [lazy arrays](crate::Lazy) may then take three quarters of a GPU's memory on top. A budget of
+    /// your own covers those too.
     pub fn budget(mut self, bytes: usize) -> Self {
         self.settings.budget = Some(bytes);
         self

@@ -1,7 +1,7 @@
 //! One stream with its memory, and a chunk's journey through them.
 //!
 //! The stream orders the chunk's own steps, and the slot is refilled only after the host has waited
-//! for it. So a job needs no events, and slots never wait for each other.
+//! for it. So slots wait for each other only to take turns at an accumulator.
 
 use super::chunk::{DeviceChunk, enqueue, task_launch};
 use super::part::Part;
