@@ -5,7 +5,7 @@ use super::node::{Kind, Value, check_shape};
 use crate::expr::{self, Recording};
 use crate::job::{Formula, Node, Read, Role};
 use crate::{Error, Result};
-use ndstream_kernels::builtin::pieces::Type;
+use ndstream_kernels::builtin::pieces::{Type, table};
 
 /// The closure's results. `inputs` has a value for each of the recording's, and `rule` names the
 /// operation if their shapes do not broadcast.
@@ -101,6 +101,12 @@ impl Value {
     pub(crate) fn cast(&self, to: Type) -> Result<Self> {
         if self.of() == to {
             return Ok(self.clone());
+        }
+        // Every reduction makes these two, which need no recording.
+        match (self.of(), to) {
+            (Type::F32, Type::F64) => return Ok(Self::apply(table::to_f64(), Type::F32, &[self])),
+            (Type::F64, Type::F32) => return Ok(Self::apply(table::to_f32(), Type::F64, &[self])),
+            _ => {}
         }
         Ok(call(expr::casting(self.of(), to)?, std::slice::from_ref(self), "")?.remove(0))
     }

@@ -8,7 +8,7 @@ use super::schedule::Schedule;
 use super::settings::{Machine, Settings};
 use super::tiling::Tiling;
 use super::tuning::{MOST_HALO, SMALL_CHUNK};
-use crate::job::{Job, Role};
+use crate::job::{Job, Port, Role};
 use crate::{Error, Result};
 
 /// The rearranging kernel counts a chunk's elements in 32 bits, halo included.
@@ -47,7 +47,12 @@ impl Plan {
     fn within_budget(problem: &Problem<'_>) -> Result<Self> {
         let settings = problem.settings;
         // The routes set the chunk size, and depend a little on it. A first draft finds them.
-        let mut plan = Self::draft(problem, settings.chunk_size.unwrap_or(1 << 20))?;
+        // A closure on a GPU's own arrays is one chunk, and so needs no second.
+        let is_resident =
+            problem.machine.devices[0].is_gpu() && !problem.job.ports.iter().any(Port::is_on_host);
+        let guess =
+            if is_resident && problem.job.program.graph().is_some() { usize::MAX } else { 1 << 20 };
+        let mut plan = Self::draft(problem, settings.chunk_size.unwrap_or(guess))?;
         let tables = plan.devices.iter().map(|device| device.constants.table_bytes).max();
         if let Some((tables, budget)) =
             tables.zip(settings.budget).filter(|(tables, budget)| tables >= budget)
@@ -157,7 +162,7 @@ mod tests {
     use super::*;
     use crate::backend::DeviceInfo;
     use crate::backend::pinned_ranges::Pinning;
-    use crate::job::{Formula, Place, Port, Program};
+    use crate::job::{Formula, Place, Program};
     use crate::plan::route::Route;
     use crate::plan::tuning::DEVICE_BUDGET;
     use crate::runtime::memory::layout::row_major_strides;

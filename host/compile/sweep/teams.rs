@@ -8,7 +8,7 @@ use ndstream_kernels::__private::WARP_LANES;
 const BLOCK: usize = Launch::BLOCK as usize;
 const THREADS_IN_PROCESSOR: usize = 2048;
 /// A sweep over long lanes has so many blocks on each multiprocessor, all at once. More would only
-/// make more states to combine.
+/// make more states to combine. Any other has at least as many.
 const BLOCKS_IN_PROCESSOR: usize = 3;
 /// With this many loads in flight, a thread hides the memory's latency. A light graph has twice as many.
 const DEPTH: usize = 4;
@@ -137,10 +137,9 @@ impl Teams {
                 if teams.form.binning == Some(Binning::Atomic) { usize::MAX } else { demand.room };
             teams.parts =
                 (at_once / teams.threads()).min(len / (trip * TRIPS_IN_PART)).min(room).max(1);
-            teams.form.blocks = (demand.instructions * columns * teams.form.depth
-                <= MOST_INSTRUCTIONS)
-                .then_some(BLOCKS_IN_PROCESSOR);
         }
+        let is_small = demand.instructions * columns * teams.form.depth <= MOST_INSTRUCTIONS;
+        teams.form.blocks = (is_small && kind != Kind::Merge).then_some(BLOCKS_IN_PROCESSOR);
         teams.span = len.div_ceil(teams.parts).next_multiple_of(trip);
         teams.parts = len.div_ceil(teams.span);
         teams

@@ -2,6 +2,8 @@
 //!
 //! A row has the type of the state, the state before any value, and the step that takes a value in.
 
+#[cfg(not(target_os = "cuda"))]
+use super::states::SIDE_BY_SIDE;
 use super::states::{Moments, Ranked};
 #[cfg(not(target_os = "cuda"))]
 use super::{Piece, Type, Typed};
@@ -66,9 +68,8 @@ unsafe fn fold_block<S: Copy, V: Copy>(
     identity: S,
     step: impl Fn(S, V) -> S,
     merge: impl Fn(S, S) -> S,
+    of_run: impl Fn(&[V]) -> Option<S>,
 ) {
-    /// Several states side by side can be vectorised, where one cannot.
-    const SIDE_BY_SIDE: usize = 16;
     let &FoldBlock { width, rows, strides: [along, down], .. } = block;
     for row in 0..rows {
         // SAFETY: the caller's promise.
@@ -102,6 +103,8 @@ unsafe fn fold_block<S: Copy, V: Copy>(
                 (0..width).for_each(|column| *state(column) = step(*state(column), values[column]));
             } else if width < 4 * SIDE_BY_SIDE {
                 *first = values.iter().fold(*first, |state, &x| step(state, x));
+            } else if let Some(state) = of_run(values) {
+                *first = merge(*first, state);
             } else {
                 let (mut states, rounds) =
                     ([identity; SIDE_BY_SIDE], values.chunks_exact(SIDE_BY_SIDE));
@@ -118,12 +121,16 @@ unsafe fn fold_block<S: Copy, V: Copy>(
     }
 }
 
-/// One row for one type. Without a `merge`, two states combine by the step.
+/// One row for one type. Without a `merge`, two states combine by the step. A last
+/// function may give the CPU a quicker way to the state of a run of values.
 macro_rules! fold {
     ($name:ident, $suffix:ident = $of:ty, [$identity:expr, |$state:ident, $x:ident: $value:ty| $step:expr]) => {
         fold!($name, $suffix = $of, [$identity, |$state, $x: $value| $step, |$state: T, $x: T| $step])
     };
-    ($name:ident, $suffix:ident = $of:ty, [$identity:expr, |$state:ident, $x:ident: $value:ty| $step:expr, $merge:expr]) => {{
+    ($name:ident, $suffix:ident = $of:ty, [$identity:expr, |$state:ident, $x:ident: $value:ty| $step:expr, $merge:expr]) => {
+        fold!($name, $suffix = $of, [$identity, |$state, $x: $value| $step, $merge, |_| None])
+    };
+    ($name:ident, $suffix:ident = $of:ty, [$identity:expr, |$state:ident, $x:ident: $value:ty| $step:expr, $merge:expr, $of_run:expr]) => {{
         #[cfg(target_os = "cuda")]
         piece!($name, $suffix = $of, ($state: T, $x: $value) -> T, $step);
 
@@ -142,7 +149,7 @@ macro_rules! fold {
                     crate::loops::with_widest_simd(
                         #[inline(always)]
                         // SAFETY: the caller gives a block of this fold's values and states.
-                        || unsafe { fold_block(block, $identity, |$state: T, $x: $value| $step, $merge) },
+                        || unsafe { fold_block(block, $identity, |$state: T, $x: $value| $step, $merge, $of_run) },
                     )
                 },
             }
@@ -203,7 +210,7 @@ folds! {
     }
     /// For a variance.
     moments {
-        f64 = Moments => [Moments::NONE, |moments, x: f64| moments.with(x), Moments::merge];
+        f64 = Moments => [Moments::NONE, |moments, x: f64| moments.with(x), Moments::merge, Moments::of_run];
     }
     /// The same, without NaN.
     moments_of_numbers {

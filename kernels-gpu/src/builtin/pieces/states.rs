@@ -3,6 +3,10 @@
 #[cfg(target_os = "cuda")]
 use cuda_std::GpuFloat;
 
+/// The CPU can vectorise so many states side by side, where it cannot one.
+#[cfg(not(target_os = "cuda"))]
+pub const SIDE_BY_SIDE: usize = 16;
+
 /// An element's place in the order of values, and its index.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -71,6 +75,25 @@ impl Moments {
         let distance = x - self.origin;
         let squares = distance.mul_add(distance, self.squares);
         Self { count: self.count + 1.0, sum: self.sum + distance, squares, ..self }
+    }
+
+    /// Those of many values, if there are any. With one origin, only the two sums lie side by side.
+    #[cfg(not(target_os = "cuda"))]
+    #[inline(always)]
+    pub fn of_run(values: &[f64]) -> Option<Self> {
+        let (origin, rounds) = (*values.first()?, values.chunks_exact(SIDE_BY_SIDE));
+        let (rest, mut sums, mut squares) =
+            (rounds.remainder(), [0.0; SIDE_BY_SIDE], [0.0; SIDE_BY_SIDE]);
+        for round in rounds {
+            for k in 0..SIDE_BY_SIDE {
+                let distance = round[k] - origin;
+                sums[k] += distance;
+                squares[k] += distance * distance;
+            }
+        }
+        let count = (values.len() - rest.len()) as f64;
+        let most = Self { count, origin, sum: sums.iter().sum(), squares: squares.iter().sum() };
+        Some(rest.iter().fold(most, |moments, &x| moments.with_more(x)))
     }
 
     /// The sum of the squared distances from the mean.
