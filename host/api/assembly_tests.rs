@@ -2,7 +2,7 @@
 
 use super::closure::{Formula, List, record};
 use crate::backend::cpu::DryGpu;
-use crate::compile::{every_piece, ptx_for};
+use crate::compile::{every_piece, every_product, ptx_for};
 use crate::expr::Unpack;
 use crate::half::{bf16, f16};
 use crate::job::Job;
@@ -45,6 +45,7 @@ fn every_piece_assembles_as_a_copy_and_as_a_call() {
     for longest_copied in [usize::MAX, 0] {
         assemble(&every_piece(longest_copied));
     }
+    assert!(every_product().map(|ptx| assemble(&ptx)).count() > 3);
 }
 
 #[test]

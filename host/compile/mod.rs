@@ -28,5 +28,5 @@ mod writer;
 pub(crate) use cache::InUse;
 pub(crate) use kernel::Compiled;
 #[cfg(test)]
-pub(crate) use samples::{every_piece, ptx_for};
+pub(crate) use samples::{every_piece, every_product, ptx_for};
 pub(crate) use task::{Enqueue, Placed, Work};

@@ -21,7 +21,7 @@ const PADDING: usize = 4;
 const BLOCKS_IN_PROCESSOR: usize = 2;
 /// A part of the inner axis should be this long, to repay storing its result.
 const LEAST_PART: usize = 256;
-const WORDS: usize = 15;
+pub(super) const WORDS: usize = 15;
 
 pub(super) struct Product {
     of: Type,
@@ -149,7 +149,7 @@ fn lie(first: usize, strides: [isize; 2], lengths: [usize; 2]) -> Option<&'stati
 }
 
 /// The PTX of the kernel that is the piece `name`, of which a multiprocessor holds so many `blocks`.
-fn module(name: &'static str, blocks: usize) -> String {
+pub(super) fn module(name: &'static str, blocks: usize) -> String {
     let mut writer = Writer::new(usize::MAX);
     let words: Vec<Register> = (0..WORDS).map(|word| writer.parameter(8 * word, 64)).collect();
     writer.perform(name, &words);

@@ -1,9 +1,9 @@
 //! PTX for tests to assemble.
 
 use super::form::Form;
-use super::lower;
 use super::template::Template;
 use super::writer::{Register, Writer};
+use super::{lower, product};
 use crate::backend::DeviceInfo;
 use crate::job::{Job, Program};
 use crate::plan::{Machine, Plan, Settings, Transport};
@@ -17,10 +17,19 @@ pub(crate) fn ptx_for(job: &Job<'_>, loops: bool) -> String {
     lower::module(&formula.graph, &form.trimmed(&formula.graph))
 }
 
-/// One kernel that uses each piece once.
+/// The kernel of each matrix product. All in one, they would take the assembler minutes.
+pub(crate) fn every_product() -> impl Iterator<Item = String> {
+    Template::all().iter().filter(|own| is_product(own)).map(|own| product::module(own.name, 2))
+}
+
+fn is_product(template: &Template) -> bool {
+    template.operands.len() == product::WORDS
+}
+
+/// One kernel that uses each other piece once.
 pub(crate) fn every_piece(longest_copied: usize) -> String {
     let mut writer = Writer::new(longest_copied);
-    for template in Template::all() {
+    for template in Template::all().iter().filter(|own| !is_product(own)) {
         let operand = |(k, &bits): (usize, &usize)| writer.parameter(8 * k, bits);
         let operands: Vec<Register> = template.operands.iter().enumerate().map(operand).collect();
         match template.text.contains("#_") {

@@ -10,6 +10,8 @@ const THREADS_IN_PROCESSOR: usize = 2048;
 /// A sweep over long lanes has so many blocks on each multiprocessor, all at once. More would only
 /// make more states to combine. Any other has at least as many.
 const BLOCKS_IN_PROCESSOR: usize = 3;
+/// A graph of more instructions is bound by arithmetic, and wants so many times the threads.
+const HEAVY: (usize, usize) = (96, 8);
 /// With this many loads in flight, a thread hides the memory's latency. A light graph has twice as many.
 const DEPTH: usize = 4;
 const LIGHT: usize = 12;
@@ -110,7 +112,8 @@ impl Teams {
         };
 
         let run = RUN / (columns * demand.widest.unwrap_or(4)).min(RUN);
-        let at_once = processors * BLOCKS_IN_PROCESSOR * BLOCK;
+        let is_heavy = demand.instructions > HEAVY.0 && kind == Kind::Fold;
+        let at_once = processors * BLOCKS_IN_PROCESSOR * BLOCK * if is_heavy { HEAVY.1 } else { 1 };
         match kind {
             Kind::Whole { stages } => {
                 teams.seat(processors * THREADS_IN_PROCESSOR, run, 4);
@@ -139,7 +142,8 @@ impl Teams {
                 (at_once / teams.threads()).min(len / (trip * TRIPS_IN_PART)).min(room).max(1);
         }
         let is_small = demand.instructions * columns * teams.form.depth <= MOST_INSTRUCTIONS;
-        teams.form.blocks = (is_small && kind != Kind::Merge).then_some(BLOCKS_IN_PROCESSOR);
+        teams.form.blocks =
+            (is_small && !is_heavy && kind != Kind::Merge).then_some(BLOCKS_IN_PROCESSOR);
         teams.span = len.div_ceil(teams.parts).next_multiple_of(trip);
         teams.parts = len.div_ceil(teams.span);
         teams
