@@ -45,7 +45,7 @@ fn every_piece_assembles_as_a_copy_and_as_a_call() {
     for longest_copied in [usize::MAX, 0] {
         assemble(&every_piece(longest_copied));
     }
-    assert!(every_product().map(|ptx| assemble(&ptx)).count() > 3);
+    assert!(every_product().flat_map(|ptx| assemble(&ptx)).count() > 3);
 }
 
 #[test]

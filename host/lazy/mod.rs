@@ -12,6 +12,7 @@
 mod bins;
 mod closure;
 mod dot;
+mod draft;
 mod evaluate;
 mod explain;
 mod fuse;

@@ -282,3 +282,15 @@ fn no_elements_give_the_identity() {
     assert!(x.gt(0.0).all().eval_scalar().unwrap() && !x.gt(0.0).any().eval_scalar().unwrap());
     assert!(matches!(x.argmax().eval(), Err(ndstream::Error::Empty { .. })));
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn counts_and_indices_go_past_2_to_the_32() {
+    let (engine, len) = (ndstream::Engine::new(&common::gpu()).unwrap(), (1_i64 << 32) + 12);
+    let index = engine.range(0, len, 1);
+    let is_late = index.ge(len - 3).cast::<u8>();
+    let found =
+        engine.eval((&index.ge(0).count(), &is_late.argmax(), &is_late.bincount(2))).unwrap();
+    assert_eq!((found.0[()], found.1[()], found.2), (len, len - 3, array![len - 3, 3]));
+    assert_eq!(is_late.cummax(Axis(0)).sum().eval_scalar().unwrap(), 3);
+}
