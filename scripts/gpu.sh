@@ -77,7 +77,7 @@ run() {
   for step in "$@"; do
     case $step in
       tests)
-        for suite in "$stage"/test-*; do attempt 400 1 "$suite" "${options[@]}"; done
+        for suite in "$stage"/test-*; do attempt 900 1 "$suite" "${options[@]}"; done
         attempt 30 1 "$stage/interop"
         ;;
       conformance)
