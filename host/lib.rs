@@ -17,6 +17,7 @@
 //! | To | Start at |
 //! |---|---|
 //! | write a whole algorithm | [`Engine::lazy`], then [`Lazy`] |
+//! | read and write files | [`Engine::load`], [`Lazy::save`], [`ArrayFile`] |
 //! | compute on arrays | [`Engine`], and [`Expr`] for what closures can do |
 //! | write a kernel | [`ndstream_kernels`], then [`Engine::run`] |
 //! | use streams, events and callbacks | [`Stream`], [`Device::scope`], [`Event`] |
@@ -33,6 +34,8 @@ mod api;
 mod lazy;
 
 mod expr;
+
+mod files;
 
 mod run;
 
@@ -59,13 +62,14 @@ mod tuples;
 pub use {bytemuck, ndarray, ndstream_kernels};
 
 pub use api::{
-    Builder, ChunkContext, Engine, Keep, Lazy, Overwrite, Pipeline, PipelineBuilder, Reduction,
-    kernels,
+    ArrayFile, Builder, ChunkContext, Engine, FileView, Keep, Lazy, NewArchive, NewFile, Overwrite,
+    Pipeline, PipelineBuilder, Reduction, TimelineFile, kernels,
 };
 pub use backend::cpu::CpuOptions;
 pub use backend::{CaptureMode, DeviceInfo};
 pub use error::{DriverError, Error, PartialOutput, Result, UpdateRefusal};
 pub use expr::{Expr, Float, Index, Indices, Lookup, Mask, Neighbours, Random, lit};
+pub use files::Dtype;
 pub use lazy::Explanation;
 pub use ndstream_kernels::{Kernel, half, param};
 pub use num_complex::Complex;

@@ -2,7 +2,6 @@
 
 use crate::scalar::Decimal;
 use crate::size;
-use crate::timeline_file::TimelinePath;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use ndstream::DeviceChoice;
@@ -15,10 +14,10 @@ Examples:
   ndstream process x.npy -o y.npy --scale 0.5 --offset -1 --timeline run.svg";
 
 const FILES: &str = "\
-Files hold float32, float64, int32, int64 or uint8, and may be larger than memory. Integers wrap.
+Files are .npy, .npz or .zarr, and may be larger than memory. scene.npz:nir names one array of several.
 A SIZE is written like 1MiB, 512k, 4MB, 1.5GiB or 4096.";
 
-/// Computes on .npy files with upload, compute and download overlapped.
+/// Computes on array files with upload, compute and download overlapped.
 ///
 /// With no command, it adds two arrays of 32 Mi f32 100 times over, first serially and then on
 /// 8 streams, checks the results, and shows the times and what overlapped.
@@ -40,8 +39,11 @@ pub enum Command {
     /// Compute IN * scale + offset
     #[command(after_help = FILES)]
     Process(Process),
-    /// List the driver and the devices, or say why there is no GPU
-    Info,
+    /// List the arrays in files; with no file, list the devices, or say why there is no GPU
+    Info {
+        #[arg(value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
 }
 
 #[derive(Args)]
@@ -64,12 +66,12 @@ pub struct Process {
     /// The array; the result has its shape and dtype
     #[arg(value_name = "IN.npy")]
     pub input: PathBuf,
-    /// The factor, read in the file's dtype
-    #[arg(long, value_name = "S", default_value = "2", allow_hyphen_values = true)]
-    pub scale: Decimal,
-    /// What to add after scaling, read in the file's dtype
-    #[arg(long, value_name = "O", default_value = "1", allow_hyphen_values = true)]
-    pub offset: Decimal,
+    /// The factor, read in the file's dtype [default: 2]
+    #[arg(long, value_name = "S", allow_hyphen_values = true)]
+    pub scale: Option<Decimal>,
+    /// What to add after scaling, read in the file's dtype [default: 1]
+    #[arg(long, value_name = "O", allow_hyphen_values = true)]
+    pub offset: Option<Decimal>,
     #[command(flatten)]
     pub job: Job,
 }
@@ -80,6 +82,13 @@ pub struct Job {
     /// Where to put the result; it appears whole or not at all, and may be an input
     #[arg(short, long, value_name = "OUT.npy")]
     pub output: PathBuf,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+// What every job on files takes.
+#[derive(Args)]
+pub struct Options {
     #[command(flatten)]
     pub common: Common,
     /// Chunks in flight; with 1, nothing overlaps
@@ -102,8 +111,15 @@ pub struct Common {
     #[arg(long)]
     pub device: Option<DeviceChoice>,
     /// Save what ran when, as a picture (FILE.svg) or as a trace for Perfetto (FILE.json)
-    #[arg(long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(TimelinePath::new))]
-    pub timeline: Option<TimelinePath>,
+    #[arg(long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(timeline_path))]
+    pub timeline: Option<PathBuf>,
+}
+
+fn timeline_path(path: PathBuf) -> Result<PathBuf, &'static str> {
+    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("svg" | "json") => Ok(path),
+        _ => Err("end the name in .svg for a picture, or in .json for Perfetto"),
+    }
 }
 
 impl Common {

@@ -1,69 +1,139 @@
 //! `ndstream add` and `ndstream process`.
 
 use crate::arguments::{Add, Job, Process};
+use crate::dtypes::for_dtype;
 use crate::failure::{Failure, Result};
-use crate::npy::{Dtype, Input, Output};
-use crate::progress::Progress;
-use crate::replacement::Replacement;
-use crate::scalar::{Decimal, Scalar};
-use crate::timeline_file::{TimelineFile, TimelinePath, recorded};
-use ndstream::{Device, DeviceChoice, Pipeline};
+use crate::scalar::{Decimal, FromDecimal};
+use crate::setup::{Input, Run, open_input, shape_text};
+use ndstream::half::{bf16, f16};
+use ndstream::ndarray::IxDyn;
+use ndstream::{Complex, Dtype, Engine, Expr, FileView, NewFile};
 use std::iter::zip;
 
-/// Calls a generic function with the Rust type of a dtype.
-macro_rules! for_dtype {
-    ($dtype:expr, $function:ident $arguments:tt) => {
-        match $dtype {
-            Dtype::F32 => $function::<f32> $arguments,
-            Dtype::F64 => $function::<f64> $arguments,
-            Dtype::I32 => $function::<i32> $arguments,
-            Dtype::I64 => $function::<i64> $arguments,
-            Dtype::U8 => $function::<u8> $arguments,
-        }
-    };
+/// A closure does up to this many additions, one after another. More take another pass.
+const ADDITIONS: u32 = 256;
+
+/// The arithmetic of a dtype, as NumPy has it.
+trait Arithmetic: FromDecimal {
+    /// How many additions [`Self::add`] can do at once.
+    const MOST: u32 = u32::MAX;
+
+    /// `a` with `b` added `iter` times.
+    fn add(a: Expr<Self>, b: Expr<Self>, iter: u32) -> Expr<Self>;
+
+    fn process(x: Expr<Self>, scale: Self, offset: Self) -> Expr<Self>;
+
+    /// Any number of additions, in place.
+    fn add_more(
+        engine: &Engine,
+        sum: &mut NewFile<Self, IxDyn>,
+        b: &FileView<Self, IxDyn>,
+        iter: u32,
+    ) -> ndstream::Result<()> {
+        (0..iter).step_by(Self::MOST as usize).try_for_each(|done| {
+            engine.map_in_place((&mut *sum, b), |a, b| Self::add(a, b, Self::MOST.min(iter - done)))
+        })
+    }
 }
+
+impl Arithmetic for bool {
+    fn add(a: Expr<Self>, b: Expr<Self>, iter: u32) -> Expr<Self> {
+        a | (b & (iter > 0))
+    }
+
+    fn process(x: Expr<Self>, scale: Self, offset: Self) -> Expr<Self> {
+        (x & scale) | offset
+    }
+}
+
+macro_rules! integers {
+    ($($type:ty),*) => {$(
+        impl Arithmetic for $type {
+            /// Integers wrap, so a product is exact.
+            fn add(a: Expr<Self>, b: Expr<Self>, iter: u32) -> Expr<Self> {
+                a + b * iter as Self
+            }
+
+            fn process(x: Expr<Self>, scale: Self, offset: Self) -> Expr<Self> {
+                x * scale + offset
+            }
+        }
+    )*};
+}
+
+macro_rules! inexact {
+    ($($type:ty $(: $kernel:ident)?),*) => {$(
+        impl Arithmetic for $type {
+            const MOST: u32 = ADDITIONS;
+
+            fn add(a: Expr<Self>, b: Expr<Self>, iter: u32) -> Expr<Self> {
+                (0..iter).fold(a, |sum, _| sum + b)
+            }
+
+            fn process(x: Expr<Self>, scale: Self, offset: Self) -> Expr<Self> {
+                x * scale + offset
+            }
+
+            $(
+                /// The built-in kernel has a loop, and so needs only one pass.
+                fn add_more(
+                    engine: &Engine,
+                    sum: &mut NewFile<Self, IxDyn>,
+                    b: &FileView<Self, IxDyn>,
+                    iter: u32,
+                ) -> ndstream::Result<()> {
+                    engine.$kernel(sum, b, iter)
+                }
+            )?
+        }
+    )*};
+}
+
+integers!(i8, i16, i32, i64, u8, u16, u32, u64);
+inexact!(f16, bf16, f32: add, f64: add, Complex<f32>, Complex<f64>);
 
 pub fn add(arguments: &Add) -> Result<()> {
-    let (a, b) = (Input::open(&arguments.a)?, Input::open(&arguments.b)?);
+    let (a, b) = (open_input(&arguments.a)?, open_input(&arguments.b)?);
     check_addable(&a, &b)?;
-    for_dtype!(a.header.dtype, add_as(&a, &b, arguments))
+    for_dtype!(a.array.dtype(), add_as(&a, &b, arguments))
 }
 
-fn add_as<T: Scalar>(a: &Input, b: &Input, arguments: &Add) -> Result<()> {
-    let Add { iter, job, .. } = arguments;
-    let file = Replacement::begin(&job.output)?;
-    let mut run = Run::prepare(job, T::DTYPE)?;
-    let addend = b.map_or_convert(&file, &run.progress)?;
-    let mut sum = Output::copy_of(file, a, &run.progress)?;
-    run.progress.begin("computing", a.header.bytes());
-    run.pipeline.add(sum.view_mut::<T>(), addend.view::<T>(), *iter)?;
-    run.finish(sum, &format!("add {} {}, iter {iter}", a.path.display(), b.path.display()))
-}
-
-/// The pipeline would check the shapes too, but only after A has been copied.
-fn check_addable(a: &Input, b: &Input) -> Result<()> {
-    let a_name = a.path.display();
-    let of_a = &a.header;
-    let of_b = &b.header;
-    if of_a.dtype != of_b.dtype {
-        let problem = format!(
-            "it holds {}, and {a_name} holds {}; give them one dtype with NumPy's astype",
-            of_b.dtype, of_a.dtype
-        );
-        return Err(Failure::file(&b.path, problem));
+fn add_as<T: Arithmetic>(a: &Input, b: &Input, &Add { iter, ref job, .. }: &Add) -> Result<()> {
+    let (mut run, mut sum) = begin::<T>(job, &[a, b])?;
+    let (first, addend) = (a.array.view::<T, IxDyn>()?, b.array.view::<T, IxDyn>()?);
+    let at_once = if iter <= T::MOST { iter } else { 0 };
+    run.engine.map_into((first, &addend), &mut sum, |a, b| T::add(a, b, at_once))?;
+    if at_once < iter {
+        run.progress.begin("adding");
+        T::add_more(&run.engine, &mut sum, &addend, iter)?;
     }
-    if !broadcasts(&of_b.shape, &of_a.shape) {
-        let cure = if broadcasts(&of_a.shape, &of_b.shape) {
+    run.save_timeline(&format!("add {} {}, iter {iter}", a.name.display(), b.name.display()))?;
+    Ok(sum.commit()?)
+}
+
+/// The engine would check the shapes too, but cannot name the files.
+fn check_addable(a: &Input, b: &Input) -> Result<()> {
+    let (a_name, of_a, of_b) = (a.name.display(), &a.array, &b.array);
+    if of_a.dtype() != of_b.dtype() {
+        let problem = format!(
+            "it holds {}, and {a_name} holds {}; `ndstream eval` adds arrays of any dtypes",
+            of_b.dtype(),
+            of_a.dtype()
+        );
+        return Err(Failure::file(&b.name, problem));
+    }
+    if !broadcasts(of_b.shape(), of_a.shape()) {
+        let cure = if broadcasts(of_a.shape(), of_b.shape()) {
             "name the larger array first"
         } else {
             "counting from the last axis, each length must be the same or 1"
         };
         let problem = format!(
             "its shape {} does not broadcast to {}, the shape of {a_name}; {cure}",
-            of_b.shape_text(),
-            of_a.shape_text()
+            shape_text(of_b.shape()),
+            shape_text(of_a.shape())
         );
-        return Err(Failure::file(&b.path, problem));
+        return Err(Failure::file(&b.name, problem));
     }
     Ok(())
 }
@@ -74,82 +144,41 @@ fn broadcasts(from: &[usize], to: &[usize]) -> bool {
 }
 
 pub fn process(arguments: &Process) -> Result<()> {
-    let input = Input::open(&arguments.input)?;
-    for_dtype!(input.header.dtype, process_as(&input, arguments))
+    let input = open_input(&arguments.input)?;
+    for_dtype!(input.array.dtype(), process_as(&input, arguments))
 }
 
-fn process_as<T: Scalar>(input: &Input, arguments: &Process) -> Result<()> {
+fn process_as<T: Arithmetic>(input: &Input, arguments: &Process) -> Result<()> {
     let Process { scale, offset, job, .. } = arguments;
-    let title = format!("process {}, scale {scale}, offset {offset}", input.path.display());
-    let scale: T = typed("--scale", scale, input)?;
-    let offset: T = typed("--offset", offset, input)?;
+    let has_default = scale.is_none() || offset.is_none();
+    let (scale, offset) =
+        (scale.clone().unwrap_or(Decimal::from(2)), offset.clone().unwrap_or(Decimal::from(1)));
+    let formula = format!("{} * {scale} + {offset}", input.name.display());
+    let (scale, offset) = (typed("--scale", &scale, input)?, typed("--offset", &offset, input)?);
+    if has_default {
+        crate::tell(format_args!("computing {formula}"));
+    }
 
-    let file = Replacement::begin(&job.output)?;
-    let mut run = Run::prepare(job, T::DTYPE)?;
-    let result = if let Some(x) = input.map()? {
-        let mut y = Output::zeros(file, &input.header)?;
-        run.progress.begin("computing", input.header.bytes());
-        run.pipeline.process_into(x.view(), y.view_mut(), scale, offset)?;
-        y
-    } else {
-        // The input needs converting, and the output has room for that.
-        let mut y = Output::copy_of(file, input, &run.progress)?;
-        run.progress.begin("computing", input.header.bytes());
-        run.pipeline.process_in_place(y.view_mut(), scale, offset)?;
-        y
-    };
-    run.finish(result, &title)
+    let (mut run, mut result) = begin::<T>(job, &[input])?;
+    let x = input.array.view::<T, IxDyn>()?;
+    run.engine.map_into(x, &mut result, |x| T::process(x, scale, offset))?;
+    run.save_timeline(&format!("process {formula}"))?;
+    Ok(result.commit()?)
 }
 
-fn typed<T: Scalar>(option: &str, number: &Decimal, input: &Input) -> Result<T> {
+fn typed<T: FromDecimal>(option: &str, number: &Decimal, input: &Input) -> Result<T> {
     T::from_decimal(number).map_err(|cure| {
-        let dtype = T::DTYPE;
-        let file = input.path.display();
+        let (dtype, file) = (Dtype::of::<T>(), input.name.display());
         Failure::Other(format!(
             "{option} {number} does not fit {dtype}, the dtype of {file}; {cure}"
         ))
     })
 }
 
-/// What surrounds a job.
-struct Run {
-    pipeline: Pipeline,
-    timeline_file: Option<TimelineFile>,
-    progress: Progress,
-}
-
-impl Run {
-    fn prepare(job: &Job, dtype: Dtype) -> Result<Self> {
-        let timeline_file = job.common.timeline.as_ref().map(TimelinePath::open).transpose()?;
-
-        let choice = job.common.device_choice()?;
-        let device = Device::open(choice)?;
-        if choice == DeviceChoice::Auto {
-            crate::tell(format_args!("using {device}: {}", device.why()));
-        }
-
-        let progress = Progress::new();
-        let mut builder = Pipeline::builder(&device)
-            .record(timeline_file.is_some())
-            .on_progress(progress.follower(dtype.size()));
-        if let Some(streams) = job.streams {
-            builder = builder.streams(streams);
-        }
-        if let Some(bytes) = job.chunk_size {
-            builder = builder.chunk_size(bytes);
-        }
-        if let Some(bytes) = job.budget {
-            builder = builder.budget(bytes);
-        }
-        Ok(Self { pipeline: builder.build()?, timeline_file, progress })
-    }
-
-    fn finish(self, output: Output, title: &str) -> Result<()> {
-        self.progress.wait("saving");
-        if let Some(file) = self.timeline_file {
-            file.save(recorded(&self.pipeline)?, title)?;
-        }
-        // This is last, so that no failure can follow a change to the output.
-        output.commit()
-    }
+/// The output has the shape and the order of the first input.
+fn begin<T: Arithmetic>(job: &Job, inputs: &[&Input]) -> Result<(Run, NewFile<T, IxDyn>)> {
+    let run = Run::prepare(&job.options, inputs.iter().copied(), Some(&job.output))?;
+    let output = NewFile::create(&job.output, inputs[0].array.shape(), inputs[0].array.order())?;
+    run.progress.begin("computing");
+    Ok((run, output))
 }

@@ -2,9 +2,8 @@
 
 use crate::arguments::Common;
 use crate::failure::{Failure, Result};
-use crate::timeline_file::{TimelinePath, recorded};
 use ndstream::ndarray::{ArrayView1, ArrayViewMut1};
-use ndstream::{Device, DeviceChoice, Pipeline};
+use ndstream::{Device, DeviceChoice, Pipeline, TimelineFile};
 use std::io::Write;
 use std::iter::{repeat_with, zip};
 use std::thread;
@@ -16,7 +15,7 @@ const STREAMS: usize = 8;
 const TIMED_RUNS: usize = 3;
 
 pub fn run(options: &Common, len: usize, out: &mut impl Write) -> Result<()> {
-    let timeline_file = options.timeline.as_ref().map(TimelinePath::open).transpose()?;
+    let timeline_file = options.timeline.as_ref().map(TimelineFile::create).transpose()?;
     let choice = options.device_choice()?;
     let device = Device::open(choice)?;
     let why = match options.device {
@@ -49,7 +48,7 @@ pub fn run(options: &Common, len: usize, out: &mut impl Write) -> Result<()> {
     // Recording costs a little, so it has a run of its own.
     overlapped.set_recording(true);
     problem.solve(&mut overlapped)?;
-    let timeline = recorded(&overlapped)?;
+    let timeline = overlapped.timeline().expect("the last run was recorded");
     if let Some(file) = timeline_file {
         file.save(timeline, &title)?;
     }
@@ -148,7 +147,7 @@ mod tests {
     fn reports_both_schedules_and_saves_the_timeline() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("run.svg");
-        let options = Common { timeline: TimelinePath::new(path.clone()).ok(), device: None };
+        let options = Common { timeline: Some(path.clone()), device: None };
         let mut printed = Vec::new();
         run(&options, 200_003, &mut printed).unwrap();
 

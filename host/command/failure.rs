@@ -23,20 +23,6 @@ impl Failure {
     pub fn file(path: &Path, problem: impl Display) -> Self {
         Self::File { path: path.to_owned(), problem: problem.to_string() }
     }
-
-    pub fn reading(path: &Path, error: io::Error) -> Self {
-        Self::file(path, format_args!("cannot read it: {error}"))
-    }
-
-    pub fn writing(path: &Path, error: io::Error) -> Self {
-        let cure = match error.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                "; free some space, or write to another disk"
-            }
-            _ => "",
-        };
-        Self::file(path, format_args!("cannot write it: {error}{cure}"))
-    }
 }
 
 impl From<ndstream::Error> for Failure {

@@ -1,9 +1,48 @@
 //! `ndstream info`.
 
 use crate::failure::Result;
-use ndstream::{Device, DeviceChoice, Error};
+use crate::setup::{shape_text, split_member};
+use ndstream::{ArrayFile, Device, DeviceChoice, Error};
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::PathBuf;
+
+/// Of a file with more arrays, only so many are described.
+const MOST_ARRAYS: usize = 1000;
+
+/// A line for each array in the files.
+pub fn print_files(names: &[PathBuf], out: &mut impl Write) -> Result<()> {
+    for name in names {
+        let (path, member) = split_member(name);
+        let members = match member {
+            Some(member) => Some(vec![member.to_owned()]),
+            None => ArrayFile::members(path)?.filter(|members| !members.is_empty()),
+        };
+        let Some(members) = members else {
+            writeln!(out, "{}  {}", path.display(), summary(&ArrayFile::open(path)?))?;
+            continue;
+        };
+        for own in members.iter().take(MOST_ARRAYS) {
+            match ArrayFile::open_member(path, own) {
+                Ok(array) => writeln!(out, "{}:{own}  {}", path.display(), summary(&array))?,
+                // One member that cannot be used should not hide the others.
+                Err(error) if member.is_none() => writeln!(out, "{error}")?,
+                Err(error) => return Err(error.into()),
+            }
+        }
+        if members.len() > MOST_ARRAYS {
+            writeln!(out, "and {} more", members.len() - MOST_ARRAYS)?;
+        }
+    }
+    Ok(())
+}
+
+fn summary(array: &ArrayFile) -> String {
+    let (dtype, shape) = (array.dtype(), array.shape());
+    let bytes = indicatif::BinaryBytes((shape.iter().product::<usize>() * dtype.size()) as u64);
+    let order = if array.order().is_column_major() { "  Fortran order" } else { "" };
+    format!("{dtype}  {}  {bytes}{order}", shape_text(shape))
+}
 
 /// Having no GPU is something to report here, and no failure.
 pub fn print(out: &mut impl Write) -> Result<()> {

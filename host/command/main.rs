@@ -3,14 +3,13 @@
 mod arguments;
 mod compute;
 mod demo;
+mod dtypes;
 mod failure;
 mod info;
-mod npy;
 mod progress;
-mod replacement;
 mod scalar;
+mod setup;
 mod size;
-mod timeline_file;
 
 use arguments::{Arguments, Command};
 use clap::Parser;
@@ -28,7 +27,8 @@ fn main() -> ExitCode {
         None => demo::run(&arguments.common, demo::LEN, &mut io::stdout()),
         Some(Command::Add(add)) => compute::add(add),
         Some(Command::Process(process)) => compute::process(process),
-        Some(Command::Info) => info::print(&mut io::stdout()),
+        Some(Command::Info { files }) if files.is_empty() => info::print(&mut io::stdout()),
+        Some(Command::Info { files }) => info::print_files(files, &mut io::stdout()),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -8,7 +8,7 @@ use std::time::Duration;
 const DELAY: Duration = Duration::from_millis(400);
 const TICK: Duration = Duration::from_millis(100);
 
-const MEASURED: &str = "{msg:9} {wide_bar} {percent:>3}%  {bytes_per_sec:>12}  {eta:>3} left";
+const MEASURED: &str = "{msg:9} {wide_bar} {percent:>3}%  {eta:>3} left";
 const UNMEASURED: &str = "{msg:9} {spinner} {elapsed}";
 
 /// The bar leaves the screen when this is dropped.
@@ -38,9 +38,8 @@ impl Progress {
         progress
     }
 
-    /// Starts a step that works through this many bytes.
-    pub fn begin(&self, step: &'static str, bytes: usize) {
-        self.bar.set_length(bytes as u64);
+    /// Starts a step that the engine reports on.
+    pub fn begin(&self, step: &'static str) {
         self.restart(step, MEASURED);
     }
 
@@ -56,15 +55,14 @@ impl Progress {
         self.bar.reset();
     }
 
-    pub fn advance(&self, bytes: usize) {
-        self.bar.inc(bytes as u64);
-    }
-
-    /// A callback for `PipelineBuilder::on_progress`.
-    pub fn follower(&self, element_size: usize) -> impl Fn(usize, usize) + Send + Sync + 'static {
+    /// A callback for `Builder::on_progress`.
+    pub fn follower(&self) -> impl Fn(usize, usize) + Send + Sync + 'static {
         let bar = self.bar.clone();
-        // Threads report out of order, and the bar should not step back.
-        move |done, _| bar.set_position(bar.position().max((done * element_size) as u64))
+        move |done, total| {
+            bar.set_length(total as u64);
+            // Threads report out of order, and the bar should not step back.
+            bar.set_position(bar.position().max(done as u64))
+        }
     }
 }
 

@@ -1,7 +1,8 @@
 //! Numbers from the command line, which get their type from a file.
 
-use crate::npy::Dtype;
-use ndstream::kernels::Number;
+use ndstream::Complex;
+use ndstream::half::{bf16, f16};
+use ndstream::traits::Scalar;
 use std::fmt;
 use std::str::FromStr;
 
@@ -17,6 +18,12 @@ impl FromStr for Decimal {
         let text = text.trim();
         text.parse::<f64>().map_err(|_| "write a number like 2, -0.5 or 1e-3")?;
         Ok(Self(text.to_owned()))
+    }
+}
+
+impl From<u8> for Decimal {
+    fn from(number: u8) -> Self {
+        Self(number.to_string())
     }
 }
 
@@ -52,19 +59,14 @@ impl Decimal {
     }
 }
 
-/// The Rust type of a [`Dtype`].
-pub trait Scalar: Number {
-    const DTYPE: Dtype;
-
+pub trait FromDecimal: Scalar {
     /// The error says what the type can hold.
     fn from_decimal(decimal: &Decimal) -> Result<Self, String>;
 }
 
 macro_rules! floats {
-    ($($float:ty: $dtype:ident),*) => {$(
-        impl Scalar for $float {
-            const DTYPE: Dtype = Dtype::$dtype;
-
+    ($($float:ty),*) => {$(
+        impl FromDecimal for $float {
             fn from_decimal(decimal: &Decimal) -> Result<Self, String> {
                 let overflowed = |value: &Self| value.is_infinite() && decimal.has_digits();
                 let value = decimal.0.parse().ok().filter(|value| !overflowed(value));
@@ -75,10 +77,8 @@ macro_rules! floats {
 }
 
 macro_rules! integers {
-    ($($integer:ty: $dtype:ident),*) => {$(
-        impl Scalar for $integer {
-            const DTYPE: Dtype = Dtype::$dtype;
-
+    ($($integer:ty),*) => {$(
+        impl FromDecimal for $integer {
             fn from_decimal(decimal: &Decimal) -> Result<Self, String> {
                 let whole = decimal.whole().ok_or("use a whole number, or save the array as floats")?;
                 Self::try_from(whole).map_err(|_| {
@@ -97,14 +97,32 @@ macro_rules! integers {
     )*};
 }
 
-floats!(f32: F32, f64: F64);
-integers!(i32: I32, i64: I64, u8: U8);
+floats!(f16, bf16, f32, f64);
+integers!(i8, i16, i32, i64, u8, u16, u32, u64);
+
+impl FromDecimal for bool {
+    fn from_decimal(decimal: &Decimal) -> Result<Self, String> {
+        match decimal.whole() {
+            Some(whole @ (0 | 1)) => Ok(whole == 1),
+            _ => Err("use 0 or 1, or `ndstream eval` for a result of another dtype".into()),
+        }
+    }
+}
+
+impl<T: FromDecimal + Default> FromDecimal for Complex<T>
+where
+    Self: Scalar,
+{
+    fn from_decimal(decimal: &Decimal) -> Result<Self, String> {
+        T::from_decimal(decimal).map(|real| Self::new(real, T::default()))
+    }
+}
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn read<T: Scalar>(text: &str) -> Result<T, String> {
+    fn read<T: FromDecimal>(text: &str) -> Result<T, String> {
         T::from_decimal(&text.parse()?)
     }
 

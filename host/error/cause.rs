@@ -2,6 +2,8 @@
 
 use super::partial::PartialOutput;
 use std::fmt;
+use std::io;
+use std::path::{Path, PathBuf};
 
 /// The result of a call into this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -110,6 +112,12 @@ pub enum Error {
     #[non_exhaustive]
     Empty { reduction: &'static str },
 
+    /// A file cannot be read or written. `kind` is the system's, `InvalidData` for contents that are
+    /// damaged or not supported, and `UnexpectedEof` for a file that has shrunk.
+    #[error("{}: {problem}", path.display())]
+    #[non_exhaustive]
+    File { path: PathBuf, kind: io::ErrorKind, problem: String },
+
     /// The device cannot do this.
     #[error("{what} is not supported: {cure}")]
     #[non_exhaustive]
@@ -156,7 +164,34 @@ impl Error {
         Self::ShapeMismatch { expected: expected.to_vec(), found: found.to_vec(), rule }
     }
 
-    pub(crate) fn no_thread(error: std::io::Error) -> Self {
+    /// A file that is not what it should be.
+    pub(crate) fn file(path: &Path, problem: impl fmt::Display) -> Self {
+        let (path, problem) = (path.to_owned(), problem.to_string());
+        Self::File { path, kind: io::ErrorKind::InvalidData, problem }
+    }
+
+    pub(crate) fn reading(path: &Path, error: io::Error) -> Self {
+        let problem = match error.kind() {
+            io::ErrorKind::UnexpectedEof => {
+                "it has shrunk since it was opened; let no other program change it".into()
+            }
+            _ => format!("cannot read it: {error}"),
+        };
+        Self::File { path: path.to_owned(), kind: error.kind(), problem }
+    }
+
+    pub(crate) fn writing(path: &Path, error: io::Error) -> Self {
+        let cure = match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                "; free some space, or write to another disk"
+            }
+            _ => "",
+        };
+        let problem = format!("cannot write it: {error}{cure}");
+        Self::File { path: path.to_owned(), kind: error.kind(), problem }
+    }
+
+    pub(crate) fn no_thread(error: io::Error) -> Self {
         Self::System {
             what: "a thread",
             problem: format!("{error}; ask for fewer streams or threads"),

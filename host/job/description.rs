@@ -63,6 +63,10 @@ impl<'a> Job<'a> {
         self.ports.iter().enumerate().filter(|(_, port)| matches!(port.role, Role::Accumulator(_)))
     }
 
+    pub fn has_store(&self) -> bool {
+        self.ports.iter().any(|port| port.store().is_some())
+    }
+
     pub fn accumulates(&self) -> bool {
         !self.folded.is_empty() && self.accumulators().next().is_some()
     }

@@ -8,6 +8,7 @@ mod operand;
 mod port;
 mod program;
 mod role;
+mod store;
 
 pub(crate) use description::{Job, Order};
 pub(crate) use graph::{
@@ -17,3 +18,4 @@ pub(crate) use operand::{Operand, domain_of};
 pub(crate) use port::{Place, Port};
 pub(crate) use program::{Formula, HookChunk, KernelCall, Program};
 pub(crate) use role::{Bins, Role};
+pub(crate) use store::{Request, Store, copy_box, fetch};

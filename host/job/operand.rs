@@ -1,6 +1,7 @@
 //! An array as the caller passed it, without its types.
 
 use super::role::Role;
+use super::store::Store;
 use crate::backend::Address;
 use crate::runtime::memory::element::{bytes_for, check_type};
 use crate::runtime::memory::layout::{Layout, broadcast_strides, extent};
@@ -8,6 +9,7 @@ use crate::runtime::memory::region::Access;
 use crate::{DeviceSlice, Error, Result, Storable};
 use ndarray::{ArrayRef, Dimension};
 use ndstream_kernels::builtin::pieces::Type;
+use std::sync::Arc;
 
 /// It is `pub` only because sealed traits return it.
 #[derive(Clone)]
@@ -34,6 +36,8 @@ pub struct Operand {
     pub(crate) has_memory: bool,
     /// The part of a device's memory that it is in, or `None` for a host array.
     pub(crate) on_device: Option<Access>,
+    /// What holds a host array that is not in memory. The address is then one of that store's.
+    pub(crate) store: Option<Arc<dyn Store>>,
 }
 
 impl Operand {
@@ -95,12 +99,16 @@ impl Operand {
             untouched: false,
             has_memory: true,
             on_device: None,
+            store: None,
         }
     }
 
     /// Whether both read the same elements in the same way, so that one upload serves both.
     pub(crate) fn is_same_input(&self, other: &Self) -> bool {
-        let key = |own: &Self| (own.address, own.holds, own.writes, own.on_device.is_some());
+        let key = |own: &Self| {
+            let store = own.store.as_ref().map(|store| Arc::as_ptr(store).addr());
+            (own.address, own.holds, own.writes, own.on_device.is_some(), store)
+        };
         let is_laid_out_alike = self.shape == other.shape && self.strides == other.strides;
         key(self) == key(other) && !self.writes && is_laid_out_alike && self.role == other.role
     }

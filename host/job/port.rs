@@ -2,11 +2,13 @@
 
 use super::operand::Operand;
 use super::role::Role;
+use super::store::Store;
 use crate::Result;
 use crate::backend::Address;
 use crate::backend::pinned_ranges::{self, Pinning};
 use crate::runtime::memory::region::Access;
 use std::ops::Range;
+use std::sync::Arc;
 
 /// The kind of memory that an array is in.
 pub(crate) enum Place {
@@ -15,6 +17,8 @@ pub(crate) enum Place {
         unmapped: Option<Range<Address>>,
     },
     Pinned(Pinning),
+    /// Host threads read and write it, a box at a time.
+    Stored(Arc<dyn Store>),
     Device(Access),
     /// An index has no memory.
     Nowhere,
@@ -35,14 +39,16 @@ pub(crate) struct Port {
 impl Port {
     pub(super) fn new(operand: Operand, domain: &[usize]) -> Result<Self> {
         let strides = operand.strides_over(domain)?;
-        let is_on_host =
-            operand.has_memory && operand.on_device.is_none() && !operand.shape.contains(&0);
-        let extent = is_on_host.then(|| operand.extent());
-        let place = match (operand.on_device, extent.clone().and_then(pinned_ranges::find)) {
+        let is_in_memory =
+            operand.has_memory && operand.on_device.is_none() && operand.store.is_none();
+        let extent = (is_in_memory && !operand.shape.contains(&0)).then(|| operand.extent());
+        let pinning = extent.clone().and_then(pinned_ranges::find);
+        let place = match (operand.on_device, operand.store, pinning) {
             _ if !operand.has_memory => Place::Nowhere,
-            (Some(access), _) => Place::Device(access),
-            (None, Some(pinning)) => Place::Pinned(pinning),
-            (None, None) => Place::Pageable { unmapped: extent.filter(|_| operand.untouched) },
+            (Some(access), ..) => Place::Device(access),
+            (_, Some(store), _) => Place::Stored(store),
+            (.., Some(pinning)) => Place::Pinned(pinning),
+            _ => Place::Pageable { unmapped: extent.filter(|_| operand.untouched) },
         };
         let Operand { address, size, reads, writes, role, .. } = operand;
         Ok(Self { address, strides, size, reads, writes, role, place })
@@ -52,11 +58,15 @@ impl Port {
         if let Place::Device(access) = &self.place { Some(access) } else { None }
     }
 
+    pub fn store(&self) -> Option<&dyn Store> {
+        if let Place::Stored(store) = &self.place { Some(&**store) } else { None }
+    }
+
     pub fn unmapped(&self) -> Option<Range<Address>> {
         if let Place::Pageable { unmapped } = &self.place { unmapped.clone() } else { None }
     }
 
     pub fn is_on_host(&self) -> bool {
-        matches!(self.place, Place::Pageable { .. } | Place::Pinned(_))
+        matches!(self.place, Place::Pageable { .. } | Place::Pinned(_) | Place::Stored(_))
     }
 }

@@ -1,7 +1,7 @@
 //! Carries out a schedule: each step that moves or computes anything is a job.
 
 use super::kernel::{ArrayId, Home, Kernel, Port, Work};
-use super::map::{Map, Region, elements, whole};
+use super::map::{Map, Region, elements};
 use super::node::Value;
 use super::place::{self, placed, written};
 use super::plan::plan;
@@ -119,7 +119,6 @@ impl Evaluation<'_> {
     /// As for [`evaluate`].
     unsafe fn run(mut self, targets: &[Operand]) -> Result<()> {
         let Schedule { arrays, kernels, steps, .. } = self.schedule;
-        let mut spilled: Vec<Vec<u128>> = Vec::new();
         for array in arrays {
             self.homes.push(match array.home {
                 Home::Source(_) => array.source().map(|source| source.pieces[0].1.clone()),
@@ -127,11 +126,7 @@ impl Evaluation<'_> {
                     Some(Operand { strides: vec![1], ..Operand::indices(&array.shape)? })
                 }
                 Home::Temporary => None,
-                Home::Spilled => {
-                    let (operand, memory) = place::on_host(array, &whole(&array.shape))?;
-                    spilled.push(memory);
-                    Some(operand)
-                }
+                Home::Spilled => Some(place::in_temporary_file(array)?),
                 Home::Result { number, .. } => Some(targets[number].clone()),
             });
         }

@@ -164,7 +164,7 @@ impl Explanation {
         self.held
     }
 
-    /// The bytes of values that wait on the host, since no part of them would fit on the device.
+    /// The bytes of values that wait in a temporary file, since no part of them would fit on the device.
     pub fn spilled_bytes(&self) -> usize {
         self.spilled
     }
@@ -180,7 +180,7 @@ impl fmt::Display for Explanation {
             counted(self.passes(), "pass", "passes")
         )?;
         if self.spilled > 0 {
-            write!(f, "; {} spilled to the host", bytes(self.spilled))?;
+            write!(f, "; {} spilled to a file", bytes(self.spilled))?;
         }
         for (number, pass) in (1..).zip(&self.passes) {
             let slabs =

@@ -34,7 +34,7 @@ pub(super) enum Home {
     Nowhere,
     /// It is on the device, from the kernel that writes it until the last that reads it.
     Temporary,
-    /// The same, but on the host, as no part of it that a kernel needs would fit.
+    /// The same, but in a temporary file, as no part of it that a kernel needs would fit.
     Spilled,
     /// It is the evaluation's result with this number.
     Result {
@@ -105,6 +105,12 @@ impl Array {
                 .source()
                 .is_some_and(|own| own.pieces.iter().any(|(_, piece)| piece.on_device.is_none())),
         }
+    }
+
+    /// Whether kernels could not reach any of it where it lies, even on the CPU device.
+    pub fn is_in_store(&self) -> bool {
+        let mut pieces = self.source().into_iter().flat_map(|source| &source.pieces);
+        matches!(self.home, Home::Spilled) || pieces.any(|(_, piece)| piece.store.is_some())
     }
 
     /// Whether it is persisted in part, and so lies in two places.

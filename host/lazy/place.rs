@@ -2,8 +2,9 @@
 //! even if it holds only a box that starts further on.
 
 use super::kernel::Array;
-use super::map::{Axes, Map, Region};
+use super::map::{Axes, Map, Region, whole};
 use crate::backend::Address;
+use crate::files;
 use crate::job::Operand;
 use crate::runtime::memory::region::{self, Access};
 use crate::{Error, Result};
@@ -49,13 +50,20 @@ pub(super) fn on_host(array: &Array, region: &Region) -> Result<(Operand, Vec<u1
     let mut memory =
         bytemuck::allocation::try_zeroed_vec::<u128>(bytes.div_ceil(16)).map_err(|()| {
             Error::System {
-                what: "memory for a value that the device cannot hold",
+                what: "memory for a value",
                 problem: format!(
                     "{bytes} bytes are too many; raise the budget, or evaluate it in parts"
                 ),
             }
         })?;
     Ok((dense(array, region, memory.as_mut_ptr() as Address), memory))
+}
+
+/// All of `array` in a nameless file, which goes when the operand does.
+pub(super) fn in_temporary_file(array: &Array) -> Result<Operand> {
+    let region = whole(&array.shape);
+    let store = files::temporary(array.bytes(&region))?;
+    Ok(Operand { store: Some(store), ..dense(array, &region, 0) })
 }
 
 /// The same operand, for a job to overwrite.

@@ -29,7 +29,7 @@ pub(super) fn unshare(Fused { arrays, kernels }: &mut Fused, array: ArrayId) -> 
     true
 }
 
-/// Makes the host an array's home.
+/// Makes a temporary file an array's home.
 pub(super) fn spill(Fused { arrays, kernels }: &mut Fused, array: ArrayId) -> bool {
     let (copy, own) = (arrays.len(), arrays[array].clone());
     if own.is_split() {

@@ -259,7 +259,7 @@ impl<'a> Scheduler<'a> {
         {
             let Some(loaded) = boxes[number].as_deref().map(elements) else { continue };
             let crosses = self.limits.has_link && array.is_on_host();
-            if array.is_split() || (crosses && is_required[number]) {
+            if array.is_split() || ((crosses || array.is_in_store()) && is_required[number]) {
                 required.push(number);
             } else if crosses && streamed[number] > loaded + loaded / 4 {
                 useful.push(number);

@@ -5,11 +5,10 @@ use super::evaluate::Evaluation;
 use super::kernel::{Array, Kernel};
 use super::map::{Map, Region, whole};
 use super::place::{self, placed, written};
-use crate::job::{Formula, Graph, Job, Node, Operand, Program, TableField, piece_for};
+use crate::job::{Formula, Graph, Job, Node, Operand, Program, TableField, fetch, piece_for};
 use crate::{Error, Result};
 use ndstream_kernels::builtin::movement::Axis;
 use ndstream_kernels::builtin::pieces::{Type, table};
-use ndstream_kernels::builtin::strided;
 
 /// The host packs no more than this at once, nor more than its part of a budget.
 const MOST_PACKED: usize = 16 << 20;
@@ -25,7 +24,7 @@ impl Evaluation<'_> {
             placed(self.memory(output.array), &output.map, region),
             self.schedule.arrays[output.array].of,
         );
-        if rows.on_device.is_none() && self.has_link {
+        if rows.store.is_some() || (rows.on_device.is_none() && self.has_link) {
             // SAFETY: the caller's promise.
             return unsafe { self.pack(&rows, &indices, &to, of) };
         }
@@ -102,15 +101,9 @@ impl Evaluation<'_> {
                     return Err(Error::BadIndex { index, len: rows.shape[0] });
                 }
                 let from = rows.address.wrapping_add_signed(index as isize * rows.strides[0]);
+                let to = packed.address + k * row_bytes;
                 // SAFETY: the caller's promise. The row exists, and the packed copy has room for it.
-                unsafe {
-                    strided::copy(
-                        from as *const u8,
-                        (packed.address + k * row_bytes) as *mut u8,
-                        &axes,
-                        of.size(),
-                    )
-                };
+                unsafe { fetch(rows.store.as_deref(), (from, to), &axes, of.size())? };
             }
             // SAFETY: the caller's promise, and the packed copy is still there.
             unsafe { self.transfer(of, packed, placed(to, &all, &part), true)? };

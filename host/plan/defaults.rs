@@ -10,6 +10,8 @@ use super::tuning::{KIB, MIB};
 pub(super) enum Regime {
     /// Threads make this many `copies` of each chunk, into the ring and out of it.
     Staged { copies: usize },
+    /// Threads read or write a store, which takes far longer than the rest of a chunk's journey.
+    Stored { is_gpu: bool },
     /// Copy engines do all the moving. `even` if as many arrays go up as come down.
     Direct { even: bool },
     /// The GPU reaches everything where it lies. `buffered` if chunks pass through its slots.
@@ -34,7 +36,9 @@ pub(super) struct Defaults {
 pub(super) fn defaults(regimes: &[(Regime, Transport)], problem: &Problem<'_>) -> Vec<Defaults> {
     let &Problem { bytes, settings, job, machine, .. } = problem;
     let count = |is: fn(&Regime) -> bool| regimes.iter().map(|pair| pair.0).filter(is).count();
-    let sharing = count(|regime| matches!(regime, Regime::Staged { .. } | Regime::OnCpu { .. }));
+    let sharing = count(|regime| {
+        matches!(regime, Regime::Staged { .. } | Regime::Stored { .. } | Regime::OnCpu { .. })
+    });
     let gpus = count(|regime| !matches!(regime, Regime::OnCpu { .. }));
     let cores = (machine.cores / sharing.max(1)).max(1);
     let part = |parts: usize, least: usize, most: usize| {
@@ -71,6 +75,14 @@ pub(super) fn defaults(regimes: &[(Regime, Transport)], problem: &Problem<'_>) -
                 feeders: threads.min(3 * smaller),
                 streams_in_feeder: 2,
             }
+        }
+        // Each thread takes its own chunk from end to end, so some compute while others wait for the
+        // disk. A chunk is no smaller than the store's own, or threads would wait for one decoder.
+        Regime::Stored { is_gpu } => {
+            let threads = cores.max(3);
+            let (threads, most) = if is_gpu { (threads.min(16), 2 * MIB) } else { (threads, MIB) };
+            let chunk_size = part(threads, 256 * KIB, most).max(problem.stored_chunk_bytes());
+            unhelped(chunk_size, chunk_size, threads, 1)
         }
         // Devices that share a job should finish together.
         Regime::Direct { .. } if regimes.len() > 1 => {

@@ -41,6 +41,7 @@ pub(crate) struct Constants {
 
 /// How to pack a table or a small broadcast array among the constants.
 pub(crate) struct Resident {
+    pub port: usize,
     pub from: Address,
     pub offset: usize,
     pub axes: Vec<Axis>,
@@ -66,6 +67,11 @@ pub(crate) struct SlotLayout {
 impl DevicePlan {
     pub(super) fn new(problem: &Problem<'_>, tiling: &Tiling, device: &DeviceInfo) -> Self {
         let Problem { job, settings, .. } = problem;
+        // The CPU device computes on a store's chunk where it has been read to.
+        let is_direct = device.shares_host_memory() && !settings.always_stage;
+        if is_direct && job.has_store() && !job.program.is_hook() {
+            return Self::with_transport(problem, tiling, device, Transport::ZeroCopy);
+        }
         let is_free = !settings.has_own_schedule() && !settings.always_stage;
         let is_simple = !job.program.is_hook() && job.folded.is_empty();
         // Over the link, only a kernel that reads each element once, in order, is fast.
@@ -78,8 +84,9 @@ impl DevicePlan {
             .then(|| Self::with_transport(problem, tiling, device, Transport::ZeroCopy))
             .filter(|plan| plan.paths.iter().all(is_in_order) && plan.zero_copy_bytes() != [0; 2]);
 
+        // A store's time says more about its disk than about the link.
         let has_choice_of_transport =
-            zero_copy.is_some() && problem.transport != Transport::ZeroCopy;
+            zero_copy.is_some() && problem.transport != Transport::ZeroCopy && !job.has_store();
         let chosen =
             zero_copy.filter(|plan| plan.transport == problem.transport).unwrap_or_else(|| {
                 Self::with_transport(problem, tiling, device, Transport::CopyEngines)
@@ -104,13 +111,15 @@ impl DevicePlan {
         let buffered = slot.device_bytes > 0 || (has_stages && !device.is_gpu());
         let start = claim(&mut slot.device_bytes, partial_bytes(problem, tiling, device));
         slot.partials = start..slot.device_bytes;
-        let regime = regime(&paths, device, buffered);
+        let regime = regime(problem, &paths, device, buffered);
 
         let uncached = problem.bytes >= tuning::UNCACHED_BYTES;
         // A long launch runs in many waves, whose reads and writes overlap by themselves.
         let is_long = uncached && matches!(regime, Regime::OnGpu { .. });
         let most_in_grid = match transport {
-            Transport::ZeroCopy if !is_long => device.processors * tuning::ZERO_COPY_THREADS,
+            Transport::ZeroCopy if !is_long && device.is_gpu() => {
+                device.processors * tuning::ZERO_COPY_THREADS
+            }
             _ => usize::MAX,
         };
         Self {
@@ -173,6 +182,7 @@ fn path_for(
     let mut path = Path::new(&job.ports[port], space, port, tiling);
     let pinning = match job.ports[port].place {
         Place::Device(_) | Place::Nowhere => return path.by(Route::InPlace),
+        Place::Stored(_) => None,
         _ if settings.always_stage => None,
         _ if device.shares_host_memory() => return path.by(Route::InPlace),
         Place::Pinned(pinning) if pinning.by_driver || !device.is_gpu() => Some(pinning),
@@ -183,7 +193,7 @@ fn path_for(
         let offset = claim(&mut constants.bytes, bytes);
         constants.table_bytes = constants.table_bytes.saturating_add(bytes);
         let axes = vec![Axis { len, from: stride, to: size as isize }];
-        constants.residents.push(Resident { from: path.base, offset, axes, size });
+        constants.residents.push(Resident { port, from: path.base, offset, axes, size });
         (path.base, path.table_stride) = (offset, size as isize);
         return path.by(Route::Resident);
     }
@@ -282,12 +292,15 @@ fn claim(used: &mut usize, bytes: usize) -> usize {
     std::mem::replace(used, used.saturating_add(padded))
 }
 
-fn regime(paths: &[Path], device: &DeviceInfo, buffered: bool) -> Regime {
+fn regime(problem: &Problem<'_>, paths: &[Path], device: &DeviceInfo, buffered: bool) -> Regime {
     let taking = |route: Route| paths.iter().filter(move |path| path.route == route);
     let direct = || taking(Route::Direct);
     let copies: usize =
         taking(Route::Staged).map(|path| usize::from(path.reads) + usize::from(path.writes)).sum();
-    if copies > 0 {
+    let mut ports = problem.job.ports.iter().zip(paths);
+    if ports.any(|(port, path)| port.store().is_some() && path.route == Route::Staged) {
+        Regime::Stored { is_gpu: device.is_gpu() }
+    } else if copies > 0 {
         Regime::Staged { copies }
     } else if direct().count() > 0 {
         Regime::Direct {
@@ -303,7 +316,8 @@ fn regime(paths: &[Path], device: &DeviceInfo, buffered: bool) -> Regime {
 
 /// Points `path` at a packed copy of the array, at `offset` among the constants.
 fn make_resident(path: &mut Path, space: &Space, layout: usize, offset: usize) -> Resident {
-    let mut resident = Resident { from: path.base, offset, axes: Vec::new(), size: path.size };
+    let mut resident =
+        Resident { port: layout, from: path.base, offset, axes: Vec::new(), size: path.size };
     let mut step = path.size as isize;
     for axis in space.memory_order(layout) {
         resident.axes.push(Axis { len: space.lengths[axis], from: path.strides[axis], to: step });

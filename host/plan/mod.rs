@@ -3,6 +3,7 @@
 
 mod defaults;
 mod device_plan;
+mod grain;
 mod packing;
 mod planner;
 mod problem;
@@ -15,7 +16,7 @@ mod tiling;
 mod tuning;
 
 pub(crate) use device_plan::DevicePlan;
-pub(crate) use packing::{Packing, Strides};
+pub(crate) use packing::{Packing, Share, Strides};
 pub(crate) use planner::Plan;
 pub(crate) use route::{ALIGNMENT, Path, Route, Transport};
 pub(crate) use settings::{Machine, Settings};

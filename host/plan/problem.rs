@@ -80,7 +80,7 @@ impl<'a> Problem<'a> {
             }
             Order::RowMajor => tiling::extents_for(
                 lengths,
-                &[],
+                vec![1; lengths.len()],
                 &[(0..=last).map(whole).collect()],
                 elements,
                 MAX_AXES,
@@ -88,7 +88,12 @@ impl<'a> Problem<'a> {
             Order::Any if is_product => self.product_extents(),
             Order::Any => {
                 let uncut: &[usize] = if self.job.accumulates() { &[] } else { &self.folded };
-                tiling::extents_for(lengths, uncut, &self.wishes(), elements, self.most_axes())
+                let mut least = vec![1; lengths.len()];
+                uncut.iter().for_each(|&axis| least[axis] = lengths[axis]);
+                let wishes = self.wishes();
+                self.lined_up(least, elements, |least| {
+                    tiling::extents_for(lengths, least, &wishes, elements, self.most_axes())
+                })
             }
         };
         // A halo makes a box of one row longer.
@@ -104,13 +109,13 @@ impl<'a> Problem<'a> {
                 cure,
             });
         }
-        let is_even = self.settings.chunk_size.is_some() || is_product;
+        let is_even = self.settings.chunk_size.is_some() || is_product || self.job.has_store();
         let units = if is_even { 1 } else { tuning::UNITS_IN_CHUNK };
         Ok(Tiling::new(&self.space, extents, axes, units, self.folded.clone()))
     }
 
     /// A job that folds needs two axes more than its chunk's: for bins, and for a lane's parts.
-    fn most_axes(&self) -> usize {
+    pub fn most_axes(&self) -> usize {
         MAX_AXES - if self.job.folded.is_empty() { 0 } else { 2 }
     }
 

@@ -53,7 +53,7 @@ impl Schedule {
         };
         let taper = match regime {
             Regime::Staged { .. } | Regime::Direct { .. } => Taper::BothEnds,
-            Regime::OnGpu { .. } | Regime::OnCpu { .. } => Taper::End { slots: streams },
+            _ => Taper::End { slots: streams },
         };
         let sizer = ChunkSizer { least, most, taper, alone: problem.has_one_device() };
         Self { streams, feeders, helpers, sizer }

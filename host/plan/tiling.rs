@@ -41,23 +41,22 @@ impl Chunk {
     }
 }
 
-/// The box of at most `elements` and `most_axes` that best serves the wishes. It spans the axes
-/// `uncut` whole, whatever that takes.
+/// The box of at most `elements` and `most_axes` that best serves the wishes. It is no smaller
+/// than the `extents` that it starts from, whatever that takes.
 ///
 /// It keeps doubling for whichever wish has the shortest run. Arrays that agree get one long run;
 /// a transposed one makes the box square.
 pub(super) fn extents_for(
     lengths: &[usize],
-    uncut: &[usize],
+    mut extents: Vec<usize>,
     wishes: &[Wish],
     elements: usize,
     most_axes: usize,
 ) -> Vec<usize> {
-    if let ([len], []) = (lengths, uncut) {
-        return vec![elements.min(*len)];
+    if let ([len], [extent]) = (lengths, &mut extents[..]) {
+        *extent = elements.clamp(*extent, *len);
+        return extents;
     }
-    let mut extents = vec![1; lengths.len()];
-    uncut.iter().for_each(|&axis| extents[axis] = lengths[axis]);
     loop {
         let size = extents.iter().product::<usize>();
         let spanned = extents.iter().filter(|&&extent| extent > 1).count();
@@ -234,7 +233,8 @@ mod tests {
     #[test]
     fn agreeing_layouts_get_whole_rows_and_a_transposed_one_gets_squares() {
         let (rows, columns) = (vec![(0, 4096), (1, 4096)], vec![(1, 4096), (0, 4096)]);
-        let extents = |wishes: &[Wish]| extents_for(&[4096, 4096], &[], wishes, 1 << 16, MAX_AXES);
+        let extents =
+            |wishes: &[Wish]| extents_for(&[4096, 4096], vec![1; 2], wishes, 1 << 16, MAX_AXES);
         assert_eq!(extents(&[rows.clone(), rows.clone()]), [4096, 16]);
         assert_eq!(extents(&[rows, columns]), [256, 256]);
     }
@@ -243,7 +243,7 @@ mod tests {
     fn a_chunk_spans_no_more_axes_than_the_device_can_walk() {
         let extents = extents_for(
             &[2; 20],
-            &[],
+            vec![1; 20],
             &[(0..20).map(|axis| (axis, 2)).collect()],
             usize::MAX,
             MAX_AXES,

@@ -30,6 +30,13 @@ pub(super) const SIDE_OVER_HALO: usize = 64;
 /// But its rows come first, up to this length. Threads copy short ones at half the speed.
 pub(super) const LEAST_ROW: usize = 1024;
 
+/// A chunk lines up with a store's only if that leaves the other arrays runs of these bytes: in a
+/// file, where each is a system call, and in memory.
+pub(super) const LEAST_RUN_IN_FILE: usize = 32 * KIB;
+pub(super) const LEAST_RUN_IN_MEMORY: usize = 256;
+/// Or if it would otherwise need more decoded chunks at once than these bytes.
+pub(super) const MOST_DECODED: usize = 256 * MIB;
+
 /// A budget of the user's own is refused if it would leave a chunk less than this fraction of its halo.
 pub(super) const MOST_HALO: usize = 16;
 

@@ -163,8 +163,7 @@ impl Executor {
         for ((station, device_plan), compiled) in on_each().zip(compiled) {
             let ring = Ring::new(station, &plan.tiling, device_plan, compiled, self.if_full())?;
             // SAFETY: the caller's promise.
-            report.uploaded_bytes +=
-                unsafe { ring.upload_constants(device_plan, job.program.constants())? };
+            report.uploaded_bytes += unsafe { ring.upload_constants(device_plan, job)? };
             rings.push(ring);
             if record {
                 let streams = station.streams(device_plan.schedule.streams, true)?;
@@ -281,8 +280,9 @@ impl Executor {
             .collect();
         let helpers: usize = schedules().map(|schedule| schedule.helpers).sum();
         let team = Team::new(feeders.len(), helpers, job.ports.iter().filter_map(Port::unmapped));
-        report.zero_copy =
-            plan.devices.iter().any(|device| device.transport == Transport::ZeroCopy);
+        report.zero_copy = rings.iter().zip(&plan.devices).any(|(ring, device)| {
+            device.transport == Transport::ZeroCopy && ring.station.device.info().is_gpu()
+        });
         report.streams = schedules().map(|schedule| schedule.streams).sum();
         report.threads = feeders.len() + helpers;
         report.chunk_size = plan.chunk_size();

@@ -1,12 +1,12 @@
 //! One array's part of one chunk: a box of its elements, with a stencil's halo around it.
 
+use crate::Result;
 use crate::backend::Address;
 use crate::compile::Placed;
-use crate::job::Role;
+use crate::job::{Role, Store, fetch};
 use crate::plan::{Chunk, Lengths, Packing, Path, Route, Strides, Tiling};
 use crate::runtime::launch::work::widest_word;
 use ndstream_kernels::builtin::movement::{Axis, MAX_AXES, Rearrange};
-use ndstream_kernels::builtin::strided;
 use smallvec::SmallVec;
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -112,18 +112,18 @@ impl Part {
     /// The array must be readable, and the packed copy in the slot at `pinned` writable.
     pub unsafe fn gather_wrapped(
         &self,
-        path: &Path,
+        array: (&Path, Option<&dyn Store>),
         tiling: &Tiling,
         pinned: Address,
         share: usize,
         shares: usize,
-    ) {
+    ) -> Result<()> {
         let places = self.axes_outermost_first(tiling);
         let len = self.lengths[places[0]];
         let to = pinned + self.offset + self.packing.lead_in_packed;
         let steps = len * share / shares..len * (share + 1) / shares;
         // SAFETY: the caller's promise.
-        unsafe { self.gather_steps(path, tiling, &places, steps, (self.first, to)) };
+        unsafe { self.gather_steps(array, tiling, &places, steps, (self.first, to)) }
     }
 
     /// Copies `steps` along the first of `places`, and all of the box along the others.
@@ -132,12 +132,12 @@ impl Part {
     /// As for `gather_wrapped`. `from` is where step 0 would be if the array went on past its edges.
     unsafe fn gather_steps(
         &self,
-        path: &Path,
+        array @ (path, store): (&Path, Option<&dyn Store>),
         tiling: &Tiling,
         places: &[usize],
         steps: Range<usize>,
         (from, to): (Address, Address),
-    ) {
+    ) -> Result<()> {
         let (place, inner) = (places[0], &places[1..]);
         let (corner, whole) = (self.corner[place], tiling.whole_len(place) as isize);
         let strides = (path.strides[tiling.axes[place]], self.packing.strides[place]);
@@ -152,16 +152,17 @@ impl Part {
             unsafe {
                 match inner.first() {
                     Some(&next) => {
-                        self.gather_steps(path, tiling, inner, 0..self.lengths[next], (from, to))
+                        self.gather_steps(array, tiling, inner, 0..self.lengths[next], (from, to))?
                     }
                     None => {
                         let run = Axis { len, from: strides.0, to: strides.1 };
-                        strided::copy(from as *const u8, to as *mut u8, &[run], path.size)
+                        fetch(store, (from, to), &[run], path.size)?
                     }
                 }
             }
             step += len;
         }
+        Ok(())
     }
 
     /// The address of the box's lowest element in the array.

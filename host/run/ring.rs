@@ -5,9 +5,9 @@ use super::station::Station;
 use crate::Result;
 use crate::backend::{Command, Direction, EventFlags, EventId, Transfer};
 use crate::compile::Compiled;
+use crate::job::{Job, fetch};
 use crate::plan::{DevicePlan, Tiling};
 use crate::runtime::device::owned::Owned;
-use ndstream_kernels::builtin::strided;
 
 /// Both memories hold the job's constants, then one slot for each stream.
 pub(super) struct Ring<'a> {
@@ -39,16 +39,16 @@ impl<'a> Ring<'a> {
         Ok(Self { station, on_device, pinned, compiled, turn })
     }
 
-    /// Uploads `constants` and the resident arrays, and returns how many bytes that took.
+    /// Uploads the program's constants and the resident arrays, and returns how many bytes that took.
     ///
     /// # Safety
     /// The residents' arrays must be readable, and the ring made for `device_plan`.
     pub unsafe fn upload_constants(
         &self,
         device_plan: &DevicePlan,
-        constants: &[u8],
+        job: &Job<'_>,
     ) -> Result<usize> {
-        let bytes = device_plan.constants.bytes;
+        let (bytes, constants) = (device_plan.constants.bytes, job.program.constants());
         if bytes == 0 {
             return Ok(0);
         }
@@ -62,8 +62,8 @@ impl<'a> Ring<'a> {
         let enqueued = unsafe {
             start.copy_from_nonoverlapping(constants.as_ptr(), constants.len());
             for resident in &device_plan.constants.residents {
-                let (from, to) = (resident.from as *const u8, start.add(resident.offset));
-                strided::copy(from, to, &resident.axes, resident.size);
+                let ends = (resident.from, self.pinned.address + resident.offset);
+                fetch(job.ports[resident.port].store(), ends, &resident.axes, resident.size)?;
             }
             backend.enqueue(stream, &Command::Copy(upload))
         };

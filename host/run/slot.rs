@@ -8,7 +8,7 @@ use super::part::Part;
 use super::program;
 use super::queue::ChunkQueue;
 use super::ring::Ring;
-use super::stage::Parts;
+use super::stage::{self, Parts};
 use super::station::SlotStream;
 use super::stopwatch::Stopwatch;
 use crate::backend::{Address, Command, Direction, Launch, Transfer};
@@ -121,7 +121,7 @@ impl<'a> Slot<'a> {
         let ring = &self.ring.on_device;
         self.parts.lay_out(self.device_plan, &plan.tiling, &chunk, ring.address);
         self.in_flight = Some(InFlight { number, chunk: chunk.clone(), moved: [0; 2] });
-        self.stage(number, Stage::Gather);
+        self.stage(number, Stage::Gather)?;
 
         self.stopwatch.start();
         let uploaded = self.transfer(Direction::Up, self.parts.upload.clone())?;
@@ -163,7 +163,7 @@ impl<'a> Slot<'a> {
         self.tracker.device().panics().resume(Some(&self.tracker.clock));
         self.stopwatch.read(done.number)?;
         self.check_faults()?;
-        self.stage(done.number, Stage::Scatter);
+        self.stage(done.number, Stage::Scatter)?;
 
         let [read, written] = self.device_plan.zero_copy_bytes();
         self.tally.units += done.chunk.units.len();
@@ -182,20 +182,23 @@ impl<'a> Slot<'a> {
         }
     }
 
-    fn stage(&mut self, number: usize, stage: Stage) {
+    fn stage(&mut self, number: usize, stage: Stage) -> Result<()> {
+        let (ports, device_plan) = (&self.run.job.ports[..], self.device_plan);
         self.stopwatch.start();
         // SAFETY: the stream is idle, and this chunk of the arrays is this slot's alone.
         let bytes = unsafe {
             self.parts.stage(
-                self.device_plan,
+                (ports, device_plan),
                 &self.run.plan.tiling,
                 self.pinned,
                 stage,
                 self.feeder,
-            )
+            )?
         };
         self.tally.staged += bytes;
-        self.stopwatch.stop_on_host(stage, number, bytes);
+        let name = || stage::name(ports, device_plan, stage);
+        self.stopwatch.stop_on_host(stage, name, number, bytes);
+        Ok(())
     }
 
     /// Copies `staged` bytes of the slot, and the direct arrays. Returns the bytes in all.

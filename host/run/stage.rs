@@ -2,12 +2,16 @@
 
 use super::part::Part;
 use super::uncached::{self, Stores};
+use crate::Result;
 use crate::backend::Address;
-use crate::plan::{ALIGNMENT, Chunk, DevicePlan, Packing, Path, Route, Tiling};
+use crate::job::{Port, Request, Store};
+use crate::plan::{ALIGNMENT, Chunk, DevicePlan, Packing, Path, Route, Share, Tiling};
 use crate::threads::Feeder;
 use crate::timeline::Stage;
 use ndstream_kernels::builtin::strided;
 use std::ops::Range;
+use std::slice::from_raw_parts_mut;
+use std::sync::OnceLock;
 
 /// The parts of a chunk, and which bytes of the slot travel.
 #[derive(Default)]
@@ -62,16 +66,16 @@ impl Parts {
     /// The slot at `pinned` must be idle, and nothing else may use this chunk of the outputs.
     pub unsafe fn stage(
         &self,
-        device_plan: &DevicePlan,
+        (ports, device_plan): (&[Port], &DevicePlan),
         tiling: &Tiling,
         pinned: Address,
         stage: Stage,
         feeder: &Feeder<'_>,
-    ) -> usize {
+    ) -> Result<usize> {
         let gathers = stage == Stage::Gather;
         let moving = || {
-            self.taking(device_plan, Route::Staged)
-                .filter(|(path, _)| if gathers { path.reads } else { path.writes })
+            let all = ports.iter().map(Port::store).zip(&device_plan.paths).zip(&self.of);
+            all.filter(|((_, path), _)| is_staged(path, stage))
         };
         let bytes: usize = moving().map(|(_, part)| part.packing.bytes).sum();
         let share_bytes = device_plan.schedule.share_bytes(bytes);
@@ -81,29 +85,52 @@ impl Parts {
             Stores::Streaming
         });
         let copy_share = |mut number: usize| {
-            for (path, part) in moving() {
+            for ((store, path), part) in moving() {
                 let shares = part.shares(tiling, share_bytes);
                 if number < shares && part.overhangs {
+                    let array = (path, store);
                     // SAFETY: the caller's promise. Each share writes other bytes of the slot.
-                    return unsafe { part.gather_wrapped(path, tiling, pinned, number, shares) };
+                    return unsafe { part.gather_wrapped(array, tiling, pinned, number, shares) };
                 } else if number < shares {
-                    let share = part.packing.share(share_bytes, number);
-                    let (array, packed) =
-                        (part.lowest() + share.in_array, pinned + part.offset + share.in_packed);
-                    // SAFETY: the caller's promise. Shares lie inside their part, and do not overlap.
-                    return unsafe {
-                        copy(&share.packing, array, packed, path.size, gathers, stores)
+                    let Share { in_array, in_packed, packing } =
+                        part.packing.share(share_bytes, number);
+                    let (first, packed) =
+                        (part.lowest() + in_array, pinned + part.offset + in_packed);
+                    let Some(store) = store else {
+                        // SAFETY: the caller's promise. Shares lie inside their part, and do not overlap.
+                        unsafe { copy(&packing, first, packed, path.size, gathers, stores) };
+                        return Ok(());
+                    };
+                    // SAFETY: likewise.
+                    let packed = unsafe { from_raw_parts_mut(packed as *mut u8, packing.bytes) };
+                    let request = Request { first, axes: packing.gather_axes(), size: path.size };
+                    return match gathers {
+                        true => store.read(request, packed),
+                        false => store.write(request, packed),
                     };
                 }
                 number -= shares;
             }
+            Ok(())
         };
+        let failure = OnceLock::new();
         feeder.share_out(
             moving().map(|(_, part)| part.shares(tiling, share_bytes)).sum(),
-            &copy_share,
+            &|number| _ = copy_share(number).map_err(|error| failure.set(error)),
         );
-        bytes
+        failure.into_inner().map_or(Ok(bytes), Err)
     }
+}
+
+fn is_staged(path: &Path, stage: Stage) -> bool {
+    path.route == Route::Staged && if stage == Stage::Gather { path.reads } else { path.writes }
+}
+
+/// What timelines call a gather or a scatter. A store's work is most of it, and so gives the name.
+pub(super) fn name(ports: &[Port], device_plan: &DevicePlan, stage: Stage) -> &'static str {
+    let mut moving = ports.iter().zip(&device_plan.paths).filter(|(_, own)| is_staged(own, stage));
+    let verbs = moving.find_map(|(port, _)| port.store()).map(Store::verbs);
+    verbs.unwrap_or(["gather", "scatter"])[usize::from(stage == Stage::Scatter)]
 }
 
 /// Copies between an array and its packed copy. `stores` is set for an array that is not cached.

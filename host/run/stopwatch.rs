@@ -57,10 +57,16 @@ impl<'a> Stopwatch<'a> {
     }
 
     /// Ends a gather or a scatter.
-    pub fn stop_on_host(&mut self, stage: Stage, chunk: usize, bytes: usize) {
+    pub fn stop_on_host(
+        &mut self,
+        stage: Stage,
+        name: impl FnOnce() -> &'static str,
+        chunk: usize,
+        bytes: usize,
+    ) {
         if let Some(zero) = self.time_zeros.first().filter(|_| bytes > 0) {
-            let name = if stage == Stage::Gather { "gather" } else { "scatter" };
-            let span = self.span((stage, name, bytes), chunk, self.started..zero.instant.elapsed());
+            let span =
+                self.span((stage, name(), bytes), chunk, self.started..zero.instant.elapsed());
             self.spans.push(Span { thread: Some(self.thread), ..span });
         }
     }

@@ -55,7 +55,8 @@ impl fmt::Display for Stage {
 pub struct Span {
     /// Its kind.
     pub stage: Stage,
-    /// The kernel's name, or the stage's.
+    /// The kernel's name, or the stage's. With a file, a gather is called `read` or `decode`, and a
+    /// scatter `write` or `encode`.
     pub name: &'static str,
     /// Its device's place in [`Timeline::devices`].
     pub device: usize,

@@ -32,6 +32,8 @@ fn every_dtype_in_both_orders_and_both_byte_orders() {
         check::<f64>((shape, a), (shape, b), options);
         check::<i32>((shape, a), (shape, b), options);
         check::<i64>((shape, a), (shape, b), options);
+        check::<i16>((shape, a), (shape, b), options);
+        check::<u32>((shape, a), (shape, b), options);
         check::<u8>((shape, a), (shape, b), options);
     }
 }
@@ -67,6 +69,25 @@ fn b_broadcasts() {
 #[test]
 fn files_larger_than_the_budget() {
     check::<i64>((&[401, 503], SWAPPED), (&[401, 503], FORTRAN), "--budget 256KiB");
+}
+
+#[test]
+fn more_additions_than_a_closure_does() {
+    let (folder, [a, b]) = (Folder::new(), [(); 2].map(|()| random::<f32>(&[50, 3])));
+    folder.save("a.npy", &a);
+    folder.save("b.npy", &b);
+    folder.run("add a.npy b.npy -o sum.npy --iter 700 --chunk-size 64");
+    folder.assert_holds("sum.npy", &(0..700).fold(a, |sum, _| sum + &b));
+}
+
+#[test]
+fn other_spellings_of_a_dtype() {
+    let folder = Folder::new();
+    for descr in ["'float64'", "'=d'", "'double'"] {
+        folder.write("x.npy", [&USUAL.header(descr, &[1])[..], &4_f64.to_ne_bytes()].concat());
+        folder.run("process x.npy -o y.npy");
+        folder.assert_holds("y.npy", &array![9.0]);
+    }
 }
 
 #[test]

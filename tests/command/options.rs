@@ -15,6 +15,23 @@ fn defaults_are_one_addition_and_twice_plus_one() {
 }
 
 #[test]
+fn a_default_is_announced() {
+    let folder = Folder::new();
+    folder.save("x.npy", &array![1.5]);
+    let said = stderr(&folder.command("process x.npy -o y.npy --scale 10").output().unwrap());
+    assert!(said.contains("x.npy * 10 + 1\n"), "{said}");
+    folder.assert_holds("y.npy", &array![16.0]);
+}
+
+#[test]
+fn info_describes_a_file() {
+    let folder = Folder::new();
+    folder.save("x.npy", &random::<f32>(&[256, 3]));
+    assert_eq!(folder.run("info x.npy"), "x.npy  float32  (256, 3)  3.00 KiB\n");
+    folder.refuses("info x.npy:y", &["it is one array"]);
+}
+
+#[test]
 fn scale_and_offset_take_the_dtype_of_the_file() {
     let folder = Folder::new();
     folder.save("floats.npy", &array![3f32]);
@@ -35,7 +52,8 @@ fn the_option_overrides_the_environment_and_only_auto_explains_itself() {
     let folder = Folder::new();
     folder.save("x.npy", &array![1]);
     let with_bad_default = |options: &str| {
-        let mut command = folder.command(&format!("process x.npy -o y.npy {options}"));
+        let mut command =
+            folder.command(&format!("process x.npy -o y.npy --scale 2 --offset 1 {options}"));
         command.env("NDSTREAM_DEVICE", "abacus");
         command
     };

@@ -60,6 +60,18 @@ mod unix {
         folder.refuses_command(folder.command("process -o y.npy").arg(&pipe), &["is a pipe"]);
     }
 
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_link_to_stdout_is_refused() {
+        let (folder, elsewhere) = (Folder::new(), Folder::new());
+        folder.save("x.npy", &array![1]);
+        folder.write("log", "precious");
+        symlink("/proc/self/fd/1", elsewhere.path("out")).unwrap();
+        let log = fs::File::options().append(true).open(folder.path("log")).unwrap();
+        let mut command = folder.command("process x.npy -o");
+        folder.refuses_command(command.arg(elsewhere.path("out")).stdout(log), &["open stream"]);
+    }
+
     /// A limit on the size of files stands in for a full disk, which only root could set up.
     #[test]
     fn no_room_is_an_error() {
@@ -87,18 +99,20 @@ mod unix {
         let endless = "add x.npy x.npy -o y.npy --iter 4000000000 --device cpu";
         let mut child = folder.command(endless).spawn().unwrap();
 
-        let (maps, deadline) = (format!("/proc/{}/maps", child.id()), Duration::from_secs(60));
+        let (files, deadline) = (format!("/proc/{}/fd", child.id()), Duration::from_secs(60));
         let (start, path) = (Instant::now(), folder.path("").canonicalize().unwrap());
-        let is_output =
-            |line: &str| line.contains(" rw-s ") && line.contains(path.to_str().unwrap());
+        let is_output = |file: fs::DirEntry| {
+            let target = fs::read_link(file.path()).unwrap_or_default();
+            target.starts_with(&path) && !target.ends_with("x.npy") && !target.ends_with("y.npy")
+        };
         let mut writing = false;
         while !writing && start.elapsed() < deadline {
             std::thread::sleep(Duration::from_millis(10));
-            writing = fs::read_to_string(&maps).unwrap_or_default().lines().any(is_output);
+            writing = fs::read_dir(&files).unwrap().flatten().any(is_output);
         }
         child.kill().unwrap();
         child.wait().unwrap();
-        assert!(writing, "the command never mapped its output");
+        assert!(writing, "the command never opened its output");
         assert!(folder.contents() == before);
     }
 }

@@ -29,10 +29,7 @@ fn a_file_cut_anywhere() {
 #[test]
 fn other_dtypes() {
     for (descr, name) in [
-        ("'<f2'", "float16"),
-        ("'>u4'", "uint32"),
-        ("'|b1'", "bool"),
-        ("'<c16'", "complex128"),
+        ("'<f16'", "long double"),
         ("'|O'", "object"),
         ("'<U5'", "string"),
         ("'<M8[ns]'", "datetime64"),
@@ -69,6 +66,15 @@ fn paths_that_are_not_files() {
     folder.refuses("process good.npy -o new/", &["new/: it names a directory"]);
     folder.refuses("process good.npy -o new/out.npy", &["no directory new"]);
     folder.refuses("process good.npy -o out.npy --timeline new/t.svg", &["no directory new"]);
+}
+
+#[test]
+fn outputs_that_would_destroy_something() {
+    let folder = folder();
+    folder.save("in.json", &random::<f32>(&[3]));
+    folder.refuses("process in.json -o out.npy --timeline ./in.json", &["another name"]);
+    folder.refuses("process good.npy -o new.svg --timeline ./new.svg", &["another name"]);
+    folder.refuses("process good.npy -o -", &["stdout"]);
 }
 
 #[test]

@@ -42,6 +42,8 @@ scalar!(f32, "f4", fastrand::f32() - 0.5, add, mul);
 scalar!(f64, "f8", fastrand::f64() - 0.5, add, mul);
 scalar!(i32, "i4", fastrand::i32(..), wrapping_add, wrapping_mul);
 scalar!(i64, "i8", fastrand::i64(..), wrapping_add, wrapping_mul);
+scalar!(i16, "i2", fastrand::i16(..), wrapping_add, wrapping_mul);
+scalar!(u32, "u4", fastrand::u32(..), wrapping_add, wrapping_mul);
 scalar!(u8, "u1", fastrand::u8(..), wrapping_add, wrapping_mul);
 
 pub fn random<T: Scalar>(shape: &[usize]) -> ArrayD<T> {

@@ -58,12 +58,7 @@ impl<'a, T: Scalar, D: Dimension> Lazies for &Lazy<'a, T, D> {
     fn arrays<P: Place>(&self, new: &mut NewResults<'_>) -> Result<P::Array<T, D>> {
         // The new array takes the order of the largest source.
         let value = self.get()?;
-        let like = Operand::new(
-            0,
-            value.shape().to_vec(),
-            value.pitches().iter().map(|&pitch| pitch as isize).collect(),
-            1,
-        );
+        let like = laid_out_like(value);
         let (array, target) =
             Allocate::<D>::allocate(dimension(value.shape()), &like, &new.engine.executor)?;
         new.targets.push(target);
@@ -100,6 +95,12 @@ macro_rules! tuples {
     };
 }
 for_each_tuple!(tuples, up to 8);
+
+/// An operand without memory, whose strides are in the order that suits `value`.
+fn laid_out_like(value: &Value) -> Operand {
+    let strides = value.pitches().iter().map(|&pitch| pitch as isize).collect();
+    Operand::new(0, value.shape().to_vec(), strides, 1)
+}
 
 fn values_of(lazies: &impl Lazies) -> Result<Vec<Value>> {
     let mut values = Vec::new();
@@ -195,6 +196,18 @@ impl<T: Scalar, D: Dimension> Lazy<'_, T, D> {
     /// After an error, that may hold any mix of old and new elements.
     pub fn eval_into(&self, target: impl Target<Value = T>) -> Result<()> {
         self.engine.eval_into(self, target)
+    }
+
+    /// # Safety
+    /// `target` must have its type and shape, and nothing else may use it meanwhile.
+    pub(crate) unsafe fn eval_to(&self, target: Operand) -> Result<()> {
+        // SAFETY: the caller's promise, and the sources are borrowed for as long as `self` lives.
+        unsafe { self.engine.evaluate(std::slice::from_ref(self.get()?), &[target]) }
+    }
+
+    /// Whether a new array for it would best be in Fortran's order.
+    pub(crate) fn is_column_major(&self) -> bool {
+        self.get().is_ok_and(|value| laid_out_like(value).is_column_major())
     }
 
     /// Computes it, and keeps it for later evaluations: as many rows as fit on the device, and the

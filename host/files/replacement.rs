@@ -1,9 +1,10 @@
 //! Writing a file so that it appears whole or not at all.
 
-use crate::failure::{Failure, Result};
+use crate::{Error, Result};
 use std::fs::{self, File};
 use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use tempfile::NamedTempFile;
 
 /// Linux follows no more than this many.
@@ -11,18 +12,18 @@ const MAX_LINKS: usize = 40;
 
 /// The next contents of a path. They have no name until [`commit`](Self::commit), so however
 /// the process ends before then, the system takes them away.
-pub struct Replacement {
+pub(crate) struct Replacement {
     /// As the user wrote it, for messages.
     path: PathBuf,
     /// Where its symbolic links lead.
     target: PathBuf,
-    file: File,
+    file: Arc<File>,
 }
 
 impl Replacement {
     pub fn begin(path: &Path) -> Result<Self> {
-        let failed = |error| Failure::writing(path, error);
-        let refuse = |problem: &str| Err(Failure::file(path, problem));
+        let failed = |error| Error::writing(path, error);
+        let refuse = |problem: &str| Err(Error::file(path, problem));
         match fs::metadata(path) {
             Ok(old) if old.is_dir() => return refuse("it is a directory; name a file in it"),
             Ok(old) if !old.is_file() => return refuse("it is a pipe or a device; name a file"),
@@ -34,16 +35,16 @@ impl Replacement {
         if path.to_string_lossy().ends_with(std::path::is_separator) {
             return refuse("it names a directory; name a file");
         }
-        let target = follow_links(path);
-        let folder = folder_of(&target);
-        if !folder.is_dir() {
-            return refuse(&format!("there is no directory {}; create it first", folder.display()));
-        }
-        let file = tempfile::tempfile_in(folder).map_err(failed)?;
+        let target = target_of(path)?;
+        let file = Arc::new(tempfile::tempfile_in(folder_of(&target)).map_err(failed)?);
         Ok(Self { path: path.to_owned(), target, file })
     }
 
-    pub fn file(&self) -> &File {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn file(&self) -> &Arc<File> {
         &self.file
     }
 
@@ -52,8 +53,8 @@ impl Replacement {
         tempfile::tempfile_in(folder_of(&self.target)).map_err(|error| self.failure(error))
     }
 
-    pub fn failure(&self, error: io::Error) -> Failure {
-        Failure::writing(&self.path, error)
+    pub fn failure(&self, error: io::Error) -> Error {
+        Error::writing(&self.path, error)
     }
 
     /// Waits until the contents are on the disk, and then puts them in place in one step.
@@ -68,8 +69,7 @@ impl Replacement {
         self.file.sync_all()?;
         let named = self.link_into(folder).or_else(|_| self.copy_into(folder))?;
         named.persist(&self.target)?;
-        // This makes the rename durable. It has happened, so a refusal here is no failure.
-        let _ = File::open(folder).and_then(|folder| folder.sync_all());
+        sync_folder(folder);
         Ok(())
     }
 
@@ -97,7 +97,7 @@ impl Replacement {
         // Unlike `tempfile_in`, this leaves the permissions to the umask.
         let mut copy = temporary_names().make_in(folder, |name| File::create_new(name))?;
         self.inherit_access(copy.as_file());
-        let mut contents = &self.file;
+        let mut contents = &*self.file;
         contents.rewind()?;
         io::copy(&mut contents, copy.as_file_mut())?;
         copy.as_file().sync_all()?;
@@ -117,23 +117,42 @@ impl Replacement {
     }
 }
 
-fn temporary_names() -> tempfile::Builder<'static, 'static> {
+/// Makes the names in a folder durable. They are there already, so a refusal is no failure.
+pub(super) fn sync_folder(folder: &Path) {
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
+}
+
+pub(super) fn temporary_names() -> tempfile::Builder<'static, 'static> {
     let mut builder = tempfile::Builder::new();
     builder.prefix(".ndstream-");
     builder
 }
 
-/// Unlike `canonicalize`, this also follows a link to a file that does not exist yet.
-fn follow_links(path: &Path) -> PathBuf {
-    let mut path = path.to_owned();
+/// Where a path's symbolic links lead. Unlike with `canonicalize`, nothing need be there yet.
+pub(super) fn target_of(path: &Path) -> Result<PathBuf> {
+    let mut target = path.to_owned();
     for _ in 0..MAX_LINKS {
-        let Ok(next) = fs::read_link(&path) else { break };
-        path = folder_of(&path).join(next);
+        let folder = folder_of(&target);
+        let Some(folder) = folder.canonicalize().ok().filter(|folder| folder.is_dir()) else {
+            let problem = format!("there is no directory {}; create it first", folder.display());
+            return Err(Error::file(path, problem));
+        };
+        // Such a link leads to whatever file the shell has opened, perhaps to append to it.
+        if folder.starts_with("/proc") || folder == Path::new("/dev/fd") {
+            return Err(Error::file(
+                path,
+                "it stands for an open stream, such as stdout; name a file",
+            ));
+        }
+        match fs::read_link(&target) {
+            Ok(next) => target = folder.join(next),
+            Err(_) => return Ok(folder.join(target.file_name().unwrap_or_default())),
+        }
     }
-    path
+    Err(Error::file(path, "its symbolic links go round in a circle; name a file"))
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub(super) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
@@ -147,7 +166,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let usual = File::create(folder.path().join("usual")).unwrap().metadata().unwrap();
         let replacement = Replacement::begin(&folder.path().join("new")).unwrap();
-        replacement.file().write_all(b"contents").unwrap();
+        (&**replacement.file()).write_all(b"contents").unwrap();
 
         let copy = replacement.copy_into(folder.path()).unwrap();
         assert_eq!(fs::read(copy.path()).unwrap(), b"contents");

@@ -2,7 +2,7 @@
 //!
 //! Nothing nests in the header of a plain array, so this parser has no recursion to exhaust.
 
-use super::dtype;
+use crate::files::dtype;
 
 #[derive(Debug, PartialEq)]
 pub struct Dictionary<'a> {

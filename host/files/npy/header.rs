@@ -1,8 +1,10 @@
 //! What comes before the elements: a magic string, a version, a length and a dictionary.
 
+use super::descr;
 use super::dictionary::{self, damaged};
-use super::dtype::Dtype;
-use ndstream::ndarray::{IxDyn, Shape, ShapeBuilder};
+use crate::files::dtype::Dtype;
+use crate::job::{Operand, Store};
+use std::sync::Arc;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// What NumPy pads a header to.
@@ -10,15 +12,15 @@ const ALIGNMENT: usize = 64;
 /// NumPy's limit.
 const MAX_AXES: usize = 64;
 
-/// How much of a file to give to [`Stored::parse`]. A plain array's header is far shorter.
+/// How much of a file to give to [`Parsed::new`]. A plain array's header is far shorter.
 pub const MAX_HEADER: u64 = 1 << 20;
 
-/// An array's type and layout. Its size in bytes fits an `isize`.
+/// An array's type and layout.
 #[derive(Clone)]
 pub struct Header {
     pub dtype: Dtype,
     pub shape: Vec<usize>,
-    fortran_order: bool,
+    pub fortran_order: bool,
 }
 
 impl Header {
@@ -27,19 +29,40 @@ impl Header {
         self.shape.iter().product::<usize>() * self.dtype.size()
     }
 
-    pub(super) fn layout(&self) -> Shape<IxDyn> {
-        IxDyn(&self.shape).set_f(self.fortran_order)
+    /// The error says what is too much. Nothing else may be called before this has passed.
+    pub fn check(&self) -> Result<(), String> {
+        if self.shape.len() > MAX_AXES {
+            return Err(format!("more than {MAX_AXES} axes"));
+        }
+        // Even an empty array needs strides, so its other lengths must not overflow either.
+        let mut lengths = self.shape.iter();
+        match lengths.try_fold(self.dtype.size(), |span, &len| span.checked_mul(len.max(1))) {
+            Some(bytes) if isize::try_from(bytes).is_ok() => Ok(()),
+            _ => Err(format!("shape {}, more than any file holds", self.shape_text())),
+        }
+    }
+
+    /// The array in a store whose addresses are offsets from its first element.
+    pub fn operand(&self, store: Arc<dyn Store>) -> Operand {
+        let (rank, size) = (self.shape.len(), self.dtype.size());
+        let (mut strides, mut stride) = (vec![0; rank], size);
+        for inner in 0..rank {
+            let axis = if self.fortran_order { inner } else { rank - 1 - inner };
+            strides[axis] = stride as isize;
+            stride *= self.shape[axis].max(1);
+        }
+        Operand { store: Some(store), ..Operand::new(0, self.shape.clone(), strides, size) }
     }
 
     /// The shape as Python prints it.
-    pub fn shape_text(&self) -> String {
+    fn shape_text(&self) -> String {
         let lengths: Vec<String> = self.shape.iter().map(usize::to_string).collect();
         format!("({}{})", lengths.join(", "), if lengths.len() == 1 { "," } else { "" })
     }
 
     /// Version 1.0, which every reader knows, for elements in this machine's byte order.
-    pub(super) fn encode(&self) -> Vec<u8> {
-        let descr = self.dtype.descr();
+    pub fn encode(&self) -> Vec<u8> {
+        let descr = descr::of(self.dtype);
         let shape = self.shape_text();
         let order = if self.fortran_order { "True" } else { "False" };
         let text = format!("{{'descr': '{descr}', 'fortran_order': {order}, 'shape': {shape}, }}");
@@ -52,42 +75,35 @@ impl Header {
 }
 
 /// An array as some file stores it.
-pub struct Stored {
+pub struct Parsed {
     pub header: Header,
     /// Where the elements begin.
     pub offset: u64,
     /// Whether their bytes are in the other order than ours.
-    pub swapped: bool,
+    pub is_swapped: bool,
+    /// The bytes that follow them.
+    pub ignored: u64,
 }
 
-impl Stored {
+impl Parsed {
     /// Reads the `start` of a file, and checks what it claims against the file's length.
-    pub fn parse(start: &[u8], file_len: u64) -> Result<Self, String> {
+    pub fn new(start: &[u8], file_len: u64) -> Result<Self, String> {
         let (text, offset) = find_dictionary(start, file_len)?;
         // Version 3 is UTF-8 and the others Latin-1, but only the names of fields go beyond ASCII.
         let text = String::from_utf8_lossy(text);
         let dictionary = dictionary::parse(&text)?;
-        let (dtype, swapped) = Dtype::from_descr(dictionary.descr)?;
+        let (dtype, is_swapped) = descr::parse(dictionary.descr)?;
         let header =
             Header { dtype, shape: dictionary.shape, fortran_order: dictionary.fortran_order };
-        if header.shape.len() > MAX_AXES {
-            return Err(damaged(&format!("it claims more than {MAX_AXES} axes")));
-        }
-
-        // Even an empty array needs strides, so its other lengths must not overflow either.
+        header.check().map_err(|claim| damaged(&format!("it claims {claim}")))?;
         let shape = header.shape_text();
-        let span =
-            header.shape.iter().try_fold(dtype.size(), |span, &len| span.checked_mul(len.max(1)));
-        if span.is_none_or(|bytes| isize::try_from(bytes).is_err()) {
-            return Err(damaged(&format!("it claims shape {shape}, more than any file holds")));
-        }
         let (claimed, held) = (header.bytes() as u64, file_len.saturating_sub(offset));
         if claimed > held {
             return Err(truncated(&format!(
                 "its header claims {claimed} bytes of data, for {dtype} of shape {shape}, and it holds {held}"
             )));
         }
-        Ok(Self { header, offset, swapped })
+        Ok(Self { header, offset, is_swapped, ignored: held - claimed })
     }
 }
 
@@ -117,9 +133,7 @@ fn find_dictionary(start: &[u8], file_len: u64) -> Result<(&[u8], u64), String> 
 
 fn other_format(start: &[u8]) -> &'static str {
     match start {
-        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => {
-            "it is an .npz (zip) archive; unzip it, and name one of the .npy files inside"
-        }
+        [0x89, b'H', b'D', b'F', ..] => "it is an HDF5 file; save the array as .npy or Zarr",
         [0x1f, 0x8b, ..] => "it is compressed with gzip; gunzip it first",
         _ => "it is not a .npy file; write one with numpy.save",
     }
@@ -127,4 +141,36 @@ fn other_format(start: &[u8]) -> &'static str {
 
 fn truncated(how: &str) -> String {
     format!("it is truncated: {how}; save or copy the file again")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whatever it makes of a mangled file, it must not panic, nor promise bytes that are not there.
+    #[test]
+    fn fuzzing_finds_no_panic_and_no_array_past_the_end() {
+        let words =
+            ["(", ")", ",", "'", "{", "}", "[", "9999999999", "0", "-", "L", "é", "\0", ":", "V"];
+        let (mut rng, mut accepted) = (fastrand::Rng::with_seed(3), 0);
+        for _ in 0..50_000 {
+            let shape = (0..rng.usize(..4)).map(|_| rng.usize(..5)).collect();
+            let header = Header { dtype: Dtype::F32, shape, fortran_order: rng.bool() };
+            let mut file = [header.encode(), vec![0; header.bytes()]].concat();
+            for _ in 0..rng.usize(1..4) {
+                let at = rng.usize(..=file.len().min(80));
+                let end = file.len().min(at + rng.usize(..3));
+                match rng.u8(..4) {
+                    0 => drop(file.splice(at..end, [rng.u8(..)])),
+                    1 => file.truncate(at + 40),
+                    _ => drop(file.splice(at..end, words[rng.usize(..words.len())].bytes())),
+                }
+            }
+            if let Ok(parsed) = Parsed::new(&file, file.len() as u64) {
+                assert!(parsed.offset as usize + parsed.header.bytes() <= file.len());
+                accepted += 1;
+            }
+        }
+        assert!(accepted > 100, "the cases are too damaged to reach far");
+    }
 }

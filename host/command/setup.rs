@@ -1,0 +1,126 @@
+//! What every job of the command starts and ends with: its inputs, its engine and its timeline.
+
+use crate::arguments::Options;
+use crate::failure::{Failure, Result};
+use crate::progress::Progress;
+use ndstream::{ArrayFile, Device, DeviceChoice, Engine, TimelineFile};
+use std::path::{Path, PathBuf};
+
+/// An array that the command line names.
+pub struct Input {
+    /// As the user wrote it.
+    pub name: PathBuf,
+    /// The same without any member.
+    pub path: PathBuf,
+    pub array: ArrayFile,
+}
+
+/// Splits `scene.npz:nir` into a path and a member. A file whose own name has a colon comes first.
+pub fn split_member(name: &Path) -> (&Path, Option<&str>) {
+    let text = name.to_str().filter(|_| !name.exists()).unwrap_or_default();
+    let splits = text.rmatch_indices(':').map(|(at, _)| (Path::new(&text[..at]), &text[at + 1..]));
+    let found = splits.into_iter().find(|(path, _)| path.exists());
+    found.map_or((name, None), |(path, member)| (path, Some(member)))
+}
+
+pub fn open_input(name: &Path) -> Result<Input> {
+    let (path, member) = split_member(name);
+    let array = match member {
+        Some(member) => ArrayFile::open_member(path, member)?,
+        None => {
+            if let Some([first, _, ..]) = ArrayFile::members(path)?.as_deref() {
+                let refusal = ArrayFile::open(path).map(drop);
+                let example = |error| format!("{error}, as in {}:{first}", path.display());
+                refusal.map_err(|error| Failure::Other(example(error)))?;
+            }
+            ArrayFile::open(path)?
+        }
+    };
+    if let extra @ 1.. = array.ignored_bytes() {
+        let name = name.display();
+        crate::tell(format_args!("warning: {name}: ignoring {extra} bytes after the array"));
+    }
+    Ok(Input { name: name.to_owned(), path: path.to_owned(), array })
+}
+
+/// The shape as Python prints it.
+pub fn shape_text(shape: &[usize]) -> String {
+    let lengths: Vec<String> = shape.iter().map(usize::to_string).collect();
+    format!("({}{})", lengths.join(", "), if lengths.len() == 1 { "," } else { "" })
+}
+
+/// What surrounds a job.
+pub struct Run {
+    pub engine: Engine,
+    pub progress: Progress,
+    timeline_file: Option<TimelineFile>,
+}
+
+impl Run {
+    /// Checks the paths before any work, and opens the device that the options choose.
+    pub fn prepare<'a>(
+        options: &Options,
+        inputs: impl IntoIterator<Item = &'a Input>,
+        output: Option<&Path>,
+    ) -> Result<Self> {
+        if output == Some(Path::new("-")) {
+            return Err(Failure::Other(
+                "an array cannot go to stdout; give -o a file, or ./- for one of that name".into(),
+            ));
+        }
+        let timeline = options.common.timeline.as_deref();
+        let mut used: Vec<&Path> = inputs.into_iter().map(|input| &*input.path).collect();
+        used.extend(output);
+        if let Some(path) = timeline.filter(|path| used.iter().any(|own| is_within(path, own))) {
+            return Err(Failure::file(
+                path,
+                "it is an input or the output; give --timeline another name",
+            ));
+        }
+        let timeline_file = timeline.map(TimelineFile::create).transpose()?;
+
+        let choice = options.common.device_choice()?;
+        let device = Device::open(choice)?;
+        if choice == DeviceChoice::Auto {
+            crate::tell(format_args!("using {device}: {}", device.why()));
+        }
+
+        let progress = Progress::new();
+        let mut builder =
+            Engine::builder(&device).record(timeline.is_some()).on_progress(progress.follower());
+        if let Some(streams) = options.streams {
+            builder = builder.streams(streams);
+        }
+        if let Some(bytes) = options.chunk_size {
+            builder = builder.chunk_size(bytes);
+        }
+        if let Some(bytes) = options.budget {
+            builder = builder.budget(bytes);
+        }
+        Ok(Self { engine: builder.build()?, progress, timeline_file })
+    }
+
+    /// Saves the timeline of the engine's last job, if one was asked for. Call it before the output
+    /// is committed, so that no failure can follow a change to that.
+    pub fn save_timeline(&mut self, title: &str) -> Result<()> {
+        self.progress.wait("saving");
+        match self.timeline_file.take().zip(self.engine.timeline()) {
+            Some((file, timeline)) => Ok(file.save(&timeline, title)?),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Whether `path` is `other`, or lies in that directory, once links are followed.
+fn is_within(path: &Path, other: &Path) -> bool {
+    /// Linux follows no more than this many links.
+    const MOST_LINKS: usize = 40;
+    // A file that does not exist yet has no canonical path, but its directory has.
+    let real = |path: &Path| {
+        let next = |path: &PathBuf| Some(path.parent()?.join(path.read_link().ok()?));
+        let last =
+            std::iter::successors(std::path::absolute(path).ok(), next).take(MOST_LINKS).last()?;
+        Some(last.parent()?.canonicalize().ok()?.join(last.file_name()?))
+    };
+    real(path).zip(real(other)).is_some_and(|(path, other)| path.starts_with(other))
+}

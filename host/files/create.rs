@@ -1,0 +1,104 @@
+//! A new array, in the format that its path's extension names. It has no name until it is whole.
+
+use super::dtype::Dtype;
+use super::flat::{Flat, reserve};
+use super::npy::Header;
+use super::npz::NewNpz;
+use super::position::At;
+use super::replacement::Replacement;
+use crate::job::Operand;
+use crate::{Error, Result};
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+/// What NumPy calls the first array of an archive, if it is given no name.
+const UNNAMED: &str = "arr_0";
+
+pub(crate) struct Created {
+    /// Its elements start as zeroes.
+    pub operand: Operand,
+    destination: Destination,
+}
+
+enum Destination {
+    Npy(Replacement),
+    Npz(Box<NewNpz>, Arc<Flat>),
+    #[cfg(feature = "zarr")]
+    Zarr(super::zarr::NewZarr),
+}
+
+pub(super) fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+}
+
+pub(super) fn header(
+    path: &Path,
+    dtype: Dtype,
+    shape: &[usize],
+    is_column_major: bool,
+) -> Result<Header> {
+    let header = Header { dtype, shape: shape.into(), fortran_order: is_column_major };
+    header.check().map_err(|claim| Error::file(path, format!("it would have {claim}")))?;
+    Ok(header)
+}
+
+impl Created {
+    pub fn new(path: &Path, dtype: Dtype, shape: &[usize], is_column_major: bool) -> Result<Self> {
+        let header = header(path, dtype, shape, is_column_major)?;
+        let (operand, destination) = if has_extension(path, "zarr") {
+            #[cfg(not(feature = "zarr"))]
+            return Err(super::open::without_zarr(path));
+            #[cfg(feature = "zarr")]
+            super::zarr::NewZarr::begin(path, dtype, shape, usize::MAX)
+                .map(|new| (new.writer.operand(), Destination::Zarr(new)))?
+        } else if has_extension(path, "npz") {
+            let archive = NewNpz::begin(path, false)?;
+            let draft = Arc::new(archive.draft(UNNAMED, &header)?);
+            (header.operand(draft.clone()), Destination::Npz(Box::new(archive), draft))
+        } else {
+            let replacement = Replacement::begin(path)?;
+            let flat = Self::start_npy(Arc::clone(replacement.file()), path, &header)?;
+            (header.operand(Arc::new(flat)), Destination::Npy(replacement))
+        };
+        Ok(Self { operand: Operand { writes: true, ..operand }, destination })
+    }
+
+    /// Writes the header to an empty file, and makes room for the elements.
+    pub(super) fn start_npy(file: Arc<File>, path: &Path, header: &Header) -> Result<Flat> {
+        let encoded = header.encode();
+        let start = encoded.len() as u64;
+        let reserved = reserve(&file, start + header.bytes() as u64);
+        reserved
+            .and_then(|()| At(&*file, 0).write_all(&encoded))
+            .map_err(|error| Error::writing(path, error))?;
+        Ok(Flat { file, path: path.to_owned(), start, dtype: header.dtype, is_swapped: false })
+    }
+
+    pub fn commit(self) -> Result<()> {
+        match self.destination {
+            Destination::Npy(replacement) => replacement.commit(),
+            Destination::Npz(mut archive, draft) => {
+                archive.append(UNNAMED, &draft).and_then(|()| archive.commit())
+            }
+            #[cfg(feature = "zarr")]
+            Destination::Zarr(new) => new.commit(),
+        }
+    }
+}
+
+impl NewNpz {
+    /// Adds a member, whose elements `fill` writes to the operand that it is given.
+    pub fn add(
+        &mut self,
+        name: &str,
+        (dtype, shape, is_column_major): (Dtype, &[usize], bool),
+        fill: impl FnOnce(Operand) -> Result<()>,
+    ) -> Result<()> {
+        let header = header(Path::new(name), dtype, shape, is_column_major)?;
+        let draft = Arc::new(self.draft(name, &header)?);
+        fill(Operand { writes: true, ..header.operand(draft.clone()) })?;
+        self.append(name, &draft)
+    }
+}

@@ -1,0 +1,126 @@
+//! Elements that lie in a file as they would in memory. An address is the offset from the first.
+
+use super::dtype::Dtype;
+use super::position::At;
+use crate::job::{Request, Store, copy_box};
+use crate::{Error, Result};
+use ndstream_kernels::builtin::movement::Axis;
+use smallvec::SmallVec;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// Reading over a gap of up to this size is quicker than another system call.
+const MOST_GAP: usize = 4096;
+/// A read with gaps takes up to this much at once, which stays in a core's cache.
+const MOST_SPAN: usize = 256 << 10;
+
+pub(super) struct Flat {
+    pub file: Arc<File>,
+    /// It is for messages.
+    pub path: PathBuf,
+    /// Where the first element is.
+    pub start: u64,
+    pub dtype: Dtype,
+    /// Whether the bytes are in the other order than ours. Such a file is never written.
+    pub is_swapped: bool,
+}
+
+impl Flat {
+    /// Plain bytes, in a new file that has no name.
+    pub fn nameless(folder: &Path) -> Result<Self> {
+        let file = tempfile::tempfile_in(folder).map_err(|error| Error::writing(folder, error))?;
+        let path = folder.to_owned();
+        Ok(Self { file: Arc::new(file), path, start: 0, dtype: Dtype::U8, is_swapped: false })
+    }
+
+    fn at(&self, address: usize) -> At<&File> {
+        At(&self.file, self.start + address as u64)
+    }
+
+    fn read_box(
+        &self,
+        request: Request<'_>,
+        packed: &mut [u8],
+        spare: &mut Vec<u8>,
+    ) -> io::Result<()> {
+        let Request { first, axes, size } = request;
+        let Some((&outer, inner)) = axes.split_last().filter(|_| !is_gapless(axes)) else {
+            return self.at(first).read_exact(packed);
+        };
+        let has_small_gaps = (0..axes.len()).all(|k| {
+            axes[k].len == 1 || axes[k].from as usize <= span(&axes[..k], size) + MOST_GAP
+        });
+        let (stride, step_bytes) = (outer.from as usize, outer.to as usize);
+        let together = if has_small_gaps { MOST_SPAN / stride } else { 0 };
+        if together == 0 {
+            let mut steps = packed.chunks_mut(step_bytes).zip((first..).step_by(stride));
+            return steps.try_for_each(|(packed, first)| {
+                self.read_box(Request { first, axes: inner, size }, packed, spare)
+            });
+        }
+        let mut some: SmallVec<[Axis; 4]> = axes.into();
+        let firsts = (first..).step_by(together * stride);
+        for (packed, first) in packed.chunks_mut(together * step_bytes).zip(firsts) {
+            some[inner.len()].len = packed.len() / step_bytes;
+            spare.resize(span(&some, size), 0);
+            self.at(first).read_exact(spare)?;
+            copy_box(spare, packed, &some, size);
+        }
+        Ok(())
+    }
+
+    fn write_box(&self, first: usize, axes: &[Axis], packed: &[u8]) -> io::Result<()> {
+        let Some((outer, inner)) = axes.split_last().filter(|_| !is_gapless(axes)) else {
+            return self.at(first).write_all(packed);
+        };
+        let mut steps =
+            packed.chunks(outer.to as usize).zip((first..).step_by(outer.from as usize));
+        steps.try_for_each(|(packed, first)| self.write_box(first, inner, packed))
+    }
+}
+
+fn is_gapless(axes: &[Axis]) -> bool {
+    axes.iter().all(|axis| axis.len == 1 || axis.from == axis.to)
+}
+
+/// The bytes from a box's lowest to just past its highest.
+pub(super) fn span(axes: &[Axis], size: usize) -> usize {
+    axes.iter().map(|axis| (axis.len - 1) * axis.from as usize).sum::<usize>() + size
+}
+
+impl Store for Flat {
+    fn read(&self, request: Request<'_>, packed: &mut [u8]) -> Result<()> {
+        let read = self.read_box(request, packed, &mut Vec::new());
+        self.dtype.mend(packed, self.is_swapped);
+        read.map_err(|error| Error::reading(&self.path, error))
+    }
+
+    fn write(&self, Request { first, axes, .. }: Request<'_>, packed: &[u8]) -> Result<()> {
+        self.write_box(first, axes, packed).map_err(|error| Error::writing(&self.path, error))
+    }
+}
+
+/// A store of `bytes` zeroes, in the system's temporary folder.
+pub(crate) fn temporary(bytes: usize) -> Result<Arc<dyn Store>> {
+    let flat = Flat::nameless(&std::env::temp_dir())?;
+    reserve(&flat.file, bytes as u64).map_err(|error| Error::writing(&flat.path, error))?;
+    Ok(Arc::new(flat))
+}
+
+/// Makes a file `len` bytes long. Where the system can, it finds the space now, so that a full disk
+/// is an early error.
+pub(super) fn reserve(file: &File, len: u64) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{FallocateFlags, fallocate};
+        use rustix::io::{Errno, retry_on_intr};
+
+        match retry_on_intr(|| fallocate(file, FallocateFlags::empty(), 0, len)) {
+            Ok(()) | Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INVAL) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    file.set_len(len)
+}

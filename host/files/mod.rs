@@ -1,0 +1,23 @@
+//! Arrays in files. Each becomes an operand with a [`Store`](crate::job::Store), which a job reads
+//! and writes a chunk at a time.
+//!
+//! Nothing is mapped into memory. So a file that shrinks or a disk that fills is an error, where a
+//! mapping would end the process with SIGBUS.
+
+mod create;
+mod dtype;
+mod flat;
+mod npy;
+mod npz;
+mod open;
+mod position;
+mod replacement;
+#[cfg(feature = "zarr")]
+mod zarr;
+
+pub(crate) use create::Created;
+pub use dtype::Dtype;
+pub(crate) use flat::temporary;
+pub(crate) use npz::NewNpz;
+pub(crate) use open::{Opened, members, open};
+pub(crate) use replacement::Replacement;

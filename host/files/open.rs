@@ -1,0 +1,139 @@
+//! Finds out what a path holds, and opens an array in it.
+
+use super::dtype::Dtype;
+use super::flat::Flat;
+use super::npy::{MAX_HEADER, Parsed};
+use super::npz::Npz;
+use super::position::At;
+use crate::job::{Operand, Store};
+use crate::{Error, Result};
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// A message lists up to this many of a file's arrays.
+const MOST_LISTED: usize = 20;
+
+/// The files of which a folder has one if it is a Zarr array or group.
+const ZARR_METADATA: [&str; 3] = ["zarr.json", ".zarray", ".zgroup"];
+
+#[derive(Clone)]
+pub(crate) struct Opened {
+    /// For messages: the path, and after a colon the member.
+    pub name: PathBuf,
+    pub dtype: Dtype,
+    pub operand: Operand,
+    pub is_column_major: bool,
+    /// The bytes that follow the array.
+    pub ignored: u64,
+}
+
+enum Container {
+    Npy(Box<Opened>),
+    Npz(Npz),
+    #[cfg(feature = "zarr")]
+    Zarr(super::zarr::Folder),
+}
+
+impl Opened {
+    pub(super) fn npy(name: PathBuf, parsed: &Parsed, store: Arc<dyn Store>) -> Self {
+        let Parsed { header, ignored, .. } = parsed;
+        let (dtype, is_column_major) = (header.dtype, header.fortran_order);
+        Self { name, dtype, operand: header.operand(store), is_column_major, ignored: *ignored }
+    }
+}
+
+impl Container {
+    /// The contents tell the format, whatever the name is.
+    fn open(path: &Path) -> Result<Self> {
+        let failed = |error| Error::reading(path, error);
+        // This comes before opening, which would wait for a pipe's writer.
+        let kind = fs::metadata(path).map_err(failed)?.file_type();
+        if kind.is_dir() && ZARR_METADATA.iter().any(|name| path.join(name).is_file()) {
+            #[cfg(feature = "zarr")]
+            return Ok(Self::Zarr(super::zarr::Folder(path.to_owned())));
+            #[cfg(not(feature = "zarr"))]
+            return Err(without_zarr(path));
+        } else if kind.is_dir() {
+            let problem = "it is a directory with no Zarr array; name a .npy or .npz file in it";
+            return Err(Error::file(path, problem));
+        } else if !kind.is_file() {
+            let problem =
+                "it is a pipe or a device, which can be read only once; save it as a file";
+            return Err(Error::file(path, problem));
+        }
+
+        let file = Arc::new(File::open(path).map_err(failed)?);
+        let len = file.metadata().map_err(failed)?.len();
+        let mut start = Vec::new();
+        At(&*file, 0).take(MAX_HEADER).read_to_end(&mut start).map_err(failed)?;
+        if let [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] = start[..] {
+            return Npz::open(path, file).map(Self::Npz);
+        }
+        let parsed = Parsed::new(&start, len).map_err(|problem| Error::file(path, problem))?;
+        let (dtype, is_swapped) = (parsed.header.dtype, parsed.is_swapped);
+        let flat = Flat { file, path: path.to_owned(), start: parsed.offset, dtype, is_swapped };
+        Ok(Self::Npy(Box::new(Opened::npy(path.to_owned(), &parsed, Arc::new(flat)))))
+    }
+
+    /// `None` if it is one array, which has no name.
+    fn members(&self) -> Result<Option<Vec<String>>> {
+        match self {
+            Self::Npy(_) => Ok(None),
+            Self::Npz(archive) => Ok(Some(archive.members())),
+            #[cfg(feature = "zarr")]
+            Self::Zarr(folder) => folder.members(),
+        }
+    }
+}
+
+pub(crate) fn members(path: &Path) -> Result<Option<Vec<String>>> {
+    Container::open(path)?.members()
+}
+
+/// With no `member`, the path must hold just one array.
+pub(crate) fn open(path: &Path, member: Option<&str>) -> Result<Opened> {
+    let container = Container::open(path)?;
+    let member = match (container.members()?, member) {
+        (None, None) => String::new(),
+        (None, Some(member)) => {
+            let problem =
+                format!("it is one array, and has no member {member:?}; name only the file");
+            return Err(Error::file(path, problem));
+        }
+        (Some(all), member) => pick(all, member).map_err(|problem| Error::file(path, problem))?,
+    };
+    let mut name = path.as_os_str().to_owned();
+    name.push(if member.is_empty() { String::new() } else { format!(":{member}") });
+    match container {
+        Container::Npy(opened) => Ok(*opened),
+        Container::Npz(archive) => archive.open_member(&member, name.into()),
+        #[cfg(feature = "zarr")]
+        Container::Zarr(folder) => folder.open_member(&member, name.into()),
+    }
+}
+
+fn pick(mut all: Vec<String>, wanted: Option<&str>) -> Result<String, String> {
+    // NumPy takes a member's name with its extension too.
+    let find = |name: &str| all.iter().position(|own| own == name);
+    let found = match wanted {
+        Some(name) => find(name).or_else(|| find(name.strip_suffix(".npy")?)),
+        None => (all.len() == 1).then_some(0),
+    };
+    if let Some(index) = found {
+        return Ok(all.swap_remove(index));
+    }
+    let more = if all.len() > MOST_LISTED { ", ..." } else { "" };
+    let listed = all[..all.len().min(MOST_LISTED)].join(", ") + more;
+    Err(match wanted {
+        _ if all.is_empty() => "it holds no array; save one in it".into(),
+        Some(name) => format!("it has no array {name:?}; name one of {listed}"),
+        None => format!("it holds {} arrays; name one of {listed}", all.len()),
+    })
+}
+
+#[cfg(not(feature = "zarr"))]
+pub(super) fn without_zarr(path: &Path) -> Error {
+    Error::file(path, "this build has no Zarr; build ndstream with `--features zarr`")
+}

@@ -1,0 +1,38 @@
+//! Reading and writing a file at a position of one's own, so that threads can share it.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::ops::Deref;
+#[cfg(unix)]
+use std::os::unix::fs::FileExt;
+#[cfg(windows)]
+use std::os::windows::fs::FileExt;
+
+/// A file, and the offset that comes next.
+pub(super) struct At<F>(pub F, pub u64);
+
+impl<F: Deref<Target = File>> Read for At<F> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        #[cfg(unix)]
+        let count = self.0.read_at(bytes, self.1)?;
+        #[cfg(windows)]
+        let count = self.0.seek_read(bytes, self.1)?;
+        self.1 += count as u64;
+        Ok(count)
+    }
+}
+
+impl<F: Deref<Target = File>> Write for At<F> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        #[cfg(unix)]
+        let count = self.0.write_at(bytes, self.1)?;
+        #[cfg(windows)]
+        let count = self.0.seek_write(bytes, self.1)?;
+        self.1 += count as u64;
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

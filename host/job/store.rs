@@ -1,0 +1,96 @@
+//! An array that is not in memory, such as one in a file. A job asks it for one box at a time.
+//!
+//! Its operand has addresses and strides like any other, so views and plans need not know of it.
+//! But only the store gives those addresses a meaning.
+
+use crate::Result;
+use crate::backend::Address;
+use ndstream_kernels::builtin::movement::Axis;
+use ndstream_kernels::builtin::strided;
+use smallvec::SmallVec;
+
+pub(crate) trait Store: Send + Sync {
+    fn read(&self, request: Request<'_>, packed: &mut [u8]) -> Result<()>;
+
+    /// Requests that are under way together never overlap.
+    fn write(&self, request: Request<'_>, packed: &[u8]) -> Result<()>;
+
+    /// For a store that is encoded in chunks, how many steps of `stride` one of them spans.
+    fn steps_in_chunk(&self, _stride: usize) -> Option<usize> {
+        None
+    }
+
+    /// What timelines call its reading, and its writing.
+    fn verbs(&self) -> [&'static str; 2] {
+        ["read", "write"]
+    }
+}
+
+/// A box of a store's elements.
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    /// The address of the lowest.
+    pub first: Address,
+    /// From the store to a packed copy, innermost first. All strides are positive.
+    pub axes: &'a [Axis],
+    /// The bytes of an element.
+    pub size: usize,
+}
+
+/// Copies a box with any strides from an array, which is in `store` or else in memory.
+///
+/// # Safety
+/// As for `strided::copy`, but that a store's addresses need not be valid.
+pub(crate) unsafe fn fetch(
+    store: Option<&dyn Store>,
+    (from, to): (Address, Address),
+    axes: &[Axis],
+    size: usize,
+) -> Result<()> {
+    let Some(store) = store else {
+        // SAFETY: the caller's promise.
+        unsafe { strided::copy(from as *const u8, to as *mut u8, axes, size) };
+        return Ok(());
+    };
+    if axes.iter().any(|axis| axis.len == 0) {
+        return Ok(());
+    }
+    let mut onward: SmallVec<[Axis; 4]> = axes.iter().copied().filter(|own| own.len > 1).collect();
+    onward.sort_by_key(|axis| axis.from.unsigned_abs());
+    // The store gives each element once, and forwards. A second copy turns and repeats them.
+    let (mut forwards, mut first, mut lead, mut bytes) = (onward.clone(), from, 0, size);
+    forwards.clear();
+    for axis in onward.iter_mut().filter(|axis| axis.from != 0) {
+        forwards.push(Axis { len: axis.len, from: axis.from.abs(), to: bytes as isize });
+        if axis.from < 0 {
+            first -= (axis.len - 1) * axis.from.unsigned_abs();
+            lead += (axis.len - 1) * bytes;
+        }
+        axis.from = axis.from.signum() * bytes as isize;
+        bytes *= axis.len;
+    }
+    let request = Request { first, axes: &forwards, size };
+    if onward.iter().all(|axis| axis.from == axis.to && axis.from > 0) {
+        // SAFETY: the caller's promise, and the box has no gaps at that end.
+        return store.read(request, unsafe { std::slice::from_raw_parts_mut(to as _, bytes) });
+    }
+    let mut packed = vec![0_u8; bytes];
+    store.read(request, &mut packed)?;
+    // SAFETY: the caller's promise, and the strides are now those of `packed`.
+    unsafe { strided::copy(packed.as_ptr().add(lead), to as *mut u8, &onward, size) };
+    Ok(())
+}
+
+/// Copies a box between the starts of two slices. No stride may be negative, and no length 0.
+pub(crate) fn copy_box(from: &[u8], to: &mut [u8], axes: &[Axis], size: usize) {
+    let end = |stride: fn(&Axis) -> isize| {
+        axes.iter().try_fold(size, |end, axis| {
+            let steps = axis.len.checked_sub(1)?;
+            end.checked_add(steps.checked_mul(usize::try_from(stride(axis)).ok()?)?)
+        })
+    };
+    assert!(end(|axis| axis.from).is_some_and(|end| end <= from.len()));
+    assert!(end(|axis| axis.to).is_some_and(|end| end <= to.len()));
+    // SAFETY: the box lies inside both slices.
+    unsafe { strided::copy(from.as_ptr(), to.as_mut_ptr(), axes, size) }
+}

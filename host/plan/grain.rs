@@ -1,0 +1,87 @@
+//! Lines a job's chunks up with those of a store, so that each of those is decoded or encoded once.
+//!
+//! The *grain* is the box that one of the store's chunks covers in the job's space.
+
+use super::problem::Problem;
+use super::tuning;
+use crate::job::Store;
+
+impl Problem<'_> {
+    fn grain_of(&self, port: usize) -> Option<Vec<usize>> {
+        let store = self.job.ports[port].store()?;
+        let along = |(stride, &len): (&isize, &usize)| match stride {
+            0 => Some(1),
+            _ => store.steps_in_chunk(stride.unsigned_abs()).map(|steps| steps.clamp(1, len)),
+        };
+        let grain: Vec<usize> = self.space.strides[port]
+            .iter()
+            .zip(&self.space.lengths)
+            .map(along)
+            .collect::<Option<_>>()?;
+        grain.iter().any(|&steps| steps > 1).then_some(grain)
+    }
+
+    /// The grain of each port that has one, outputs first. They cannot use a cache.
+    fn grains(&self) -> impl Iterator<Item = Vec<usize>> {
+        let ports = move |writes: bool| {
+            (0..self.job.ports.len()).filter(move |&port| self.job.ports[port].writes == writes)
+        };
+        ports(true).chain(ports(false)).filter_map(|port| self.grain_of(port))
+    }
+
+    /// The size of a chunk that holds any port's grain.
+    pub fn stored_chunk_bytes(&self) -> usize {
+        self.grains().map(|grain| grain.iter().product()).max().unwrap_or(0) * self.widest
+    }
+
+    /// The extents that `grow` makes of `least`, in whole grains if that fits in `elements` and pays.
+    pub fn lined_up(
+        &self,
+        least: Vec<usize>,
+        elements: usize,
+        grow: impl Fn(Vec<usize>) -> Vec<usize>,
+    ) -> Vec<usize> {
+        let Some(grain) = self.grains().next() else { return grow(least) };
+        let in_whole_grains = |mut extents: Vec<usize>| {
+            for ((extent, steps), len) in extents.iter_mut().zip(&grain).zip(&self.space.lengths) {
+                if (*steps..*len).contains(extent) {
+                    *extent -= *extent % steps;
+                }
+            }
+            extents
+        };
+        let start: Vec<usize> = least.iter().zip(&grain).map(|(a, b)| *a.max(b)).collect();
+        let free = in_whole_grains(grow(least));
+        let spanned = start.iter().filter(|&&extent| extent > 1).count();
+        if start.iter().product::<usize>() > elements || spanned > self.most_axes() {
+            return free;
+        }
+        let lined = in_whole_grains(grow(start));
+        // Chunks that cut across the grain share what has been decoded, through the store's cache.
+        let covered =
+            free.iter().zip(&grain).map(|(extent, &steps)| extent.next_multiple_of(steps));
+        let fits_cache = covered.fold(self.widest, usize::saturating_mul) <= tuning::MOST_DECODED;
+        let suffers = |port: usize| {
+            let is_in_file = |store: &dyn Store| store.steps_in_chunk(1).is_none();
+            let least = match self.job.ports[port].store() {
+                Some(store) if is_in_file(store) => tuning::LEAST_RUN_IN_FILE,
+                None if self.job.ports[port].is_on_host() => tuning::LEAST_RUN_IN_MEMORY,
+                _ => 0,
+            };
+            self.run_bytes(port, &lined) < least.min(self.run_bytes(port, &free))
+        };
+        if fits_cache && (0..self.job.ports.len()).any(suffers) { free } else { lined }
+    }
+
+    /// The bytes of a port that a box of `extents` takes in a row.
+    fn run_bytes(&self, port: usize, extents: &[usize]) -> usize {
+        let mut bytes = self.job.ports[port].size;
+        for axis in self.space.memory_order(port) {
+            bytes = bytes.saturating_mul(extents[axis]);
+            if extents[axis] < self.space.lengths[axis] {
+                break;
+            }
+        }
+        bytes
+    }
+}
