@@ -18,6 +18,8 @@
 //! |---|---|
 //! | write a whole algorithm | [`Engine::lazy`], then [`Lazy`] |
 //! | read and write files | [`Engine::load`], [`Lazy::save`], [`ArrayFile`] |
+//! | compute on batches as they come | [`Engine::map_batches`], [`Engine::reduce_batches`] |
+//! | compute across machines | `Cluster`, with the feature `mpi` |
 //! | compute on arrays | [`Engine`], and [`Expr`] for what closures can do |
 //! | write a kernel | [`ndstream_kernels`], then [`Engine::run`] |
 //! | use streams, events and callbacks | [`Stream`], [`Device::scope`], [`Event`] |
@@ -36,6 +38,9 @@ mod lazy;
 mod expr;
 
 mod files;
+
+#[cfg(feature = "mpi")]
+mod ranks;
 
 mod run;
 
@@ -61,9 +66,12 @@ mod tuples;
 
 pub use {bytemuck, ndarray, ndstream_kernels};
 
+#[cfg(feature = "mpi")]
+pub use {api::Cluster, mpi};
+
 pub use api::{
-    ArrayFile, Builder, ChunkContext, Engine, FileView, Keep, Lazy, NewArchive, NewFile, Overwrite,
-    Pipeline, PipelineBuilder, Reduction, TimelineFile, kernels,
+    ArrayFile, Batches, Builder, ChunkContext, Engine, FileView, Keep, Lazy, NewArchive, NewFile,
+    Overwrite, Pipeline, PipelineBuilder, Reduction, TimelineFile, kernels,
 };
 pub use backend::cpu::CpuOptions;
 pub use backend::{CaptureMode, DeviceInfo};

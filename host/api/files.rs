@@ -220,13 +220,10 @@ impl fmt::Debug for NewArchive {
 impl Engine {
     /// A [`Lazy`] array that reads the one array at `path`, which may be larger than memory.
     /// [`ArrayFile`] lists the formats, and opens one array of several.
-    pub fn load<T: Scalar, D: Dimension>(
+    pub fn load<T: Scalar, D: Dimension + 'static>(
         &self,
         path: impl AsRef<Path>,
-    ) -> Result<Lazy<'static, T, D>>
-    where
-        D: 'static,
-    {
+    ) -> Result<Lazy<'static, T, D>> {
         Ok(self.lazy(ArrayFile::open(path)?.view::<T, D>()?))
     }
 }

@@ -2,9 +2,12 @@
 
 #[cfg(test)]
 mod assembly_tests;
+mod batches;
 mod builder;
 mod builtin;
 mod closure;
+#[cfg(feature = "mpi")]
+mod cluster;
 mod engine;
 mod files;
 mod hook;
@@ -18,8 +21,11 @@ mod pipeline_closures;
 mod reduce;
 mod view;
 
+pub use batches::Batches;
 pub use builder::{Builder, PipelineBuilder};
 pub use closure::{Formula, Sources, Targets, Values};
+#[cfg(feature = "mpi")]
+pub use cluster::Cluster;
 pub use engine::Engine;
 pub use files::{ArrayFile, FileView, NewArchive, NewFile, TimelineFile};
 pub use hook::{ChunkContext, Overwrite, Views};

@@ -118,6 +118,11 @@ pub enum Error {
     #[non_exhaustive]
     File { path: PathBuf, kind: io::ErrorKind, problem: String },
 
+    /// One rank of a cluster has failed, and so all have.
+    #[error("rank {rank}: {problem}")]
+    #[non_exhaustive]
+    OnRank { rank: usize, problem: String },
+
     /// The device cannot do this.
     #[error("{what} is not supported: {cure}")]
     #[non_exhaustive]

@@ -77,6 +77,7 @@ impl Created {
     }
 
     pub fn commit(self) -> Result<()> {
+        drop(self.operand);
         match self.destination {
             Destination::Npy(replacement) => replacement.commit(),
             Destination::Npz(mut archive, draft) => {

@@ -12,6 +12,8 @@ mod npz;
 mod open;
 mod position;
 mod replacement;
+#[cfg(feature = "mpi")]
+mod shared;
 #[cfg(feature = "zarr")]
 mod zarr;
 
@@ -21,3 +23,5 @@ pub(crate) use flat::temporary;
 pub(crate) use npz::NewNpz;
 pub(crate) use open::{Opened, members, open};
 pub(crate) use replacement::Replacement;
+#[cfg(feature = "mpi")]
+pub(crate) use shared::Shared;

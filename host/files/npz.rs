@@ -58,7 +58,7 @@ impl Npz {
         match ZipArchive::new(Rationed(Arc::clone(&file), MOST_LISTING)) {
             Ok(archive) => Ok(Self { file, archive }),
             Err(ZipError::Io(error)) if error.kind() == io::ErrorKind::FileTooLarge => {
-                Err(damaged(path, "its end is missing, or it lists its members in over 16 MiB"))
+                Err(Error::file(path, "it lists its members in over 16 MiB; unzip it first"))
             }
             Err(error) => Err(damaged(path, error)),
         }

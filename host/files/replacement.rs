@@ -67,10 +67,28 @@ impl Replacement {
         self.inherit_access(&self.file);
         // The slow part comes first, while there is still no name to leave behind.
         self.file.sync_all()?;
-        let named = self.link_into(folder).or_else(|_| self.copy_into(folder))?;
+        self.rename(self.link_into(folder).or_else(|_| self.copy_into())?)
+    }
+
+    fn rename(&self, named: NamedTempFile) -> io::Result<()> {
         named.persist(&self.target)?;
-        sync_folder(folder);
+        sync_folder(folder_of(&self.target));
         Ok(())
+    }
+
+    /// An empty file beside the target, with a temporary name by which other processes can open it.
+    pub fn named(&self) -> io::Result<NamedTempFile> {
+        // Unlike `tempfile_in`, this leaves the permissions to the umask.
+        let named =
+            temporary_names().make_in(folder_of(&self.target), |name| File::create_new(name))?;
+        self.inherit_access(named.as_file());
+        Ok(named)
+    }
+
+    /// Puts such a file in place, once it is on the disk.
+    #[cfg(feature = "mpi")]
+    pub fn commit_named(self, named: NamedTempFile) -> Result<()> {
+        self.rename(named).map_err(|error| self.failure(error))
     }
 
     /// Gives the file a temporary name, which it needs for an atomic rename.
@@ -93,10 +111,8 @@ impl Replacement {
     }
 
     /// The way for file systems that cannot name a nameless file, such as NFS.
-    fn copy_into(&self, folder: &Path) -> io::Result<NamedTempFile> {
-        // Unlike `tempfile_in`, this leaves the permissions to the umask.
-        let mut copy = temporary_names().make_in(folder, |name| File::create_new(name))?;
-        self.inherit_access(copy.as_file());
+    fn copy_into(&self) -> io::Result<NamedTempFile> {
+        let mut copy = self.named()?;
         let mut contents = &*self.file;
         contents.rewind()?;
         io::copy(&mut contents, copy.as_file_mut())?;
@@ -168,7 +184,7 @@ mod tests {
         let replacement = Replacement::begin(&folder.path().join("new")).unwrap();
         (&**replacement.file()).write_all(b"contents").unwrap();
 
-        let copy = replacement.copy_into(folder.path()).unwrap();
+        let copy = replacement.copy_into().unwrap();
         assert_eq!(fs::read(copy.path()).unwrap(), b"contents");
         assert_eq!(copy.as_file().metadata().unwrap().permissions(), usual.permissions());
     }

@@ -111,6 +111,6 @@ impl Draft {
         raw.graph.results.push((moved[0], 0));
         let mut kernel = Kernel::new(raw.work, &raw.domain, raw.folded.iter().copied());
         kernel.absorb(&raw);
-        kernel
+        Kernel { checkpoints: raw.checkpoints, ..kernel }
     }
 }

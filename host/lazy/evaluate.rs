@@ -2,7 +2,7 @@
 
 use super::kernel::{ArrayId, Home, Kernel, Port, Work};
 use super::map::{Map, Region, elements};
-use super::node::Value;
+use super::node::{Checkpoints, Value};
 use super::place::{self, placed, written};
 use super::plan::plan;
 use super::steps::{Schedule, Step};
@@ -119,14 +119,16 @@ impl Evaluation<'_> {
     /// As for [`evaluate`].
     unsafe fn run(mut self, targets: &[Operand]) -> Result<()> {
         let Schedule { arrays, kernels, steps, .. } = self.schedule;
-        for array in arrays {
+        for (number, array) in arrays.iter().enumerate() {
             self.homes.push(match array.home {
                 Home::Source(_) => array.source().map(|source| source.pieces[0].1.clone()),
                 Home::Nowhere => {
                     Some(Operand { strides: vec![1], ..Operand::indices(&array.shape)? })
                 }
                 Home::Temporary => None,
-                Home::Spilled => Some(place::in_temporary_file(array)?),
+                Home::Spilled => {
+                    Some(place::in_temporary_file(array, &self.schedule.spilled(number))?)
+                }
                 Home::Result { number, .. } => Some(targets[number].clone()),
             });
         }
@@ -266,11 +268,31 @@ impl Evaluation<'_> {
         Operand { role, ..operand }
     }
 
+    /// If `region` starts at a checkpoint of the kernel's scan, makes that its carry.
+    unsafe fn load_carry(&mut self, kernel: &Kernel, region: &Region) -> Result<()> {
+        let Some(Checkpoints { starts, carries, .. }) = kernel.checkpoints.as_deref() else {
+            return Ok(());
+        };
+        let start = region[kernel.folded[0]].start;
+        let Some(number) = starts.iter().position(|&own| own == start && own > 0) else {
+            return Ok(());
+        };
+        let (carry, mut from) = (&kernel.outputs[1], carries.clone());
+        from.address += number * from.strides.pop().expect("it has an axis for them") as usize;
+        let (of, lanes) = (self.schedule.arrays[carry.array].of, carry.map.image(region));
+        let all = Map::identity(&self.schedule.arrays[carry.array].shape);
+        let to = placed(self.memory(carry.array), &all, &lanes);
+        // SAFETY: the caller's promise, and the kernel keeps the carries alive.
+        unsafe { self.transfer(of, placed(&from, &all, &lanes), to, false) }
+    }
+
     unsafe fn run_kernel(&mut self, kernel: &Kernel, region: &Region) -> Result<()> {
         if kernel.work == Work::Select {
             // SAFETY: the caller's promise.
             return unsafe { self.select(kernel, region) };
         }
+        // SAFETY: the caller's promise.
+        unsafe { self.load_carry(kernel, region)? };
         let output = |port: &Port| {
             let operand = written(placed(self.memory(port.array), &port.map, region));
             match kernel.accumulates() || port.role != Role::Elements {

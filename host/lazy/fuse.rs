@@ -73,7 +73,9 @@ impl Fuser {
                 return false;
             };
             let Kind::Source(own) = &node.kind else { return false };
-            matches!((&known.pieces[..], &own.pieces[..]), ([(_, a)], [(_, b)]) if a.is_same_input(b))
+            known.is_whole()
+                && own.is_whole()
+                && matches!((&known.pieces[..], &own.pieces[..]), ([(_, a)], [(_, b)]) if a.is_same_input(b))
         };
         self.arrays.iter().position(is_same).unwrap_or_else(|| {
             self.arrays.push(Array { shape: shape.into(), of, pitches, home });
@@ -138,7 +140,7 @@ impl Fuser {
     /// Starts the kernel that writes `node` to `array`.
     fn store(&mut self, node: &Arc<LazyNode>, array: ArrayId) {
         let (rank, first) = (node.shape.len(), node.operands.first());
-        let own = Value { node: Arc::clone(node), map: Map::identity(&node.shape) };
+        let own = Value::of_node(node);
         let first_shape = || first.expect("it has an operand").shape();
         let kernel = match node.kind {
             Kind::Stored => return self.copy(&node.operands[0], array, own.map),
@@ -309,7 +311,8 @@ impl Fuser {
                 }
                 Node::Fold(fold, self.need(kernel, &operands[0], &lanes))
             }
-            Kind::Scan { fold, is_short } => {
+            Kind::Scan { fold, is_short, ref checkpoints } => {
+                self.drafts[kernel].kernel.checkpoints = checkpoints.clone();
                 let (values, start) =
                     (self.need(kernel, &operands[0], map), self.drafts[kernel].number());
                 self.drafts[kernel].nodes.extend(

@@ -1,7 +1,7 @@
 //! What fusing gives: kernels, and the arrays that pass between them.
 
 use super::map::{Axes, Map, Region, elements, whole};
-use super::node::{Kind, Node as LazyNode, Source};
+use super::node::{Checkpoints, Kind, Node as LazyNode, Source};
 use crate::job::{Formula, Graph, Node, NodeId, Role};
 use ndstream_kernels::builtin::pieces::Type;
 use rustc_hash::FxHashMap;
@@ -83,6 +83,8 @@ pub(super) struct Kernel {
     pub constants: Vec<(u64, [u64; 2])>,
     /// Where its one output goes from the device, if that is spilled.
     pub drain: Option<ArrayId>,
+    /// Those of its scan.
+    pub checkpoints: Option<Arc<Checkpoints>>,
 }
 
 impl Array {
@@ -134,6 +136,7 @@ impl Kernel {
             graph: Graph::default(),
             constants: Vec::new(),
             drain: None,
+            checkpoints: None,
         }
     }
 

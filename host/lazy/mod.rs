@@ -8,9 +8,15 @@
 //! [`reduce`], [`bins`], [`dot`] and [`rearrange`] build it. [`fuse`] decides which values are stored, and makes a
 //! [`kernel`] of all that lies between them. [`schedule`] fits those values into the memory: it keeps
 //! some whole, and has [`slabs`] make the others piece by piece. All of that is pure.
+//!
+//! For batches and for clusters, [`split`] first turns one graph into a graph for each part of the rows.
 
+mod across;
 mod bins;
+mod buffer;
 mod closure;
+#[cfg(feature = "mpi")]
+mod cluster;
 mod dot;
 mod draft;
 mod evaluate;
@@ -28,9 +34,13 @@ mod remedies;
 mod schedule;
 mod select;
 mod slabs;
+mod split;
 mod steps;
 
+pub(crate) use across::Across;
 pub(crate) use closure::call;
+#[cfg(feature = "mpi")]
+pub(crate) use cluster::{Together, fingerprint, joined};
 pub(crate) use evaluate::{Manner, evaluate};
 pub use explain::Explanation;
 pub(crate) use explain::explain;

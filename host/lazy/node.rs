@@ -32,8 +32,11 @@ pub(super) struct Node {
     pub cost: u32,
     /// The last fold or scan that one kernel could do along with this node.
     pub fusable: Option<Fusable>,
+    /// Whether it is made from batches, whose rows have not been counted.
+    pub is_open: bool,
 }
 
+#[derive(Clone)]
 pub(super) enum Kind {
     Constant([u64; 2]),
     Source(Source),
@@ -58,6 +61,7 @@ pub(super) enum Kind {
     Scan {
         fold: FoldId,
         is_short: bool,
+        checkpoints: Option<Arc<Checkpoints>>,
     },
     /// Its first axis has the bins. Its operands, the labels and any values, have its other axes and
     /// then those that are folded.
@@ -77,11 +81,45 @@ pub(super) enum Kind {
 }
 
 /// An array that exists already.
+#[derive(Clone)]
 pub(super) struct Source {
-    /// Each with its range of the first axis. There is one, unless it is persisted in part.
+    /// Each with its range of the first axis, which follows that of the one before. There is one,
+    /// unless it is persisted in part, or has rows from other ranks.
     pub pieces: Vec<(Range<usize>, Operand)>,
     /// What owns the memory, if nothing has borrowed it.
     pub owner: Option<Arc<dyn Any + Send + Sync>>,
+    pub rows: Rows,
+}
+
+/// Which of a source's rows are here.
+#[derive(Clone)]
+pub(super) enum Rows {
+    Whole,
+    /// All, and it has been put together from all parts, so there is no point in splitting it again.
+    Merged,
+    /// None. It stands for batches that have yet to come.
+    Open,
+    /// Those that one evaluation needs.
+    Window,
+    /// This rank's, and these are the slabs of all ranks.
+    #[cfg(feature = "mpi")]
+    Slab(crate::ranks::Cuts),
+}
+
+/// Places at which a scan can start without the elements before them.
+#[cfg_attr(not(feature = "mpi"), expect(dead_code, reason = "only a cluster makes them"))]
+pub(super) struct Checkpoints {
+    /// They are in order, and the first is 0.
+    pub starts: Vec<usize>,
+    /// The state at each, along its last axis.
+    pub carries: Operand,
+    pub _memory: Vec<u128>,
+}
+
+impl Source {
+    pub fn is_whole(&self) -> bool {
+        matches!(self.rows, Rows::Whole | Rows::Merged)
+    }
 }
 
 #[derive(Clone)]
@@ -149,8 +187,25 @@ impl Value {
             Kind::Constant(_) | Kind::Counter => Axes::from_elem(0, shape.len()),
             _ => Map::flat(shape).steps.iter().map(|step| step.1 as usize).collect(),
         };
-        let node = Node { id, shape: shape.into(), of, kind, operands, pitches, cost, fusable };
+        let is_open = matches!(kind, Kind::Source(Source { rows: Rows::Open, .. }))
+            || operands.iter().any(Self::is_open);
+        let node =
+            Node { id, shape: shape.into(), of, kind, operands, pitches, cost, fusable, is_open };
         Self { node: Arc::new(node), map: Map::identity(shape) }
+    }
+
+    pub(super) fn of_node(node: &Arc<Node>) -> Self {
+        Self { node: Arc::clone(node), map: Map::identity(&node.shape) }
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.node.is_open
+    }
+
+    /// Its node's array, if all of that is in one place.
+    pub(super) fn plain_source(&self) -> Option<&Source> {
+        let Kind::Source(source) = &self.node.kind else { return None };
+        Some(source).filter(|source| source.pieces.len() == 1 && source.is_whole())
     }
 
     /// `bits` is the number as it lies in memory.
@@ -163,7 +218,7 @@ impl Value {
         check_shape(&operand.shape).map(|()| Self::owning(operand, of, None))
     }
 
-    pub(super) fn owning(
+    pub(crate) fn owning(
         operand: Operand,
         of: Type,
         owner: Option<Arc<dyn Any + Send + Sync>>,
@@ -176,8 +231,11 @@ impl Value {
             .map(|(&len, &stride)| if stride == 0 { len.min(1) } else { len });
         let operand = Operand { shape: own.collect(), ..operand.read_only() };
         let own = operand.shape.clone();
-        let source =
-            Source { pieces: vec![(0..own.first().map_or(1, |&rows| rows), operand)], owner };
+        let source = Source {
+            pieces: vec![(0..own.first().map_or(1, |&rows| rows), operand)],
+            owner,
+            rows: Rows::Whole,
+        };
         Self::new(&own, of, Kind::Source(source), []).stretched(&shape)
     }
 

@@ -4,12 +4,12 @@ use super::evaluate::{Manner, evaluate};
 use super::fuse::fuse;
 use super::kernel::Array;
 use super::map::{Map, Region, whole};
-use super::node::{Kind, Source, Value};
+use super::node::{Kind, Rows, Source, Value};
 use super::place::{self, placed, written};
 use super::plan::limits;
-use crate::Result;
 use crate::job::Operand;
 use crate::run::{Executor, Outcome};
+use crate::{Error, Result};
 use std::sync::Arc;
 
 /// Values that have the same elements as `values`, and are sources.
@@ -22,6 +22,9 @@ pub(crate) unsafe fn persist(
     record: bool,
     outcome: &mut Outcome,
 ) -> Result<Vec<Value>> {
+    if values.iter().any(Value::is_open) {
+        return Err(Error::invalid("array", "its batches have yet to come; leave out `persist`"));
+    }
     // Only an engine with several devices needs to see where the sources are.
     let all =
         values.iter().filter(|_| executor.stations().len() > 1).map(|value| (value.clone(), false));
@@ -30,10 +33,10 @@ pub(crate) unsafe fn persist(
     let memory = &executor.stations()[station].values;
     let (mut parts, mut targets, mut persisted) = (Vec::new(), Vec::new(), Vec::new());
     for value in values {
-        let (shape, pieces) = (
-            value.shape(),
-            if let Kind::Source(source) = &value.node.kind { &source.pieces[..] } else { &[] },
-        );
+        let (shape, pieces) = match &value.node.kind {
+            Kind::Source(source) if source.is_whole() => (value.shape(), &source.pieces[..]),
+            _ => (value.shape(), &[][..]),
+        };
         let is_there =
             pieces.first().is_some_and(|(_, piece)| piece.on_device.is_some() || !limits.has_link);
         if is_there || value.map.len() == 0 {
@@ -83,7 +86,7 @@ pub(crate) unsafe fn persist(
         } else {
             Some(Arc::new((share, on_host, used)) as _)
         };
-        let source = Source { pieces: own, owner };
+        let source = Source { pieces: own, owner, rows: Rows::Whole };
         persisted.push(Value::new(shape, value.of(), Kind::Source(source), []));
     }
     let manner = if record { Manner::Recorded } else { Manner::MayRunOn };

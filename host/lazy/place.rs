@@ -2,7 +2,7 @@
 //! even if it holds only a box that starts further on.
 
 use super::kernel::Array;
-use super::map::{Axes, Map, Region, whole};
+use super::map::{Axes, Map, Region};
 use crate::backend::Address;
 use crate::files;
 use crate::job::Operand;
@@ -23,6 +23,17 @@ pub(super) fn placed(held: &Operand, map: &Map, region: &[Range<usize>]) -> Oper
         at.wrapping_add_signed((index as isize).wrapping_mul(*stride))
     });
     Operand { address, shape: region.iter().map(Range::len).collect(), strides, ..held.clone() }
+}
+
+/// The piece of an array of `shape` whose `rows` are all of `operand`.
+pub(super) fn shifted(
+    operand: Operand,
+    rows: Range<usize>,
+    shape: &[usize],
+) -> (Range<usize>, Operand) {
+    let before = (rows.start as isize).wrapping_mul(operand.strides[0]);
+    let address = operand.address.wrapping_add_signed(before.wrapping_neg());
+    (rows, Operand { address, shape: shape.into(), ..operand })
 }
 
 /// `region` of `array` in the memory at `first`, without gaps, and in the order of its pitches.
@@ -59,11 +70,10 @@ pub(super) fn on_host(array: &Array, region: &Region) -> Result<(Operand, Vec<u1
     Ok((dense(array, region, memory.as_mut_ptr() as Address), memory))
 }
 
-/// All of `array` in a nameless file, which goes when the operand does.
-pub(super) fn in_temporary_file(array: &Array) -> Result<Operand> {
-    let region = whole(&array.shape);
-    let store = files::temporary(array.bytes(&region))?;
-    Ok(Operand { store: Some(store), ..dense(array, &region, 0) })
+/// `region` of `array` in a nameless file, which goes when the operand does.
+pub(super) fn in_temporary_file(array: &Array, region: &Region) -> Result<Operand> {
+    let store = files::temporary(array.bytes(region))?;
+    Ok(Operand { store: Some(store), ..dense(array, region, 0) })
 }
 
 /// The same operand, for a job to overwrite.

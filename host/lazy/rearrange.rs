@@ -61,7 +61,7 @@ impl Value {
         let reshape = |strides: Vec<isize>| {
             Layout { offset: 0, shape: self.shape().to_vec(), strides }.reshaped(shape).ok()
         };
-        match &self.node.kind {
+        match self.plain_source() {
             _ if self.node.shape.len() <= 1 => {
                 let steps = reshape(self.map.steps.iter().map(|step| step.1).collect())?.strides;
                 let map = Map::new(
@@ -71,7 +71,7 @@ impl Value {
                 );
                 Some(Self { node: Arc::clone(&self.node), map })
             }
-            Kind::Source(source) if source.pieces.len() == 1 => {
+            Some(source) => {
                 let own = placed(&source.pieces[0].1, &self.map, &whole(self.shape()));
                 let strides = reshape(own.strides.clone())?.strides;
                 Some(Self::owning(

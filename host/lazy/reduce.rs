@@ -158,8 +158,9 @@ impl Lanes {
         self.require_some("mean")?;
         let of = wide(to);
         let count = match nan {
-            Nan::Spreads => number(self.len() as f64),
-            Nan::Skipped => {
+            Nan::Spreads if !self.value.is_open() => number(self.len() as f64),
+            // Batches must be counted too. If a NaN spreads, it does so through the sum.
+            _ => {
                 let values = self.value.cast(of)?;
                 self.fold(
                     folds::sum(),
@@ -202,6 +203,12 @@ impl Lanes {
     /// The row-major index, within its lane, of the first such value.
     pub fn index_of_extreme(&self, nan: Nan, greatest: bool) -> Result<Value> {
         self.require_some(if greatest { "argmax" } else { "argmin" })?;
+        let folded = &self.value.shape()[self.kept..];
+        if self.value.is_open() && folded.iter().any(|&len| len > folded[0]) {
+            let problem =
+                "an index would depend on the number of rows; keep the batches' axis first";
+            return Err(Error::invalid("reduction across batches", problem));
+        }
         let values = self.value.cast(comparable(self.value.of()))?;
         let of = values.of();
         let turn = if matches!(of, Type::F32 | Type::F64) { table::neg() } else { table::not() };
@@ -238,7 +245,8 @@ impl Lanes {
             return if self.len() == 1 { value.with_axis(self.kept) } else { Ok(value) };
         }
         let (values, fold) = (self.value.cast(of)?, fold_for(folds, of));
-        let before = values.clone().wrapped(Kind::Scan { fold, is_short: self.is_short });
+        let before =
+            values.clone().wrapped(Kind::Scan { fold, is_short: self.is_short, checkpoints: None });
         let after = Value::applying(Id(&fold.0.step), values.shape(), &[&before, &values]);
         Ok(after.cast(to)?.wrapped(Kind::Reduced))
     }
@@ -253,7 +261,7 @@ fn extremes(nan: Nan, greatest: bool) -> &'static [Fold] {
     }
 }
 
-fn identity(fold: FoldId) -> Value {
+pub(super) fn identity(fold: FoldId) -> Value {
     let [low, high, ..] = (fold.identity)();
     Value::constant(fold.step.result, [low, high])
 }

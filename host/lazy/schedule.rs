@@ -31,7 +31,7 @@ struct Scheduler<'a> {
     arrays: &'a [Array],
     kernels: Vec<Kernel>,
     limits: Limits,
-    /// All that is needed of each kernel, and of each array.
+    /// What [`needs`] gives.
     regions: Vec<Region>,
     needed: Vec<Option<Region>>,
     /// Whether the device holds all of that for each array.
@@ -42,6 +42,7 @@ struct Scheduler<'a> {
 type Misfit = Vec<(usize, ArrayId)>;
 
 pub(super) fn schedule(mut fused: Fused, limits: Limits) -> Result<Schedule> {
+    check_rows(&fused)?;
     let mut unshared = 0;
     loop {
         let attempt = |keeps_all: bool| Scheduler::new(&fused, limits).run(keeps_all);
@@ -65,25 +66,46 @@ pub(super) fn schedule(mut fused: Fused, limits: Limits) -> Result<Schedule> {
     }
 }
 
-impl<'a> Scheduler<'a> {
-    fn new(Fused { arrays, kernels }: &'a Fused, limits: Limits) -> Self {
-        let mut needed: Vec<Option<Region>> = vec![None; arrays.len()];
-        let mut regions: Vec<Region> = Vec::with_capacity(kernels.len());
-        for kernel in kernels.iter().rev() {
-            let output = kernel.drain.unwrap_or(kernel.outputs[0].array);
-            let wanted = needed[output].take().unwrap_or_else(|| whole(&arrays[output].shape));
-            let region = region_for(kernel, &wanted, None);
-            kernel
-                .outputs
-                .iter()
-                .for_each(|port| needed[port.array] = Some(port.map.image(&region)));
-            needed[output] = needed[kernel.outputs[0].array].clone();
-            for input in &kernel.inputs {
-                unite(&mut needed[input.array], input.map.image(&kernel.reach(input, &region)));
-            }
-            regions.push(region);
+/// All that is needed of each kernel, and of each array.
+pub(super) fn needs(Fused { arrays, kernels }: &Fused) -> (Vec<Region>, Vec<Option<Region>>) {
+    let mut needed: Vec<Option<Region>> = vec![None; arrays.len()];
+    let mut regions: Vec<Region> = Vec::with_capacity(kernels.len());
+    for kernel in kernels.iter().rev() {
+        let output = kernel.drain.unwrap_or(kernel.outputs[0].array);
+        let wanted = needed[output].take().unwrap_or_else(|| whole(&arrays[output].shape));
+        let region = region_for(kernel, &wanted, None);
+        kernel.outputs.iter().for_each(|port| needed[port.array] = Some(port.map.image(&region)));
+        needed[output] = needed[kernel.outputs[0].array].clone();
+        for input in &kernel.inputs {
+            unite(&mut needed[input.array], input.map.image(&kernel.reach(input, &region)));
         }
-        regions.reverse();
+        regions.push(region);
+    }
+    regions.reverse();
+    (regions, needed)
+}
+
+/// Checks that no source lacks a row that is needed. Nothing else stands between a part of an array
+/// and a read outside it.
+fn check_rows(fused: &Fused) -> Result<()> {
+    let in_part = |array: &'_ Array| array.source().is_some_and(|source| !source.is_whole());
+    if !fused.arrays.iter().any(in_part) {
+        return Ok(());
+    }
+    for (array, needed) in fused.arrays.iter().zip(needs(fused).1).filter(|own| in_part(own.0)) {
+        let Some((source, needed)) = array.source().zip(needed) else { continue };
+        let here = source.pieces[0].0.start..source.pieces[source.pieces.len() - 1].0.end;
+        if elements(&needed) > 0 && (needed[0].start < here.start || needed[0].end > here.end) {
+            let problem = "it needs rows that are not here; evaluate joined slabs through their `Cluster`, and let no row of a batch read another";
+            return Err(Error::invalid("array", problem));
+        }
+    }
+    Ok(())
+}
+
+impl<'a> Scheduler<'a> {
+    fn new(fused @ Fused { arrays, kernels }: &'a Fused, limits: Limits) -> Self {
+        let (regions, needed) = needs(fused);
         Self {
             arrays,
             kernels: kernels.clone(),

@@ -52,7 +52,9 @@ pub(super) fn region_for(kernel: &Kernel, wanted: &Region, reached: Option<&Regi
             }
         };
         if !reached.is_some_and(|last| (0..region.len()).all(|axis| follows(axis, last))) {
-            region[along].start = 0;
+            let starts = kernel.checkpoints.iter().flat_map(|own| &own.starts).copied();
+            region[along].start =
+                starts.filter(|&own| own <= region[along].start).max().unwrap_or(0);
         }
     }
     region

@@ -1,7 +1,7 @@
 //! An evaluation as a list of steps, and the memory that they take.
 
 use super::kernel::{Array, ArrayId, Home, Kernel};
-use super::map::{Region, whole};
+use super::map::{Region, unite};
 
 pub(super) enum Step {
     /// Makes room on the device for a box of an array.
@@ -26,9 +26,31 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
+    /// The box around all that is written of a spilled array.
+    pub fn spilled(&self, array: ArrayId) -> Region {
+        let mut written = None;
+        for step in &self.steps {
+            match step {
+                Step::Drain(kernel, region) if self.kernels[*kernel].drain == Some(array) => {
+                    unite(&mut written, region.clone())
+                }
+                Step::Run(kernel, region) => {
+                    let ports =
+                        self.kernels[*kernel].outputs.iter().filter(|own| own.array == array);
+                    ports.for_each(|port| unite(&mut written, port.map.image(region)))
+                }
+                _ => {}
+            }
+        }
+        written.unwrap_or_else(|| self.arrays[array].shape.iter().map(|_| 0..0).collect())
+    }
+
     pub fn spilled_bytes(&self) -> usize {
-        let spilled = self.arrays.iter().filter(|array| matches!(array.home, Home::Spilled));
-        spilled.fold(0, |bytes, array| bytes.saturating_add(array.bytes(&whole(&array.shape))))
+        let all = self.arrays.iter().enumerate();
+        let spilled = all.filter(|(_, array)| matches!(array.home, Home::Spilled));
+        spilled
+            .map(|(number, array)| array.bytes(&self.spilled(number)))
+            .fold(0, usize::saturating_add)
     }
 }
 

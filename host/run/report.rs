@@ -45,8 +45,12 @@ impl Outcome {
     /// Adds the outcome of a later job on the same engine.
     pub fn append(&mut self, Self { report: later, timeline, time_zero }: Self) {
         let report = &mut self.report;
-        if let (Some(all), Some(own), Some(zero)) = (&mut self.timeline, timeline, time_zero) {
-            all.append(own, zero - *self.time_zero.get_or_insert(zero), report.chunks);
+        match (&mut self.timeline, timeline, time_zero) {
+            (Some(all), Some(own), Some(zero)) => {
+                all.append(own, zero - *self.time_zero.get_or_insert(zero), report.chunks)
+            }
+            (none @ None, own, zero) => (*none, self.time_zero) = (own, zero),
+            _ => {}
         }
         report.chunks += later.chunks;
         report.chunk_size = report.chunk_size.max(later.chunk_size);

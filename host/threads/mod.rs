@@ -1,10 +1,13 @@
 //! The host's threads: a [`Pool`] keeps them between jobs, and a [`Team`] shares out one job's copying.
+//! [`InOrder`] has those that each evaluate a batch.
 
 mod event_count;
 mod fork_join;
+mod in_order;
 mod pool;
 mod team;
 
 pub(crate) use fork_join::Caller;
+pub(crate) use in_order::InOrder;
 pub(crate) use pool::Pool;
 pub(crate) use team::{Feeder, Team};

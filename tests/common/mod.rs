@@ -41,3 +41,24 @@ pub fn in_own_process() -> bool {
 pub fn engine() -> ndstream::Engine {
     ndstream::Engine::new(&device()).unwrap()
 }
+
+/// Open MPI's launcher, which keeps its own files in `scratch`. It ends ranks that hang.
+pub fn mpirun(ranks: usize, scratch: &std::path::Path) -> std::process::Command {
+    let mut command = std::process::Command::new("mpirun");
+    command.args([
+        "--allow-run-as-root",
+        "--oversubscribe",
+        "--bind-to",
+        "none",
+        "--timeout",
+        "300",
+    ]);
+    command.args(["-n", &ranks.to_string()]).env("TMPDIR", scratch);
+    // The ranks share this machine, and perhaps its cores.
+    command.envs([
+        ("OMPI_MCA_pml", "ob1"),
+        ("OMPI_MCA_btl", "self,vader"),
+        ("OMPI_MCA_mpi_yield_when_idle", "1"),
+    ]);
+    command
+}

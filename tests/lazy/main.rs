@@ -1,12 +1,19 @@
 //! Lazy arrays against ndarray on the CPU. `NDSTREAM_DEVICE` picks the device.
 
+mod batches;
 mod bins;
+#[cfg(feature = "mpi")]
+mod cluster;
 #[path = "../common/mod.rs"]
 mod common;
 mod elementwise;
+mod files;
 mod mistakes;
 mod planning;
 mod products;
 mod programs;
 mod reductions;
 mod support;
+mod twins;
+#[cfg(feature = "zarr")]
+mod zarr;

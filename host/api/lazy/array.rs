@@ -1,13 +1,15 @@
 //! The lazy array itself, and what can stand for one.
 
-use crate::api::operand::Source;
+use crate::api::operand::{Describe, Source};
 use crate::expr::Scalar;
+use crate::job::Operand;
 use crate::lazy::Value;
-use crate::{DeviceArray, Engine, Error, Result};
-use ndarray::{ArrayBase, ArrayView, Data, Dimension, Ix0};
+use crate::{DeviceArray, Element, Engine, Error, PinnedArray, Result};
+use ndarray::{ArcArray, Array, ArrayBase, ArrayView, Data, Dimension, Ix0};
 pub(super) use sealed::Lift;
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 /// An array that is described, and not yet computed. It is written as an ndarray array is.
 ///
@@ -37,7 +39,7 @@ pub struct Lazy<'a, T, D> {
 
 impl<'a, T: Scalar, D: Dimension> Lazy<'a, T, D> {
     /// The value's sources must be borrowed for `'a`.
-    pub(super) fn new(engine: &Engine, value: Result<Value>) -> Self {
+    pub(crate) fn new(engine: &Engine, value: Result<Value>) -> Self {
         // Results are written to arrays of `T` and `D`, so this must hold whatever built the value.
         let fits = |value: &Value| {
             value.of() == T::TYPE && D::NDIM.is_none_or(|axes| axes == value.shape().len())
@@ -60,6 +62,12 @@ impl<'a, T: Scalar, D: Dimension> Lazy<'a, T, D> {
 
     /// The length of each axis, or the first mistake in the array's making.
     pub fn shape(&self) -> Result<&[usize]> {
+        if self.get()?.is_open() {
+            return Err(Error::invalid(
+                "shape",
+                "the batches have yet to be counted; use a reduction",
+            ));
+        }
         self.get().map(Value::shape)
     }
 
@@ -84,7 +92,7 @@ impl<T, D> fmt::Debug for Lazy<'_, T, D> {
 }
 
 /// What an operation on a lazy array takes: another, by value or by reference, a plain number, or
-/// `&array` or a view of an array on the host, or `&`[`DeviceArray`].
+/// an array on the host or a [`DeviceArray`], by value, by reference or as a view.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot stand for a lazy array of `{T}`",
     note = "pass a lazy array, `&array` or a number of that type; `cast` changes a lazy array's"
@@ -123,6 +131,19 @@ into_lazy! {
     ['b: 'a, T: Scalar, D: Dimension, S: Data<Elem = T>] &'b ArrayBase<S, D>, D, |array| source(array);
     ['b: 'a, T: Scalar, D: Dimension] ArrayView<'b, T, D>, D, |view| source(view);
     ['b: 'a, T: Scalar, D: Dimension] &'b DeviceArray<T, D>, D, |array| source(array);
+    [T: Scalar, D: Dimension + 'static] Array<T, D>, D, |array| owned(array, |own| own.describe());
+    [T: Scalar, D: Dimension + 'static] ArcArray<T, D>, D, |array| owned(array, |own| own.describe());
+    [T: Scalar + Element, D: Dimension + 'static] PinnedArray<T, D>, D, |array| owned(array, |own| own.describe());
+    [T: Scalar, D: Dimension + 'static] DeviceArray<T, D>, D, |array| owned(array, |own| own.describe());
+}
+
+/// A value that keeps `array` alive.
+fn owned<T: Scalar, A: IntoLazy<'static, T> + Send + Sync + 'static>(
+    array: A,
+    describe: fn(&A) -> Result<Operand>,
+) -> Result<Value> {
+    let array = Arc::new(array);
+    Ok(Value::owning(describe(&array)?, T::TYPE, Some(array)))
 }
 
 pub(super) fn constant<T: Scalar>(number: T) -> Value {

@@ -139,7 +139,7 @@ arguments! {
     ['b: 'a, T: Scalar, D: Dimension] &Lazy<'b, T, D> => Expr<T>, D,
         |lazy, inputs| Expr::element(inputs.add(lazy.get()?, false)?);
     ['b: 'a, T: Scalar, D: Dimension] Stencil<&Lazy<'b, T, D>, T> => Neighbours<T>, D,
-        |stencil, inputs| Neighbours::new(inputs.add(stencil.0.get()?, false)?, stencil.0.shape()?.len(), stencil.1);
+        |stencil, inputs| Neighbours::new(inputs.add(stencil.0.get()?, false)?, stencil.0.get()?.shape().len(), stencil.1);
     ['b: 'a, T: Scalar] Table<&Lazy<'b, T, Ix1>> => Lookup<T>, Ix0,
         |table, inputs| Lookup::new(inputs.add(table.0.get()?, true)?);
     [E: IntoDimension] Indices<E> => Index, E::Dim, |indices, inputs| {

@@ -9,14 +9,14 @@ use crate::lazy::{self, Explanation, Manner, Value};
 use crate::tuples::for_each_tuple;
 use crate::{DeviceArray, Engine, Result};
 use ndarray::{Array, Dimension, Ix0};
-use sealed::{Batch, NewResults};
+use sealed::{Group, NewResults};
 
-/// Lazy arrays to evaluate together: a `&`[`Lazy`], or a tuple of up to eight.
+/// Lazy arrays to evaluate together: a [`Lazy`] or a reference to one, or a tuple of up to eight.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a set of lazy arrays",
     note = "pass `&lazy`, or a tuple of up to eight such references"
 )]
-pub trait Lazies: Batch {
+pub trait Lazies: Group {
     /// The same form, with the element type of each.
     type Elements;
     /// The same form, with a new array for each.
@@ -33,8 +33,16 @@ pub trait Lazies: Batch {
 mod sealed {
     use super::*;
 
-    pub trait Batch {
+    pub trait Group {
         fn values(&self, values: &mut Vec<Value>) -> Result<()>;
+
+        /// That of the first.
+        fn engine(&self) -> &Engine;
+
+        fn to_values(&self) -> Result<Vec<Value>> {
+            let mut values = Vec::new();
+            self.values(&mut values).map(|()| values)
+        }
     }
 
     /// Makes an evaluation's new arrays, and collects the operands that overwrite them.
@@ -44,13 +52,41 @@ mod sealed {
     }
 }
 
-impl<T: Scalar, D: Dimension> Batch for &Lazy<'_, T, D> {
+impl<T: Scalar, D: Dimension> Group for Lazy<'_, T, D> {
     fn values(&self, values: &mut Vec<Value>) -> Result<()> {
         self.get().map(|value| values.push(value.clone()))
     }
+
+    fn engine(&self) -> &Engine {
+        &self.engine
+    }
 }
 
-impl<'a, T: Scalar, D: Dimension> Lazies for &Lazy<'a, T, D> {
+impl<L: Lazies> Group for &L {
+    fn values(&self, values: &mut Vec<Value>) -> Result<()> {
+        L::values(self, values)
+    }
+
+    fn engine(&self) -> &Engine {
+        L::engine(self)
+    }
+}
+
+impl<L: Lazies> Lazies for &L {
+    type Elements = L::Elements;
+    type Arrays<P: Place> = L::Arrays<P>;
+    type Persisted = L::Persisted;
+
+    fn arrays<P: Place>(&self, new: &mut NewResults<'_>) -> Result<L::Arrays<P>> {
+        L::arrays::<P>(self, new)
+    }
+
+    fn persisted(new: &mut NewLazies<'static>) -> L::Persisted {
+        L::persisted(new)
+    }
+}
+
+impl<'a, T: Scalar, D: Dimension> Lazies for Lazy<'a, T, D> {
     type Elements = T;
     type Arrays<P: Place> = P::Array<T, D>;
     type Persisted = Lazy<'a, T, D>;
@@ -72,10 +108,14 @@ impl<'a, T: Scalar, D: Dimension> Lazies for &Lazy<'a, T, D> {
 
 macro_rules! tuples {
     ($($each:ident $unused:ident $position:tt)*) => {
-        impl<$($each: Lazies),*> Batch for ($($each,)*) {
+        impl<$($each: Lazies),*> Group for ($($each,)*) {
             fn values(&self, values: &mut Vec<Value>) -> Result<()> {
                 $(self.$position.values(values)?;)*
                 Ok(())
+            }
+
+            fn engine(&self) -> &Engine {
+                self.0.engine()
             }
         }
 
@@ -100,11 +140,6 @@ for_each_tuple!(tuples, up to 8);
 fn laid_out_like(value: &Value) -> Operand {
     let strides = value.pitches().iter().map(|&pitch| pitch as isize).collect();
     Operand::new(0, value.shape().to_vec(), strides, 1)
-}
-
-fn values_of(lazies: &impl Lazies) -> Result<Vec<Value>> {
-    let mut values = Vec::new();
-    lazies.values(&mut values).map(|()| values)
 }
 
 impl Engine {
@@ -134,7 +169,7 @@ impl Engine {
         lazies: L,
         targets: impl Targets<Elements = L::Elements>,
     ) -> Result<()> {
-        let (values, targets) = (values_of(&lazies)?, targets.list()?);
+        let (values, targets) = (lazies.to_values()?, targets.list()?);
         let rule = "`eval_into` needs a target to whose shape the array broadcasts";
         let stretched =
             values.iter().zip(&targets).map(|(value, target)| value.broadcast(&target.shape, rule));
@@ -144,7 +179,7 @@ impl Engine {
 
     /// The same for [`Lazy::persist`].
     pub fn persist<L: Lazies>(&self, lazies: L) -> Result<L::Persisted> {
-        let (values, mut outcome) = (values_of(&lazies)?, self.executor.blank_outcome());
+        let (values, mut outcome) = (lazies.to_values()?, self.executor.blank_outcome());
         // SAFETY: each result takes on the borrow of the array that it is made from, and uses no other.
         let persisted =
             unsafe { lazy::persist(&self.executor, &values, self.record, &mut outcome) };
@@ -154,25 +189,35 @@ impl Engine {
 
     /// The same for [`Lazy::explain`].
     pub fn explain(&self, lazies: impl Lazies) -> Result<Explanation> {
-        lazy::explain(&self.executor, &values_of(&lazies)?)
+        lazy::explain(&self.executor, &lazies.to_values()?)
     }
 
     fn eval_in<L: Lazies, P: Place>(&self, lazies: L) -> Result<L::Arrays<P>> {
-        let (values, mut new) =
-            (values_of(&lazies)?, NewResults { engine: self, targets: Vec::new() });
-        let arrays = lazies.arrays::<P>(&mut new)?;
+        let (values, (arrays, targets)) = (lazies.to_values()?, self.new_results::<L, P>(&lazies)?);
         // SAFETY: the sources are borrowed until this returns, and each new array suits its value.
-        unsafe { self.evaluate(&values, &new.targets) }.map(|()| arrays)
+        unsafe { self.evaluate(&values, &targets) }.map(|()| arrays)
+    }
+
+    /// A new array for each, and the operands that overwrite them.
+    pub(crate) fn new_results<L: Lazies, P: Place>(
+        &self,
+        lazies: &L,
+    ) -> Result<(L::Arrays<P>, Vec<Operand>)> {
+        let mut new = NewResults { engine: self, targets: Vec::new() };
+        lazies.arrays::<P>(&mut new).map(|arrays| (arrays, new.targets))
+    }
+
+    pub(crate) fn manner(&self) -> Manner {
+        if self.record { Manner::Recorded } else { Manner::Plain }
     }
 
     /// # Safety
     /// As for `lazy::evaluate`.
     pub(crate) unsafe fn evaluate(&self, values: &[Value], targets: &[Operand]) -> Result<()> {
         let mut outcome = self.executor.blank_outcome();
-        let manner = if self.record { Manner::Recorded } else { Manner::Plain };
         // SAFETY: the caller's promise.
         let result =
-            unsafe { lazy::evaluate(&self.executor, values, targets, manner, &mut outcome) };
+            unsafe { lazy::evaluate(&self.executor, values, targets, self.manner(), &mut outcome) };
         self.set_last(outcome);
         result
     }

@@ -1,6 +1,6 @@
 //! Where lazy arrays start.
 
-use super::array::{Lazy, constant, source};
+use super::array::{IntoLazy, Lazy, constant, source};
 use crate::api::operand::Source;
 use crate::expr::{Ordered, Scalar, convert};
 use crate::{Engine, Error, Float, Indices, Random};
@@ -11,6 +11,15 @@ impl Engine {
     /// A [`Lazy`] array that reads `array`: a reference to an array or a view, on the host or on the device.
     pub fn lazy<'a, A: Source<Value: Scalar> + 'a>(&self, array: A) -> Lazy<'a, A::Value, A::Axes> {
         Lazy::new(self, source(array))
+    }
+
+    /// The same for an array that is given away, so that the lazy array borrows nothing. Its memory
+    /// is freed when nothing uses it any more.
+    pub fn lazy_owned<T: Scalar, A: IntoLazy<'static, T>>(
+        &self,
+        array: A,
+    ) -> Lazy<'static, T, A::Axes> {
+        Lazy::new(self, array.lift())
     }
 
     /// A lazy array with `value` everywhere. Like those below, it takes no memory.

@@ -73,7 +73,7 @@ impl<'a, T: Scalar, D: Dimension> Lazy<'a, T, D> {
 
     /// The same array, with the axes `E` in its type, or an error if it has another number.
     pub fn into_dimensionality<E: Dimension>(self) -> Result<Lazy<'a, T, E>> {
-        match (self.shape()?, E::NDIM) {
+        match (self.get()?.shape(), E::NDIM) {
             (shape, Some(axes)) if axes != shape.len() => Err(Error::invalid(
                 "dimension",
                 format!("the shape {shape:?} does not have {axes} axes; reshape it"),

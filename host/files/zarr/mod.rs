@@ -9,6 +9,8 @@ mod write;
 
 pub(super) use folder::Folder;
 pub(super) use write::NewZarr;
+#[cfg(feature = "mpi")]
+pub(super) use write::Writer;
 
 type Array = zarrs::array::Array<zarrs::filesystem::FilesystemStore>;
 

@@ -79,8 +79,16 @@ impl NewZarr {
         Ok(Self { writer: Writer::open(folder.draft.path(), path)?, folder })
     }
 
+    #[cfg(feature = "mpi")]
+    pub fn draft(&self) -> &Path {
+        self.folder.draft.path()
+    }
+
     pub fn commit(self) -> Result<()> {
-        self.writer.finish().and_then(|()| self.folder.commit())
+        self.writer.finish()?;
+        // On NFS, a nameless file has a name until it is closed.
+        drop(self.writer);
+        self.folder.commit()
     }
 }
 
@@ -102,6 +110,11 @@ impl Writer {
 
     pub fn operand(self: &Arc<Self>) -> Operand {
         self.written.grid.operand(self.clone())
+    }
+
+    #[cfg(feature = "mpi")]
+    pub fn rows_in_chunk(&self) -> usize {
+        self.written.grid.chunk.first().map_or(1, |&rows| rows)
     }
 
     fn chunk_bytes(&self) -> usize {

@@ -1,0 +1,186 @@
+//! Lazy arrays across the ranks of an MPI communicator.
+
+use super::operand::{Describe, OnHost, Source, dimension};
+use crate::expr::Scalar;
+use crate::files::Shared;
+use crate::job::Operand;
+use crate::lazy::{self, Together};
+use crate::ranks::{Cuts, Ranks};
+use crate::runtime::memory::host::zeroed_array;
+use crate::traits::Lazies;
+use crate::{Device, DeviceChoice, Dtype, Engine, Error, Lazy, Result};
+use mpi::traits::Communicator;
+use ndarray::{Array, Dimension};
+use std::fmt;
+use std::ops::Range;
+use std::path::Path;
+
+/// Evaluates lazy arrays on all ranks of an MPI communicator. It needs the feature `mpi`.
+///
+/// Every rank runs the same program on the whole arrays, and computes only its own slab of their
+/// first axis. Partial reductions, the carries of scans and any rows that a rank lacks go through MPI.
+///
+/// A method that says so is *collective*: all ranks must call it, in the same order. If it fails on
+/// one rank, all return that error. MPI is called only from the caller's thread.
+///
+/// ```no_run
+/// use ndstream::ndarray::{Axis, Ix2};
+/// use ndstream::{Cluster, DeviceChoice, Engine, mpi};
+///
+/// let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).unwrap();
+/// let cluster = Cluster::new(&universe.world());
+/// let engine = cluster.agree(Engine::new(&cluster.device(DeviceChoice::Auto)?))?;
+/// let x = cluster.agree(engine.load::<f32, Ix2>("samples.npy"))?;
+/// cluster.save(&((&x - x.mean_axis(Axis(0))) / x.std_axis(Axis(0), 0.0)), "z.npy")?;
+/// # Ok::<(), ndstream::Error>(())
+/// ```
+pub struct Cluster(Ranks);
+
+impl Cluster {
+    /// It is collective. Drop the cluster before MPI is finalised.
+    pub fn new(communicator: &impl Communicator) -> Self {
+        Self(Ranks::new(communicator))
+    }
+
+    /// This process's number.
+    pub fn rank(&self) -> usize {
+        self.0.own()
+    }
+
+    /// This rank's share, if `rows` are shared evenly.
+    pub fn slab(&self, rows: usize) -> Range<usize> {
+        Cuts::even(rows, self.0.count(), 1).of(self.0.own())
+    }
+
+    /// The bytes that this rank has handed to MPI so far.
+    pub fn sent_bytes(&self) -> u64 {
+        self.0.sent_bytes()
+    }
+
+    /// Opens this rank's device. The ranks on one machine take its GPUs in turn, from the one that
+    /// `choice` names. It is collective.
+    pub fn device(&self, choice: DeviceChoice) -> Result<Device> {
+        let first = if let DeviceChoice::Cuda(first) = choice { first } else { 0 };
+        let gpus = if choice == DeviceChoice::Cpu { 0 } else { Device::gpu_count().unwrap_or(0) };
+        self.0.agree(match (first + self.0.local).checked_rem(gpus) {
+            Some(own) if own != first && first < gpus => Device::cuda(own),
+            _ => Device::open(choice),
+        })
+    }
+
+    /// Gives every rank the error of the first that has one. It is collective. Pass it whatever can
+    /// fail on one rank alone, or the others would wait for that rank for ever.
+    pub fn agree<T>(&self, own: Result<T, impl fmt::Display>) -> Result<T> {
+        self.0.agree_on_any(own)
+    }
+
+    /// The array that the ranks' slabs make when they are joined along their first axis, in the
+    /// order of the ranks. They may have any lengths. It is collective.
+    ///
+    /// An array that every rank has whole, as it has a file, needs only [`Engine::lazy`].
+    pub fn lazy<'a, A: Source<Value: Scalar> + 'a>(
+        &self,
+        engine: &Engine,
+        slab: A,
+    ) -> Lazy<'a, A::Value, A::Axes> {
+        Lazy::new(
+            engine,
+            lazy::joined(&self.0, slab.describe(), Dtype::of::<A::Value>().in_kernels()),
+        )
+    }
+
+    /// As [`Engine::eval`], and every rank gets the whole results. It is collective.
+    pub fn eval<L: Lazies>(&self, lazies: L) -> Result<L::Arrays<OnHost>> {
+        let engine = lazies.engine();
+        self.together(engine, |together| {
+            // SAFETY: the sources are borrowed until this returns, and each new array suits its value.
+            unsafe {
+                let values = together.settle(lazies.to_values())?;
+                let values = together.gathered(values)?;
+                let (arrays, targets) = self.0.agree(engine.new_results::<L, OnHost>(&lazies))?;
+                together.evaluate(&values, &targets).map(|()| arrays)
+            }
+        })
+    }
+
+    /// Computes this rank's rows of `array`. It is collective.
+    ///
+    /// If the first axis is that of [joined slabs](Self::lazy), they are the rows of this rank's own.
+    /// Otherwise they are an even [share](Self::slab).
+    pub fn eval_slab<T: Scalar, D: Dimension>(
+        &self,
+        array: &Lazy<'_, T, D>,
+    ) -> Result<Array<T, D>> {
+        self.together(array.engine(), |together| {
+            // SAFETY: the sources are borrowed until this returns.
+            let value = unsafe { together.settle(lazy_values(array))?.remove(0) };
+            let Some((_, row)) = value.shape().split_first() else {
+                return Err(Error::invalid("slab", "the array has no axis to share; use `eval`"));
+            };
+            let rows = together.own_rows(&value, 1);
+            let mut slab =
+                self.0.agree(zeroed_array(dimension::<D>(&[&[rows.len()], row].concat())))?;
+            let target = self.0.agree((&mut slab).describe())?;
+            // SAFETY: likewise, and the new array has the shape and the type of those rows.
+            unsafe { together.evaluate_rows(&value, rows, target) }.map(|()| slab)
+        })
+    }
+
+    /// As [`Lazy::save`], to one `.npy` file or Zarr array on a file system that all ranks share.
+    /// Each writes its own rows. It is collective.
+    pub fn save<T: Scalar, D: Dimension>(
+        &self,
+        array: &Lazy<'_, T, D>,
+        path: impl AsRef<Path>,
+    ) -> Result<()> {
+        self.together(array.engine(), |together| {
+            // A bad path should cost no time, so the file comes first.
+            let shape = self.0.agree(array.shape())?;
+            self.0.require_same(
+                lazy::fingerprint((shape, T::TYPE)),
+                "all ranks must save the same array",
+            )?;
+            let file = Shared::new(&self.0, path.as_ref(), Dtype::of::<T>(), shape)?;
+            // SAFETY: the sources are borrowed until this returns.
+            let mut value = unsafe { together.settle(lazy_values(array))?.remove(0) };
+            let mut whole = file.operand.clone();
+            if shape.is_empty() {
+                (value, whole.shape, whole.strides) = (value.with_axis(0)?, vec![1], vec![0]);
+            }
+            let rows = together.own_rows(&value, file.step);
+            let address = whole.address + rows.start * whole.strides[0] as usize;
+            whole.shape[0] = rows.len();
+            // SAFETY: likewise, and those rows of the new file are this rank's alone.
+            unsafe { together.evaluate_rows(&value, rows, Operand { address, ..whole })? };
+            file.commit(&self.0)
+        })
+    }
+
+    /// The engine's report and timeline then cover this rank's part of all that `act` does.
+    fn together<R>(
+        &self,
+        engine: &Engine,
+        act: impl FnOnce(&mut Together<'_>) -> Result<R>,
+    ) -> Result<R> {
+        let (executor, manner) = (&*engine.executor, engine.manner());
+        let mut together =
+            Together { ranks: &self.0, executor, manner, outcome: executor.blank_outcome() };
+        let result = act(&mut together);
+        engine.set_last(together.outcome);
+        // A rank that exits with an error gets the others killed, so it waits until they have tidied up.
+        if result.is_err() {
+            self.0.gather_numbers(0);
+        }
+        result
+    }
+}
+
+fn lazy_values(lazies: impl Lazies) -> Result<Vec<lazy::Value>> {
+    lazies.to_values()
+}
+
+impl fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Cluster(rank {} of {})", self.0.own(), self.0.count())
+    }
+}

@@ -1,0 +1,164 @@
+//! Sequences of arrays through one computation.
+
+use crate::common;
+use crate::support::{column_major, engines, moderate, random, whole};
+use approx::assert_relative_eq;
+use ndarray::{Array1, Array2, ArrayView2, Axis, Ix2, array, s};
+use ndstream::{DeviceArray, Edge, Engine, Error, Lazy, Stencil};
+use std::cell::Cell;
+use std::sync::Barrier;
+
+/// Slices of uneven lengths, some of one row and some empty.
+fn cut<T>(all: &Array2<T>) -> Vec<ArrayView2<'_, T>> {
+    let (mut rng, mut rest, mut batches) = (fastrand::Rng::with_seed(1), all.view(), Vec::new());
+    while rest.nrows() > 0 {
+        let len = [1, 0, 2, 5, 17][rng.usize(..5)].min(rest.nrows());
+        let (batch, later) = rest.split_at(Axis(0), len);
+        batches.push(batch);
+        rest = later;
+    }
+    batches
+}
+
+#[test]
+fn results_come_in_order_whatever_their_size() {
+    let (all, weights) = (random(1, (300, 7), whole::<f32>), random(2, (7, 3), whole::<f32>));
+    for engine in engines(1 << 12) {
+        let (batches, w) = (cut(&all), engine.lazy_owned(weights.clone()).persist().unwrap());
+        let results = engine.map_batches(
+            batches.iter().map(|own| Array2::from_shape_fn(own.dim(), |at| own[at])),
+            |x| (x.dot(&w), x.sum()),
+        );
+        let results: Vec<_> = results.map(Result::unwrap).collect();
+        assert_eq!(results.len(), batches.len());
+        for ((product, sum), batch) in results.into_iter().zip(batches) {
+            assert_eq!((product, sum[()]), (batch.dot(&weights), batch.sum()));
+        }
+    }
+}
+
+/// It would wait for ever if the three were evaluated one after another.
+#[test]
+fn batches_are_under_way_together() {
+    let barrier = Barrier::new(3);
+    let meet = move |done, total| _ = (done == total).then(|| barrier.wait());
+    let engine = Engine::builder(&common::device()).on_progress(meet).build().unwrap();
+    let results = engine.map_batches([1, 2, 3].map(|k| array![k]), |x| -x);
+    assert_eq!(results.map(|own| own.unwrap()[0]).collect::<Vec<i32>>(), [-1, -2, -3]);
+}
+
+#[test]
+fn it_takes_few_ahead_and_an_early_drop_lets_go_of_them() {
+    let (engine, taken, batch) =
+        (common::engine(), Cell::new(0), Array1::<f32>::ones(100_000).into_shared());
+    let endless = std::iter::repeat_with(|| batch.clone()).inspect(|_| taken.set(taken.get() + 1));
+    let mut results = engine.map_batches(endless, |x| x.sum());
+    for given in 1..20 {
+        assert_eq!(results.next().unwrap().unwrap()[()], 100_000.0);
+        assert_eq!(taken.get(), given + 3);
+    }
+    drop(results);
+    assert!(batch.try_into_owned_nocopy().is_ok(), "a batch is still held");
+}
+
+#[test]
+fn an_error_comes_in_its_place_and_ends_the_results() {
+    let engine = common::engine();
+    let labels = [0, 1, 9, 1, 0, 0, 0, 0].map(|label| array![label]);
+    let results: Vec<_> = engine.map_batches(labels.clone(), |x| x.bincount(2)).collect();
+    assert!(matches!(&results[..], [Ok(_), Ok(_), Err(Error::BadIndex { index: 9, .. })]));
+    let error = engine.reduce_batches(&labels, |x| x.bincount(2)).unwrap_err();
+    assert!(matches!(error, Error::BadIndex { index: 9, .. }));
+}
+
+#[test]
+fn a_panic_in_a_batch_reaches_the_caller() {
+    let engine = Engine::builder(&common::device())
+        .on_progress(|_, _| panic!("on purpose"))
+        .build()
+        .unwrap();
+    let run =
+        std::panic::AssertUnwindSafe(|| engine.map_batches([array![1], array![2]], |x| -x).count());
+    assert_eq!(std::panic::catch_unwind(run).unwrap_err().downcast_ref(), Some(&"on purpose"));
+}
+
+#[test]
+fn reductions_across_batches_give_what_one_array_does() {
+    // There are enough batches for their partials to be merged on the way.
+    let (exact, weights) = (random(3, (1500, 6), whole::<f64>), random(4, 6, whole::<f64>));
+    for (engine, all) in engines(1 << 12).iter().zip([&exact, &column_major(&exact), &exact]) {
+        fn compute<'a>(
+            x: Lazy<'a, f64, Ix2>,
+            w: &'a Array1<f64>,
+        ) -> Vec<Lazy<'a, f64, ndarray::IxDyn>> {
+            let labels = x.argmax_axis(Axis(1));
+            vec![
+                x.dot(w).max().into_dyn(),
+                x.t().dot(&x).into_dyn(),
+                x.argmin_axis(Axis(0)).cast().into_dyn(),
+                x.argmax().cast().into_dyn(),
+                (x.scatter_add(&labels, 6) + labels.bincount(6).cast::<f64>()).into_dyn(),
+                (x.mean_axis(Axis(0)) - x.cumsum(Axis(1)).sum()).into_dyn(),
+            ]
+        }
+        let six = |own: Vec<_>| <[_; 6]>::try_from(own).unwrap().into();
+        let found: (_, _, _, _, _, _) = engine
+            .reduce_batches::<_, _, (_, _, _, _, _, _)>(cut(all), |x| six(compute(x, &weights)))
+            .unwrap();
+        let whole: (_, _, _, _, _, _) = six(compute(engine.lazy(all), &weights));
+        assert_eq!(found, common::engine().eval(whole).unwrap());
+        assert_eq!(found.1, all.t().dot(all).into_dyn());
+    }
+}
+
+#[test]
+fn a_variance_across_batches_is_stable_far_from_zero() {
+    let (engine, all) =
+        (common::engine(), random(5, (400, 3), |rng| 1e9 + f64::from(moderate(rng))));
+    let on_device =
+        cut(&all).into_iter().map(|own| DeviceArray::from_array(engine.device(), &own).unwrap());
+    let found = engine.reduce_batches(on_device, |x| x.var_axis(Axis(0), 1.0)).unwrap();
+    assert_relative_eq!(found, (&all - 1e9).var_axis(Axis(0), 1.0), max_relative = 1e-9);
+
+    let lazies = cut(&all).into_iter().map(|own| engine.lazy(own) - 1e9);
+    let found = engine.reduce_batches(lazies, |x| x.mean()).unwrap();
+    assert_relative_eq!(found[()], (&all - 1e9).mean().unwrap(), max_relative = 1e-9);
+}
+
+#[test]
+fn what_cannot_be_done_in_one_pass_is_refused() {
+    let (engine, all) = (common::engine(), Array2::<f64>::ones((9, 2)));
+    type Compute = for<'a> fn(Lazy<'a, f64, Ix2>) -> Lazy<'a, f64, ndarray::IxDyn>;
+    let cases: [(Compute, &str); 8] = [
+        (|x| (&x - x.mean()).abs().sum().into_dyn(), "pass only once"),
+        (|x| x.sum_axis(Axis(1)).into_dyn(), "map_batches"),
+        (|x| x.slice(s![0, ..]).into_dyn(), "map_batches"),
+        (|x| x.slice(s![1.., ..]).sum().into_dyn(), "sliced"),
+        (|x| x.slice(s![..;-1, ..]).sum().into_dyn(), "rows that are not here"),
+        (|x| x.cumsum(Axis(0)).into_dyn(), "scanned"),
+        (|x| x.t().argmax().cast().into_dyn(), "number of rows"),
+        (
+            |x| {
+                x.engine()
+                    .lazy_map(Stencil(&x, Edge::Nearest), |u| u.along(Axis(0), 1))
+                    .sum()
+                    .into_dyn()
+            },
+            "rows that are not here",
+        ),
+    ];
+    for (compute, phrase) in cases {
+        let error = engine.reduce_batches(cut(&all), compute).unwrap_err();
+        assert!(error.to_string().contains(phrase), "no {phrase:?} in: {error}");
+    }
+    let uneven = engine.reduce_batches([all.view(), all.t()], |x| x.sum());
+    assert!(matches!(uneven, Err(Error::ShapeMismatch { .. })));
+    for none in [vec![], vec![all.slice(s![..0, ..])]] {
+        assert!(matches!(engine.reduce_batches(none, |x| x.sum()), Err(Error::Empty { .. })));
+    }
+    let escaped = engine.reduce_batches([all.view()], |x| {
+        assert!(x.shape().is_err() && x.persist().is_err() && x.slice(s![0, ..]).eval().is_err());
+        x.sum()
+    });
+    assert_eq!(escaped.unwrap()[()], 18.0);
+}

@@ -1,0 +1,162 @@
+//! Evaluations across MPI ranks. Each test starts itself again under `mpirun`.
+
+use crate::common;
+use crate::files::{any_engine, loaded, names_in};
+use crate::support::{moderate, random};
+use crate::twins::{SMALL, inputs, program, seeds};
+use approx::assert_relative_eq;
+use fastrand::Rng;
+use ndarray::{Array1, Array2, Axis, IxDyn, Slice, array, s};
+use ndstream::mpi::traits::Communicator;
+use ndstream::{Cluster, DeviceChoice, Edge, Engine, Error, Stencil, mpi};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+const FOLDER: &str = "NDSTREAM_TEST_SHARED_FOLDER";
+
+/// Runs `test` on each rank of 1, 3 and 4, or of 2 on a GPU, with their number and a folder that they share.
+fn on_ranks(test: impl Fn(&Cluster, usize, &Path)) {
+    if let Some(folder) = std::env::var_os(FOLDER).map(PathBuf::from) {
+        let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).unwrap();
+        // Finalising would wait for the other ranks, which wait for this one.
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            report(panic);
+            std::process::exit(1)
+        }));
+        return test(&Cluster::new(&universe.world()), universe.world().size() as usize, &folder);
+    }
+    let name = std::thread::current().name().unwrap().to_owned();
+    for &ranks in if common::device().info().is_gpu() { &[2][..] } else { &[1, 3, 4] } {
+        let (scratch, program) = (tempfile::tempdir().unwrap(), std::env::current_exe().unwrap());
+        let shared = tempfile::tempdir_in(&scratch).unwrap();
+        let mut command = common::mpirun(ranks, scratch.path());
+        command.arg(program).args([&name, "--exact", "--nocapture"]).env(FOLDER, shared.path());
+        let output = command.output().unwrap();
+        let [stdout, stderr] =
+            [&output.stdout, &output.stderr].map(|own| String::from_utf8_lossy(own));
+        assert!(
+            output.status.success() && stdout.contains("1 passed"),
+            "{ranks} ranks: {stdout}\n{stderr}"
+        );
+    }
+}
+
+/// A rank's share of `len` rows. Shares are uneven, and often empty.
+fn any_slab(rng: &mut Rng, len: usize, rank: usize, ranks: usize) -> Range<usize> {
+    let mut cuts: Vec<usize> = (1..ranks).map(|_| rng.usize(..=len)).chain([0, len]).collect();
+    cuts.sort();
+    cuts[rank]..cuts[rank + 1]
+}
+
+#[test]
+fn random_programs_give_the_result_of_one_process() {
+    on_ranks(|cluster, ranks, folder| {
+        for seed in seeds(60_000, 60) {
+            let mut rng = Rng::with_seed(seed);
+            let (engine, arrays) = (any_engine(&mut rng), inputs(&mut rng, SMALL));
+            let lazies = arrays.each_ref().map(|array| {
+                let rows = any_slab(&mut rng, array.len_of(Axis(0)), cluster.rank(), ranks);
+                match rng.u8(..4) {
+                    0 => engine.lazy(array),
+                    1 => {
+                        cluster.save(&engine.lazy(array), folder.join("in.npy")).unwrap();
+                        engine.load::<f64, IxDyn>(folder.join("in.npy")).unwrap()
+                    }
+                    _ => cluster.lazy(&engine, array.slice_axis(Axis(0), Slice::from(rows))),
+                }
+            });
+            let ([last, other], story) = program(&mut rng, lazies, &arrays, false);
+            let story = format!("seed {seed}: {story}");
+            let both = cluster.eval((&last.lazy, &other.lazy));
+            let (first, second) = both.unwrap_or_else(|error| panic!("{story}\n{error}"));
+            last.assert_is(&first, &story);
+            other.assert_is(&second, &story);
+
+            let path = folder.join(if cfg!(feature = "zarr") && rng.bool() {
+                "out.zarr"
+            } else {
+                "out.npy"
+            });
+            cluster.save(&last.lazy, &path).unwrap_or_else(|error| panic!("{story}\n{error}"));
+            last.assert_is(&loaded(&path), &story);
+        }
+    });
+}
+
+#[test]
+fn floats_agree_within_rounding_and_each_rank_gets_its_own_rows() {
+    on_ranks(|cluster, ranks, _| {
+        let engine =
+            Engine::new(&cluster.device(DeviceChoice::from_env().unwrap()).unwrap()).unwrap();
+        let all = random(1, (5000, 9), |rng| 1e6 + f64::from(moderate(rng)));
+        let rows = any_slab(&mut Rng::with_seed(2), 5000, cluster.rank(), ranks);
+        let x = cluster.lazy(&engine, all.slice(s![rows.clone(), ..]));
+        let z = (&x - x.mean_axis(Axis(0))) / x.std_axis(Axis(0), 1.0);
+        let expected = (&all - all.mean_axis(Axis(0)).unwrap()) / all.std_axis(Axis(0), 1.0);
+        assert_relative_eq!(
+            cluster.eval_slab(&z).unwrap(),
+            expected.slice(s![rows, ..]),
+            epsilon = 1e-7
+        );
+
+        let mean = engine.uniform::<f32, _>(100_000, 3).mean();
+        assert_relative_eq!(cluster.eval(&mean).unwrap()[()], mean.eval_scalar().unwrap());
+    });
+}
+
+#[test]
+fn the_bytes_sent_do_not_grow_with_the_slab() {
+    on_ranks(|cluster, _, _| {
+        let engine = common::engine();
+        let sent = |rows: usize| {
+            let (slab, before) = (Array2::<f32>::ones((rows, 8)), cluster.sent_bytes());
+            let x = cluster.lazy(&engine, &slab);
+            let next = engine.lazy_map(Stencil(&x, Edge::Nearest), |u| u.along(Axis(0), 1));
+            let results =
+                (x.var_axis(Axis(0), 0.0), x.t().dot(&x), x.cumsum(Axis(0)).max(), next.sum());
+            assert_eq!(cluster.eval(&results).unwrap().2[()], x.shape().unwrap()[0] as f32);
+            assert_eq!(cluster.eval_slab(&(next + x.cumsum(Axis(0)))).unwrap().nrows(), rows);
+            cluster.sent_bytes() - before
+        };
+        assert_eq!(sent(10), sent(10_000));
+    });
+}
+
+#[test]
+fn an_error_on_one_rank_reaches_all_and_leaves_no_output() {
+    on_ranks(|cluster, ranks, folder| {
+        let (engine, is_last) = (common::engine(), cluster.rank() == ranks - 1);
+        let labels = array![0, i64::from(is_last) * 7];
+        let (labels, table) = (cluster.lazy(&engine, &labels), array![1.0, 2.0]);
+        let picked = engine.lazy(&table).select(Axis(0), &labels);
+        let names =
+            if cfg!(feature = "zarr") { &["out.npy", "out.zarr"][..] } else { &["out.npy"] };
+        let saved = names.iter().map(|name| cluster.save(&picked, folder.join(name)));
+        for result in saved.chain([cluster.eval(labels.bincount(2)).map(drop)]) {
+            let Err(Error::OnRank { rank, problem, .. }) = result else { panic!("{result:?}") };
+            assert!(rank == ranks - 1 && problem.contains("the index 7"), "rank {rank}: {problem}");
+        }
+        assert_eq!(names_in(folder), [""; 0]);
+
+        let refusal = |result: ndstream::Result<()>| result.unwrap_err().to_string();
+        assert!(refusal(cluster.save(&labels, folder.join("x.npz"))).contains("use .npy or .zarr"));
+        assert!(
+            refusal(cluster.agree(if is_last { Err("my own") } else { Ok(()) }))
+                .ends_with(": my own")
+        );
+        if ranks > 1 {
+            let own = Array1::<f32>::ones(3 + usize::from(is_last));
+            assert!(
+                refusal(cluster.eval(engine.lazy(&own).sum()).map(drop))
+                    .contains("same expression")
+            );
+            let slab = own.view().insert_axis(Axis(0));
+            assert!(
+                refusal(cluster.eval(cluster.lazy(&engine, slab)).map(drop))
+                    .contains("first length")
+            );
+            assert!(refusal(labels.eval().map(drop)).contains("through their `Cluster`"));
+        }
+    });
+}
