@@ -1,5 +1,6 @@
 //! The command line. The doc comments are the text of `--help`.
 
+use crate::eval::{self, Binding};
 use crate::scalar::Decimal;
 use crate::size;
 use clap::builder::{PathBufValueParser, TypedValueParser};
@@ -11,6 +12,7 @@ const EXAMPLES: &str = "\
 Examples:
   ndstream
   ndstream add a.npy b.npy -o sum.npy --iter 100
+  ndstream eval \"(x - mean(x, axis=0)) / std(x, axis=0)\" x=samples.npy -o z.npy
   ndstream process x.npy -o y.npy --scale 0.5 --offset -1 --timeline run.svg";
 
 const FILES: &str = "\
@@ -39,6 +41,9 @@ pub enum Command {
     /// Compute IN * scale + offset
     #[command(after_help = FILES)]
     Process(Process),
+    /// Compute a NumPy expression on files
+    #[command(after_help = format!("{FILES}\n\n{}", eval::functions()))]
+    Eval(Eval),
     /// List the arrays in files; with no file, list the devices, or say why there is no GPU
     Info {
         #[arg(value_name = "FILE")]
@@ -74,6 +79,24 @@ pub struct Process {
     pub offset: Option<Decimal>,
     #[command(flatten)]
     pub job: Job,
+}
+
+#[derive(Args)]
+pub struct Eval {
+    /// NumPy's syntax without "np.", in quotes, such as "x - mean(x, axis=0)"
+    #[arg(allow_hyphen_values = true)]
+    pub expression: String,
+    /// The arrays that it uses, such as x=samples.npy
+    #[arg(value_name = "NAME=FILE", value_parser = Binding::parse)]
+    pub inputs: Vec<Binding>,
+    /// Where to put the result, which may be an input; without it, a small result is printed
+    #[arg(short, long, value_name = "OUT.npy")]
+    pub output: Option<PathBuf>,
+    /// Print the plan, and do not compute the result
+    #[arg(long, conflicts_with = "timeline")]
+    pub explain: bool,
+    #[command(flatten)]
+    pub options: Options,
 }
 
 // What `add` and `process` share.

@@ -4,8 +4,11 @@ mod arguments;
 mod compute;
 mod demo;
 mod dtypes;
+mod eval;
+mod expression;
 mod failure;
 mod info;
+mod printing;
 mod progress;
 mod scalar;
 mod setup;
@@ -27,6 +30,7 @@ fn main() -> ExitCode {
         None => demo::run(&arguments.common, demo::LEN, &mut io::stdout()),
         Some(Command::Add(add)) => compute::add(add),
         Some(Command::Process(process)) => compute::process(process),
+        Some(Command::Eval(eval)) => eval::run(eval, &mut io::stdout()),
         Some(Command::Info { files }) if files.is_empty() => info::print(&mut io::stdout()),
         Some(Command::Info { files }) => info::print_files(files, &mut io::stdout()),
     };

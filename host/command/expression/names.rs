@@ -1,0 +1,206 @@
+//! Finds what a name stands for, and says what to write in place of one that is not known.
+
+use super::call::Function;
+use super::mistake::{Mistake, did_you_mean};
+use super::number::Number;
+use super::ufunc::Ufunc;
+use super::ufuncs::UFUNCS;
+use super::value::Value;
+use super::{bins, creation, dtype, elementwise, indexing, products, reductions, shapes};
+use ndstream::Dtype;
+use std::f64::consts::{E, PI};
+
+pub enum Callee {
+    Ufunc(&'static Ufunc),
+    Function(&'static Function),
+    /// A dtype converts what it is called with.
+    Dtype(Dtype),
+}
+
+const CONSTANTS: [(&str, Value); 8] = [
+    ("nan", Value::Number(Number::Float(f64::NAN))),
+    ("inf", Value::Number(Number::Float(f64::INFINITY))),
+    ("pi", Value::Number(Number::Float(PI))),
+    ("e", Value::Number(Number::Float(E))),
+    ("True", Value::Number(Number::Bool(true))),
+    ("False", Value::Number(Number::Bool(false))),
+    ("None", Value::None),
+    ("newaxis", Value::None),
+];
+
+/// NumPy's other names for some functions.
+const ALIASES: [(&str, &str); 26] = [
+    ("abs", "absolute"),
+    ("acos", "arccos"),
+    ("acosh", "arccosh"),
+    ("amax", "max"),
+    ("amin", "min"),
+    ("around", "round"),
+    ("asarray", "array"),
+    ("asin", "arcsin"),
+    ("asinh", "arcsinh"),
+    ("atan", "arctan"),
+    ("atan2", "arctan2"),
+    ("atanh", "arctanh"),
+    ("bitwise_invert", "invert"),
+    ("bitwise_left_shift", "left_shift"),
+    ("bitwise_not", "invert"),
+    ("bitwise_right_shift", "right_shift"),
+    ("conj", "conjugate"),
+    ("copy", "array"),
+    ("deg2rad", "radians"),
+    ("fix", "trunc"),
+    ("flatten", "ravel"),
+    ("mod", "remainder"),
+    ("permute_dims", "transpose"),
+    ("pow", "power"),
+    ("rad2deg", "degrees"),
+    ("true_divide", "divide"),
+];
+
+/// The functions that arrays have as methods too.
+pub const METHODS: &str = "all any argmax argmin astype clip conj conjugate copy cumprod cumsum dot \
+    flatten max mean min prod ravel reshape round squeeze std sum swapaxes take transpose var";
+
+/// The attributes of arrays besides `dtype`, and the function that gives each.
+pub const ATTRIBUTES: [(&str, &str); 7] = [
+    ("T", "transpose"),
+    ("mT", "matrix_transpose"),
+    ("real", "real"),
+    ("imag", "imag"),
+    ("shape", "shape"),
+    ("ndim", "ndim"),
+    ("size", "size"),
+];
+
+/// What NumPy has and lazy arrays lack, with what to do instead.
+const MISSING: [(&str, &str); 13] = [
+    (
+        "sort argsort lexsort partition argpartition median nanmedian percentile nanpercentile \
+        quantile nanquantile unique searchsorted digitize isin",
+        "they cannot sort or search, so save the array with `-o` and use NumPy",
+    ),
+    (
+        "concatenate concat stack hstack vstack dstack column_stack block append insert delete pad",
+        "they cannot be joined, so evaluate each part by itself",
+    ),
+    (
+        "nonzero flatnonzero argwhere compress extract",
+        "use `where(mask, x, nan)`, or `count_nonzero(mask)`",
+    ),
+    ("tile repeat meshgrid", "use `broadcast_to` and `reshape`"),
+    ("diff ediff1d gradient", "subtract slices, as in `x[1:] - x[:-1]`"),
+    ("roll flipud fliplr rot90 take_along_axis", "use `flip`, `transpose` or `take`"),
+    ("einsum tensordot inner vdot vecdot kron cross cov corrcoef", "use `@`, or `*` and `sum`"),
+    ("average", "write `sum(x * w) / sum(w)`"),
+    (
+        "eye identity diag diagonal trace tri tril triu",
+        "compare `arange(n)[:, None]` with `arange(n)`",
+    ),
+    ("isclose allclose array_equal", "write `all(abs(a - b) <= 1e-8)`"),
+    ("nan_to_num select piecewise", "use `where`, as in `where(isnan(x), 0, x)`"),
+    ("divmod modf", "write `//` or `%`"),
+    (
+        "fft linalg random ma polyval polyfit interp convolve correlate trapezoid unwrap sinc i0 gcd \
+        lcm frexp ldexp nextafter spacing logaddexp2 logspace geomspace histogram2d histogramdd \
+        packbits unpackbits view empty empty_like split",
+        "compute it in NumPy, and give the result as an input",
+    ),
+];
+
+fn functions() -> impl Iterator<Item = &'static Function> {
+    [
+        elementwise::FUNCTIONS,
+        reductions::FUNCTIONS,
+        shapes::FUNCTIONS,
+        indexing::FUNCTIONS,
+        products::FUNCTIONS,
+        creation::FUNCTIONS,
+        bins::FUNCTIONS,
+    ]
+    .into_iter()
+    .flatten()
+}
+
+/// Every name that can be called.
+pub fn callable<'a>() -> impl Iterator<Item = &'a str> {
+    let own = functions().map(Function::name).chain(UFUNCS.iter().map(|ufunc| ufunc.name));
+    own.chain(ALIASES.map(|alias| alias.0)).chain(dtype::usual_names()).map(|name| -> &str { name })
+}
+
+pub fn callee(name: &str) -> Option<Callee> {
+    let name = ALIASES.iter().find(|alias| alias.0 == name).map_or(name, |alias| alias.1);
+    (UFUNCS.iter().find(|ufunc| ufunc.name == name).map(Callee::Ufunc))
+        .or_else(|| functions().find(|function| function.name() == name).map(Callee::Function))
+        .or_else(|| dtype::from_name(name).map(Callee::Dtype))
+}
+
+pub fn constant(name: &str) -> Option<Value> {
+    let found = CONSTANTS.into_iter().find(|constant| constant.0 == name);
+    found.map(|constant| constant.1).or_else(|| dtype::from_name(name).map(Value::Dtype))
+}
+
+pub fn is_method(name: &str) -> bool {
+    METHODS.split(' ').any(|method| method == name)
+}
+
+fn missing(name: &str) -> Option<String> {
+    let family = name.split('.').next()?;
+    if matches!(family, "np" | "numpy") {
+        return Some(format!("NumPy's names stand alone here; leave out `{family}.`"));
+    }
+    let (_, cure) = MISSING.iter().find(|own| own.0.split(' ').any(|own| own == family))?;
+    Some(format!("lazy arrays do not have NumPy's `{name}`; {cure}"))
+}
+
+pub fn unknown_name(name: &str, inputs: &[&str]) -> Mistake {
+    if let Some(Callee::Ufunc(_) | Callee::Function(_)) = callee(name) {
+        return Mistake::new(format!("`{name}` is a function; call it, as in `{name}(x)`"));
+    }
+    let constants = CONSTANTS.map(|constant| constant.0);
+    let known = inputs.iter().copied().chain(constants).chain(dtype::usual_names());
+    let cure = did_you_mean(name, known).unwrap_or_else(|| match inputs {
+        [] => format!("add `{name}=FILE` after the expression"),
+        _ => format!("use `{}`, or add `{name}=FILE`", inputs.join("`, `")),
+    });
+    Mistake::new(format!("there is no input `{name}`; {cure}"))
+}
+
+/// The mistake in `first.second`, if `first` is a module or a ufunc and not a forgotten input.
+pub fn unknown_dotted(first: &str, dotted: &str) -> Option<Mistake> {
+    let of_ufunc = || {
+        let cure = "use `sum`, `prod`, `min`, `max`, `cumsum` or `maximum.accumulate`";
+        matches!(callee(first), Some(Callee::Ufunc(_)))
+            .then(|| format!("lazy arrays do not have NumPy's `{dotted}`; {cure}"))
+    };
+    missing(dotted).or_else(of_ufunc).map(Mistake::new)
+}
+
+pub fn unknown_function(name: &str, inputs: &[&str]) -> Mistake {
+    if inputs.contains(&name) {
+        return Mistake::new(format!("`{name}` is an array; index it with `[]`, or add a `*`"));
+    }
+    Mistake::new(missing(name).unwrap_or_else(|| {
+        let cure = did_you_mean(name, callable());
+        let cure = cure.as_deref().unwrap_or("`ndstream eval --help` lists the functions");
+        format!("lazy arrays have no function `{name}`; {cure}")
+    }))
+}
+
+/// The mistake in `x.name` or in `x.name()`.
+pub fn unknown_member(name: &str) -> Mistake {
+    let attributes = || ATTRIBUTES.iter().map(|own| own.0).chain(["dtype"]);
+    Mistake::new(if is_method(name) {
+        format!("`{name}` is a method; write `.{name}()`")
+    } else if attributes().any(|own| own == name) {
+        format!("`{name}` is not a method; write `.{name}` with no parentheses")
+    } else if callee(name).is_some() {
+        format!("arrays have no method `{name}`; write `{name}(x)`")
+    } else {
+        missing(name).unwrap_or_else(|| {
+            let cure = did_you_mean(name, attributes().chain(METHODS.split(' ')));
+            let cure = cure.unwrap_or_else(|| format!("their methods are {METHODS}"));
+            format!("lazy arrays have no `{name}`; {cure}")
+        })
+    })
+}
