@@ -124,7 +124,9 @@ mod manual {
 
     pages! {
         readme "../README.md"
+        batches "../docs/batches.md"
         closures "../docs/closures.md"
+        files "../docs/files.md"
         guide "../docs/guide.md"
         kernels "../docs/kernels.md"
         lazy "../docs/lazy.md"

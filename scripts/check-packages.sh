@@ -51,6 +51,8 @@ check_command() {
   rm -f sum.npy
   "$1/bin/ndstream" add a.npy b.npy -o sum.npy --iter 100
   npy "(2, 3)" 51 102 -197 54 105 -194 | cmp - sum.npy || fail "$1/bin/ndstream wrote a wrong sum"
+  "$1/bin/ndstream" eval "a.max(axis=0) * b" a=a.npy b=b.npy -o product.npy
+  npy "(3,)" 2 5 -12 | cmp - product.npy || fail "$1/bin/ndstream evaluated a wrong product"
 }
 
 # Copies a sample crate here. It then asks for the release, which the packages stand in for.
@@ -99,6 +101,15 @@ copy_dependent program
 cd program
 depends_on cust || fail "the default features leave out cust"
 without_toolkit cargo run
+
+announce "the manual's snippets, in that program's crate"
+{
+  for page in "$checkout"/README.md "$checkout"/docs/{batches,closures,files,guide,kernels,lazy,pipeline,streams,timelines}.md; do
+    echo "#[doc = include_str!(\"$page\")] pub mod $(basename "$page" .md | tr '[:upper:]' '[:lower:]') {}"
+  done
+} > src/lib.rs
+without_toolkit cargo test --doc
+rm src/lib.rs
 
 announce "a program, without default features"
 sed -i '/^ndstream = /s/ }/, default-features = false }/' Cargo.toml

@@ -28,8 +28,8 @@ bundle() {
     stage=$(mktemp -d)
     case $part in
       tests)
-        build test- test --no-run --features serde --test pipeline --test lazy --test runtime --test timeline --test command
-        build "" build --features serde
+        build test- test --no-run --all-features --test pipeline --test lazy --test runtime --test timeline --test command
+        build "" build --all-features
         build "" build --manifest-path tests/dependents/interop/Cargo.toml
         ;;
       conformance)
@@ -44,7 +44,7 @@ bundle() {
         build "" build --release --manifest-path examples/custom-kernels/Cargo.toml
         ;;
       bench)
-        build bench- bench --no-run --bench compare
+        build bench- bench --no-run --features zarr --bench compare
         strip -o "$stage/ndstream-release" "${CARGO_TARGET_DIR:-target}/release/ndstream"
         ;;
       *) echo "there is no part '$part'" >&2 && exit 2 ;;
@@ -88,7 +88,7 @@ run() {
       sanitize)
         # Left out: tests that provoke driver errors, depend on times, or only repeat others, and
         # two that hold one stream up while they use another, which stalls under the sanitizer.
-        local skip=(--skip failing --skip timing:: --skip stress
+        local skip=(--skip failing --skip cluster:: --skip timing:: --skip stress
           --skip long_loop --skip operations:: --skip least_used --skip past_2_to --skip larger_than_any_memory
           --skip only_the_latest_waker --skip do_not_wait_for_each_other)
         local sanitizer=(compute-sanitizer --error-exitcode 1 --target-processes all)

@@ -6,11 +6,14 @@
 
 mod algorithms;
 mod as_lazy;
+mod batches;
 mod closures;
 mod compiling;
 mod cooperative;
 mod cpp;
 mod cpu;
+#[cfg(unix)]
+mod files;
 mod formulas;
 mod kernel;
 mod lanes;
@@ -53,6 +56,13 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("algorithms-peers", true, algorithms::peers),
     ("algorithms-cpu", false, algorithms::on_cpu),
     ("lanes", true, lanes::run),
+    #[cfg(unix)]
+    ("disk", false, files::on_disk),
+    #[cfg(target_os = "linux")]
+    ("shm", false, files::in_memory),
+    #[cfg(all(target_os = "linux", feature = "zarr"))]
+    ("zarr", false, files::zarr),
+    ("batches", false, batches::run),
     ("cooperative", true, cooperative::run),
     ("cpu", false, cpu::alone),
     ("together", true, cpu::beside_gpu),

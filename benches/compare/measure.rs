@@ -128,3 +128,21 @@ pub fn random_pinned(device: &Device, len: usize) -> Outcome<ndstream::PinnedArr
     randomise(&mut array);
     Ok(array)
 }
+
+/// The MiB by which `run` takes the process's resident memory above what it is now.
+pub fn growth_of_peak(run: impl FnOnce() -> Outcome) -> Outcome<f64> {
+    // Writing 5 resets the peak to what is resident now.
+    std::fs::write("/proc/self/clear_refs", "5")?;
+    let before = peak_mib()?;
+    run()?;
+    Ok(peak_mib()? - before)
+}
+
+fn peak_mib() -> Outcome<f64> {
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let kib = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next())
+        .ok_or("no VmHWM")?;
+    Ok(kib.parse::<f64>()? / 1024.0)
+}

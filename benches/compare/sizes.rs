@@ -1,6 +1,6 @@
 //! From a thousand elements to four billion.
 
-use crate::measure::{Bench, Outcome, middle, random, random_pinned};
+use crate::measure::{Bench, Outcome, growth_of_peak, middle, random, random_pinned};
 use crate::race::{fastest, race};
 use crate::workload::{Arrays, ITER, Workload};
 use ndarray::{ArrayRef1, s};
@@ -90,28 +90,23 @@ pub fn huge(bench: &mut Bench) -> Outcome {
                 &b.slice(s![..len]),
             )?;
         }
-        // Writing 5 resets the peak to what is resident now.
-        std::fs::write("/proc/self/clear_refs", "5")?;
-        let peak = peak_mib()?;
-
         let mut times: [Vec<Duration>; 2] = Default::default();
-        for _ in 0..7 {
-            for (times, len) in times.iter_mut().zip([small, len]) {
-                let (mut a, b) = (a.slice_mut(s![..len]), b.slice(s![..len]));
-                let start = Instant::now();
-                workload.run(&mut pipeline, &mut a, &b)?;
-                times.push(start.elapsed());
+        let growth = growth_of_peak(|| {
+            for _ in 0..7 {
+                for (times, len) in times.iter_mut().zip([small, len]) {
+                    let (mut a, b) = (a.slice_mut(s![..len]), b.slice(s![..len]));
+                    let start = Instant::now();
+                    workload.run(&mut pipeline, &mut a, &b)?;
+                    times.push(start.elapsed());
+                }
             }
-        }
+            Ok(())
+        })?;
         let [of_small, of_huge] = times.map(middle);
         let scaled = of_small * (len / small) as f64;
         bench.note(&format!("{} huge, from 1 GiB arrays", workload.name()), len, scaled);
         bench.note(&format!("{} huge", workload.name()), len, of_huge);
-        bench.note(
-            &format!("{} huge, growth of the peak (MiB)", workload.name()),
-            len,
-            peak_mib()? - peak,
-        );
+        bench.note(&format!("{} huge, growth of the peak (MiB)", workload.name()), len, growth);
     }
     let usage = bench.device.usage();
     bench.note(
@@ -125,13 +120,4 @@ pub fn huge(bench: &mut Bench) -> Outcome {
         (usage.device_bytes - before.device_bytes) as f64 / MIB as f64,
     );
     Ok(())
-}
-
-fn peak_mib() -> Outcome<f64> {
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let kib = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next())
-        .ok_or("no VmHWM")?;
-    Ok(kib.parse::<f64>()? / 1024.0)
 }

@@ -200,7 +200,7 @@ impl NewArchive {
         name: &str,
         array: &Lazy<'_, T, D>,
     ) -> Result<()> {
-        let form = (Dtype::of::<T>(), array.shape()?, array.is_column_major());
+        let form = (Dtype::of::<T>(), array.shape()?, array.order().is_column_major());
         // SAFETY: the target is new, and has the array's type and shape.
         self.0.add(name, form, |target| unsafe { array.eval_to(target) })
     }
@@ -244,8 +244,12 @@ impl<T: Scalar, D: Dimension> Lazy<'_, T, D> {
     /// # Ok::<(), ndstream::Error>(())
     /// ```
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let file =
-            Created::new(path.as_ref(), Dtype::of::<T>(), self.shape()?, self.is_column_major())?;
+        let file = Created::new(
+            path.as_ref(),
+            Dtype::of::<T>(),
+            self.shape()?,
+            self.order().is_column_major(),
+        )?;
         // SAFETY: the target is new, and has the array's type and shape.
         unsafe { self.eval_to(file.operand.clone())? };
         file.commit()

@@ -95,6 +95,9 @@ pub struct Eval {
     /// Print the plan, and do not compute the result
     #[arg(long, conflicts_with = "timeline")]
     pub explain: bool,
+    /// Share the work among the ranks that mpirun has started
+    #[arg(long)]
+    pub mpi: bool,
     #[command(flatten)]
     pub options: Options,
 }

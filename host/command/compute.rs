@@ -1,13 +1,13 @@
 //! `ndstream add` and `ndstream process`.
 
 use crate::arguments::{Add, Job, Process};
-use crate::dtypes::for_dtype;
+use crate::dtypes::any_type;
 use crate::failure::{Failure, Result};
 use crate::scalar::{Decimal, FromDecimal};
 use crate::setup::{Input, Run, open_input, shape_text};
 use ndstream::half::{bf16, f16};
 use ndstream::ndarray::IxDyn;
-use ndstream::{Complex, Dtype, Engine, Expr, FileView, NewFile};
+use ndstream::{Complex, Device, Dtype, Engine, Expr, FileView, NewFile};
 use std::iter::zip;
 
 /// A closure does up to this many additions, one after another. More take another pass.
@@ -95,7 +95,7 @@ inexact!(f16, bf16, f32: add, f64: add, Complex<f32>, Complex<f64>);
 pub fn add(arguments: &Add) -> Result<()> {
     let (a, b) = (open_input(&arguments.a)?, open_input(&arguments.b)?);
     check_addable(&a, &b)?;
-    for_dtype!(a.array.dtype(), add_as(&a, &b, arguments))
+    any_type!(a.array.dtype(), T => add_as::<T>(&a, &b, arguments))
 }
 
 fn add_as<T: Arithmetic>(a: &Input, b: &Input, &Add { iter, ref job, .. }: &Add) -> Result<()> {
@@ -145,7 +145,7 @@ fn broadcasts(from: &[usize], to: &[usize]) -> bool {
 
 pub fn process(arguments: &Process) -> Result<()> {
     let input = open_input(&arguments.input)?;
-    for_dtype!(input.array.dtype(), process_as(&input, arguments))
+    any_type!(input.array.dtype(), T => process_as::<T>(&input, arguments))
 }
 
 fn process_as<T: Arithmetic>(input: &Input, arguments: &Process) -> Result<()> {
@@ -177,7 +177,8 @@ fn typed<T: FromDecimal>(option: &str, number: &Decimal, input: &Input) -> Resul
 
 /// The output has the shape and the order of the first input.
 fn begin<T: Arithmetic>(job: &Job, inputs: &[&Input]) -> Result<(Run, NewFile<T, IxDyn>)> {
-    let run = Run::prepare(&job.options, inputs.iter().copied(), Some(&job.output))?;
+    let device = Device::open(job.options.common.device_choice()?)?;
+    let run = Run::prepare(&job.options, &device, true, inputs.iter().copied(), Some(&job.output))?;
     let output = NewFile::create(&job.output, inputs[0].array.shape(), inputs[0].array.order())?;
     run.progress.begin("computing");
     Ok((run, output))

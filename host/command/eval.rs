@@ -1,13 +1,15 @@
 //! `ndstream eval`.
 
 use crate::arguments::Eval;
-use crate::expression::{self, Array, Inputs, Mistake, any_type};
+use crate::dtypes::any_type;
+use crate::expression::{self, Array, Inputs, Mistake};
 use crate::failure::{Failure, Result};
 use crate::printing::{self, MAX_PRINTED, Printed};
+use crate::ranks::Ranks;
 use crate::setup::{Input, Run, open_input, shape_text};
 use ndstream::ndarray::IxDyn;
 use ndstream::traits::Scalar;
-use ndstream::{Dtype, Error, Lazy};
+use ndstream::{Dtype, Error, Lazy, NewFile};
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
@@ -41,21 +43,37 @@ pub fn functions() -> String {
 }
 
 pub fn run(arguments: &Eval, out: &mut impl Write) -> Result<()> {
+    match arguments.mpi {
+        true => Ranks::together(|ranks| run_on(ranks, arguments, out)),
+        false => run_on(&Ranks::Alone, arguments, out),
+    }
+}
+
+fn run_on(ranks: &Ranks, arguments: &Eval, out: &mut impl Write) -> Result<()> {
     let Eval { expression: text, inputs, output, options, .. } = arguments;
     let shown = |mistake: Mistake| Failure::Other(mistake.show(text));
-    let tree = expression::parse(text).map_err(shown)?;
-    let files = open(inputs)?;
-    let mut run = Run::prepare(options, files.values(), output.as_deref())?;
-
-    let mut arrays = Inputs::new();
-    for (name, Input { array, .. }) in &files {
-        let lazy =
-            any_type!(array.dtype(), T => Array::new(run.engine.lazy(array.view::<T, IxDyn>()?)));
-        arrays.insert(name, lazy.map_err(shown)?);
-    }
-    let result = expression::evaluate(&tree, &run.engine, &arrays).map_err(shown)?;
+    let read = || {
+        Ok((
+            expression::parse(text).map_err(shown)?,
+            open(inputs)?,
+            options.common.device_choice()?,
+        ))
+    };
+    let (tree, files, choice) = ranks.agree(read())?;
+    let device = ranks.device(choice)?;
+    let build = || {
+        let run =
+            Run::prepare(options, &device, ranks.is_first(), files.values(), output.as_deref())?;
+        let mut arrays = Inputs::new();
+        for (name, Input { array, .. }) in &files {
+            let lazy = any_type!(array.dtype(), T => Array::new(run.engine.lazy(array.view::<T, IxDyn>()?)));
+            arrays.insert(name, lazy.map_err(shown)?);
+        }
+        Ok((expression::evaluate(&tree, &run.engine, &arrays).map_err(shown)?, run))
+    };
+    let (result, mut run) = ranks.agree(build())?;
     let delivered =
-        any_type!(result.dtype(), T => deliver(result.typed::<T>(), arguments, &mut run));
+        any_type!(result.dtype(), T => deliver(result.typed::<T>(), arguments, ranks, &mut run));
     let printed = delivered.map_err(|failure| match failure {
         Failure::Library(error @ Error::BadIndex { .. }) => shown(error.into()),
         other => other,
@@ -63,6 +81,7 @@ pub fn run(arguments: &Eval, out: &mut impl Write) -> Result<()> {
 
     // The progress bar leaves the screen first.
     drop(run);
+    let printed = printed.filter(|_| ranks.is_first());
     Ok(printed.map_or(Ok(()), |text| writeln!(out, "{}", text.trim_end()))?)
 }
 
@@ -80,26 +99,31 @@ fn open(bindings: &[Binding]) -> Result<BTreeMap<&str, Input>> {
 fn deliver<T: Scalar + Printed>(
     result: &Lazy<'static, T, IxDyn>,
     arguments: &Eval,
+    ranks: &Ranks,
     run: &mut Run,
 ) -> Result<Option<String>> {
-    let shape = result.shape()?;
-    let form = format!("{} with the shape {}", Dtype::of::<T>(), shape_text(shape));
-    if arguments.explain {
-        return Ok(Some(format!("result: {form}\n{}", result.explain()?)));
-    }
-    run.progress.begin("computing");
-    let printed = match &arguments.output {
-        Some(path) => result.save(path).map(|()| None)?,
-        None if shape.iter().product::<usize>() <= MAX_PRINTED => {
-            Some(printing::text(&result.eval()?))
-        }
-        None => {
+    let check = || {
+        let shape = result.shape()?;
+        let form = format!("{} with the shape {}", Dtype::of::<T>(), shape_text(shape));
+        if arguments.explain {
+            return Ok(Some(format!("result: {form}\n{}", result.explain()?)));
+        } else if arguments.output.is_none() && shape.iter().product::<usize>() > MAX_PRINTED {
             return Err(Failure::Other(format!(
                 "the result is {form}, and only {MAX_PRINTED} elements are printed; save it with \
                 -o FILE, or take a slice"
             )));
         }
+        Ok(None)
     };
-    run.save_timeline(&format!("eval {}", arguments.expression))?;
+    if let Some(plan) = ranks.agree(check())? {
+        return Ok(Some(plan));
+    }
+    run.progress.begin("computing");
+    let (file, printed) = match &arguments.output {
+        Some(path) => (ranks.save(result, path)?, None),
+        None => (None, Some(printing::text(&ranks.eval(result)?))),
+    };
+    ranks.agree(run.save_timeline(&format!("eval {}", arguments.expression)))?;
+    file.map(NewFile::commit).transpose()?;
     Ok(printed)
 }

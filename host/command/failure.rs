@@ -10,6 +10,10 @@ pub type Result<T, E = Failure> = std::result::Result<T, E>;
 pub enum Failure {
     #[error("{}: {problem}", path.display())]
     File { path: PathBuf, problem: String },
+    /// The first of the ranks has printed it.
+    #[cfg(feature = "mpi")]
+    #[error("")]
+    Told,
     #[error("{0}")]
     Other(String),
     #[error(transparent)]

@@ -10,6 +10,7 @@ mod failure;
 mod info;
 mod printing;
 mod progress;
+mod ranks;
 mod scalar;
 mod setup;
 mod size;
@@ -39,6 +40,8 @@ fn main() -> ExitCode {
         Err(Failure::Printing(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
             ExitCode::from(READER_LEFT)
         }
+        #[cfg(feature = "mpi")]
+        Err(Failure::Told) => ExitCode::FAILURE,
         Err(failure) => {
             tell(format_args!("error: {failure}"));
             ExitCode::FAILURE

@@ -57,9 +57,12 @@ pub struct Run {
 }
 
 impl Run {
-    /// Checks the paths before any work, and opens the device that the options choose.
+    /// Checks the paths before any work, and makes the engine. Of several ranks, only the one
+    /// that `is_first` records a timeline.
     pub fn prepare<'a>(
         options: &Options,
+        device: &Device,
+        is_first: bool,
         inputs: impl IntoIterator<Item = &'a Input>,
         output: Option<&Path>,
     ) -> Result<Self> {
@@ -68,7 +71,7 @@ impl Run {
                 "an array cannot go to stdout; give -o a file, or ./- for one of that name".into(),
             ));
         }
-        let timeline = options.common.timeline.as_deref();
+        let timeline = options.common.timeline.as_deref().filter(|_| is_first);
         let mut used: Vec<&Path> = inputs.into_iter().map(|input| &*input.path).collect();
         used.extend(output);
         if let Some(path) = timeline.filter(|path| used.iter().any(|own| is_within(path, own))) {
@@ -79,15 +82,13 @@ impl Run {
         }
         let timeline_file = timeline.map(TimelineFile::create).transpose()?;
 
-        let choice = options.common.device_choice()?;
-        let device = Device::open(choice)?;
-        if choice == DeviceChoice::Auto {
+        if options.common.device_choice()? == DeviceChoice::Auto {
             crate::tell(format_args!("using {device}: {}", device.why()));
         }
 
         let progress = Progress::new();
         let mut builder =
-            Engine::builder(&device).record(timeline.is_some()).on_progress(progress.follower());
+            Engine::builder(device).record(timeline.is_some()).on_progress(progress.follower());
         if let Some(streams) = options.streams {
             builder = builder.streams(streams);
         }

@@ -7,7 +7,7 @@ use super::place::{self, placed, written};
 use super::plan::plan;
 use super::steps::{Schedule, Step};
 use crate::job::{Bins, Formula, Graph, Job, Node, Operand, Program, Role, fold_for};
-use crate::run::{self, Batch, Executor, Outcome, Reserved, Terms};
+use crate::run::{self, Burst, Executor, Outcome, Reserved, Terms};
 use crate::runtime::memory::region::Region as Memory;
 use crate::{Error, Result};
 use ndstream_kernels::builtin::pieces::{Type, folds};
@@ -30,7 +30,7 @@ pub(super) struct Evaluation<'a> {
     pub(super) executor: &'a Executor,
     pub(super) schedule: &'a Schedule,
     /// It is dropped first, and so waits while the memory below is still there.
-    batch: Batch<'a>,
+    burst: Burst<'a>,
     reserved: Reserved<'a>,
     pub(super) has_link: bool,
     terms: run::Step,
@@ -41,7 +41,7 @@ pub(super) struct Evaluation<'a> {
     copies: Vec<Option<(Operand, usize)>>,
     /// The bytes of those boxes.
     held: usize,
-    /// The bytes of those that have been freed, but that the batch may still use.
+    /// The bytes of those that have been freed, but that the burst may still use.
     retired: usize,
 }
 
@@ -76,7 +76,7 @@ pub(crate) unsafe fn evaluate(
         let evaluation = Evaluation {
             executor,
             schedule: &schedule,
-            batch: Batch::new(&executor.stations()[station]),
+            burst: Burst::new(&executor.stations()[station]),
             reserved: executor.stations()[station].reserve(schedule.peak),
             has_link: limits.has_link,
             terms: run::Step { station, reserved: schedule.peak, progress: (0, total) },
@@ -162,13 +162,13 @@ impl Evaluation<'_> {
             }
             self.terms.progress.0 = done;
         }
-        if self.manner == Manner::MayRunOn { self.batch.leave_running() } else { self.batch.wait() }
+        if self.manner == Manner::MayRunOn { self.burst.leave_running() } else { self.burst.wait() }
     }
 
     fn allocate(&mut self, bytes: usize) -> Result<Memory> {
         let slack = if self.executor.settings().budget.is_some() { 0 } else { SLACK };
-        if self.batch.is_idle() || self.held + self.retired + bytes > self.schedule.peak + slack {
-            self.batch.wait()?;
+        if self.burst.is_idle() || self.held + self.retired + bytes > self.schedule.peak + slack {
+            self.burst.wait()?;
             self.retired = 0;
         }
         let memory = self.reserved.allocate(bytes, self.held + self.retired)?;
@@ -192,7 +192,7 @@ impl Evaluation<'_> {
             self.executor.execute(
                 &job,
                 Terms { record: self.manner == Manner::Recorded, step: Some(step) },
-                Some(&mut self.batch),
+                Some(&mut self.burst),
                 &mut own,
             )
         };

@@ -16,6 +16,8 @@ use std::sync::Arc;
 /// Past either size, a kernel takes in no more operations. The first leaves room for the longest closure.
 const MOST_NODES: usize = 10_000;
 const MOST_ARRAYS: usize = 24;
+/// Values that are stored later add to those arrays. A launch has room for this many.
+const MOST_INPUTS: usize = 36;
 /// A value that is broadcast so many times is stored, if it has this cost, and the kernel so many
 /// elements that a job of its own is repaid.
 const REPEATS: usize = 8;
@@ -39,6 +41,8 @@ enum Need {
 #[derive(Default)]
 struct Fuser {
     cuts_lanes: bool,
+    /// Whether each value that a kernel still waits for counts as an array, since it may be stored.
+    is_wary: bool,
     arrays: Vec<Array>,
     drafts: Vec<Draft>,
     waiting: BTreeMap<u64, (Arc<LazyNode>, Vec<Use>)>,
@@ -47,7 +51,14 @@ struct Fuser {
 /// Each result comes with whether it goes to the host. If it `cuts_lanes`, every fold accumulates,
 /// however short its lanes are.
 pub(super) fn fuse(results: &[(Value, bool)], cuts_lanes: bool) -> Fused {
-    let mut fuser = Fuser { cuts_lanes, ..Fuser::default() };
+    let fused = fuse_by(Fuser { cuts_lanes, ..Fuser::default() }, results);
+    if fused.kernels.iter().all(|kernel| kernel.inputs.len() <= MOST_INPUTS) {
+        return fused;
+    }
+    fuse_by(Fuser { cuts_lanes, is_wary: true, ..Fuser::default() }, results)
+}
+
+fn fuse_by(mut fuser: Fuser, results: &[(Value, bool)]) -> Fused {
     for (number, (value, is_on_host)) in
         results.iter().enumerate().filter(|(_, own)| own.0.map.len() > 0)
     {
@@ -89,7 +100,13 @@ impl Fuser {
             Kind::Source(_) => (Home::Source(Arc::clone(node)), Role::Elements),
             Kind::Counter if !needs_array => (Home::Nowhere, Role::Index),
             _ if needs_array || self.must_store(node, &uses) => (Home::Temporary, Role::Elements),
-            _ => return uses.iter().for_each(|own| self.expand(node, own)),
+            _ => {
+                for own in &uses {
+                    self.drafts[own.kernel].arrays -= usize::from(self.is_wary && node.cost > 0);
+                    self.expand(node, own);
+                }
+                return;
+            }
         };
         let is_stored = matches!(home, Home::Temporary);
         let array = self.array(&node.shape, node.of, node.pitches.clone(), home);
@@ -219,7 +236,7 @@ impl Fuser {
         });
         known.unwrap_or_else(|| {
             draft.arrays += usize::from(
-                value.node.cost == 0
+                (value.node.cost == 0 || self.is_wary)
                     && !matches!(
                         value.node.kind,
                         Kind::Constant(_) | Kind::Neighbour(..) | Kind::Table(_)

@@ -72,18 +72,18 @@ impl Evaluation<'_> {
         of: Type,
     ) -> Result<()> {
         let row_bytes = to.shape[1..].iter().product::<usize>() * of.size();
-        let batch = (MOST_PACKED.min(self.executor.settings().limits()[1] / 4)
+        let at_once = (MOST_PACKED.min(self.executor.settings().limits()[1] / 4)
             / (row_bytes + size_of::<i64>()))
         .max(1);
         let (all, firsts) =
             (Map::identity(&to.shape), Map::picking(&to.shape[..1], to.shape.len(), [Some(0)]));
-        for start in (0..to.shape[0]).step_by(batch) {
+        for start in (0..to.shape[0]).step_by(at_once) {
             let mut part = whole(&to.shape);
-            part[0] = start..to.shape[0].min(start + batch);
+            part[0] = start..to.shape[0].min(start + at_once);
             let mut picked = vec![0_i64; part[0].len()];
             let on_host =
                 Operand::new(picked.as_mut_ptr() as usize, vec![picked.len()], vec![8], 8);
-            // SAFETY: the caller's promise, and the vector has room for the batch.
+            // SAFETY: the caller's promise, and the vector has room for the part.
             unsafe {
                 self.transfer(Type::I64, placed(indices, &firsts, &part[..1]), on_host, false)?
             };

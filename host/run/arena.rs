@@ -87,7 +87,7 @@ impl Arena {
             address: region.address + offset,
         };
         drop(state);
-        // A batch may have left work running on this memory.
+        // A burst may have left work running on this memory.
         lease.access(bytes).iter().try_for_each(region::wait_for)?;
         Ok(lease)
     }

@@ -1,7 +1,7 @@
 //! A job from call to return: choose its plan, prepare its rings, and set the threads to work.
 
 use super::arena::IfFull;
-use super::batch::Batch;
+use super::burst::Burst;
 use super::feed::feed;
 use super::nesting::Inside;
 use super::program;
@@ -102,7 +102,7 @@ impl Executor {
         Outcome { report: Report { elements_by_device, ..Report::default() }, ..Outcome::default() }
     }
 
-    /// Runs `job`, and returns when no stream touches its arrays any more. If there is a `batch`, the
+    /// Runs `job`, and returns when no stream touches its arrays any more. If there is a `burst`, the
     /// job may join that instead, and otherwise follows it.
     ///
     /// # Safety
@@ -111,7 +111,7 @@ impl Executor {
         &self,
         job: &Job<'_>,
         terms: Terms,
-        batch: Option<&mut Batch<'_>>,
+        burst: Option<&mut Burst<'_>>,
         outcome: &mut Outcome,
     ) -> Result<()> {
         let (report, record) = (&mut outcome.report, terms.record);
@@ -137,19 +137,19 @@ impl Executor {
         let mut compiled: Vec<Option<Compiled<'_>>> =
             on_each().map(compile).collect::<Result<_>>()?;
 
-        if let Some(batch) = batch {
+        if let Some(burst) = burst {
             // The CPU device needs its threads, and a timeline or progress the end of each job.
             let is_watched = record || self.progress.is_some();
-            let joins = !is_watched && !devices[0].shares_host_memory() && Batch::takes(job, &plan);
+            let joins = !is_watched && !devices[0].shares_host_memory() && Burst::takes(job, &plan);
             if let Some(compiled) = compiled[0].take_if(|_| joins) {
                 (report.chunks, report.streams, report.threads, report.chunk_size) =
                     (1, 1, 1, plan.chunk_size());
                 report.elements_by_device[taking_part[0]] = plan.tiling.elements();
                 // SAFETY: the caller's promise.
-                report.compiled = unsafe { batch.enqueue(job, &plan, compiled, self.if_full())? };
+                report.compiled = unsafe { burst.enqueue(job, &plan, compiled, self.if_full())? };
                 return Ok(());
             }
-            batch.wait()?;
+            burst.wait()?;
         }
         let on_device = job.ports.iter().filter_map(Port::on_device).cloned();
         let _reserved: Vec<Reservation> =

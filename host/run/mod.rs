@@ -2,7 +2,7 @@
 //! and [`slot`] is one chunk's journey.
 
 mod arena;
-mod batch;
+mod burst;
 mod chunk;
 mod executor;
 mod feed;
@@ -20,7 +20,7 @@ mod tuner;
 mod uncached;
 mod values;
 
-pub(crate) use batch::Batch;
+pub(crate) use burst::Burst;
 pub(crate) use executor::{Executor, Step, Terms};
 pub(crate) use report::Outcome;
 pub use report::Report;

@@ -2,8 +2,11 @@
 //!
 //! `NDSTREAM_BIN` gives the command's path where the tests run away from their build.
 
+#[path = "../common/mod.rs"]
+mod common;
 mod eval;
 mod formats;
+mod mpi;
 mod options;
 mod output;
 mod refusals;

@@ -1,7 +1,7 @@
 //! What crosses the link, what the device holds, and what a loop costs.
 
 use crate::common;
-use crate::support::{linked, moderate, poisoned, random, staged};
+use crate::support::{linked, moderate, poisoned, random, staged, whole};
 use approx::assert_abs_diff_eq;
 use ndarray::{Array1, Array2, Axis, Ix2, s};
 use ndstream::timeline::Stage;
@@ -24,6 +24,15 @@ fn crossings(engine: &Engine, bytes: usize) -> [f64; 2] {
     let report = engine.last_run().unwrap();
     [report.uploaded_bytes, report.downloaded_bytes]
         .map(|own| (own as f64 / bytes as f64 * 10.0).round() / 10.0)
+}
+
+#[test]
+fn a_kernel_is_split_if_it_would_read_too_many_stored_values() {
+    let (engine, x) = (common::engine(), random(1, (300, 6), whole::<f64>));
+    let lazy = engine.lazy(&x);
+    let sums: Vec<_> = (0..200).map(|k| (&lazy + f64::from(k)).sum_axis(Axis(0))).collect();
+    let total = sums.iter().fold(lazy.clone(), |total, sum| total + sum);
+    assert_eq!(total.eval().unwrap(), &x + x.sum_axis(Axis(0)) * 200.0 + 300.0 * 19_900.0);
 }
 
 #[test]

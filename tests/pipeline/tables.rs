@@ -65,7 +65,7 @@ fn a_bad_index_is_an_error_and_the_device_lives_on() {
         let error =
             engine.map((&index, Table(&table)), |index, table| table.at(index)).unwrap_err();
         assert!(
-            matches!(error, Error::BadIndex { index, len: 3, .. } if index == bad.into()),
+            matches!(error, Error::BadIndex { index, len: 3, .. } if index == i64::from(bad)),
             "{error}"
         );
     }

@@ -8,7 +8,7 @@ use crate::job::Operand;
 use crate::lazy::{self, Explanation, Manner, Value};
 use crate::tuples::for_each_tuple;
 use crate::{DeviceArray, Engine, Result};
-use ndarray::{Array, Dimension, Ix0};
+use ndarray::{Array, Dimension, Ix0, Order};
 use sealed::{Group, NewResults};
 
 /// Lazy arrays to evaluate together: a [`Lazy`] or a reference to one, or a tuple of up to eight.
@@ -250,9 +250,9 @@ impl<T: Scalar, D: Dimension> Lazy<'_, T, D> {
         unsafe { self.engine.evaluate(std::slice::from_ref(self.get()?), &[target]) }
     }
 
-    /// Whether a new array for it would best be in Fortran's order.
-    pub(crate) fn is_column_major(&self) -> bool {
-        self.get().is_ok_and(|value| laid_out_like(value).is_column_major())
+    /// The order of a new array or file for it, which follows that of its largest source.
+    pub fn order(&self) -> Order {
+        Order::column_major(self.get().is_ok_and(|value| laid_out_like(value).is_column_major()))
     }
 
     /// Computes it, and keeps it for later evaluations: as many rows as fit on the device, and the

@@ -1,8 +1,9 @@
 //! A lazy array whose element type is known only at run time.
 
-use super::dtype::{self, Kind, any_type};
+use super::dtype::{self, Kind};
 use super::mistake::{Result, refuse};
 use super::number::Number;
+use crate::dtypes::any_type;
 use crate::setup::shape_text;
 use ndstream::ndarray::{Axis, Dimension, IxDyn, SliceInfoElem};
 use ndstream::traits::Scalar;

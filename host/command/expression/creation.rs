@@ -2,7 +2,7 @@
 
 use super::array::Array;
 use super::call::{Call, functions};
-use super::dtype::{self, Kind, any_type};
+use super::dtype::{self, Kind};
 use super::elementwise::choose;
 use super::mistake::{Result, refuse};
 use super::number::Number;
@@ -11,6 +11,7 @@ use super::syntax::Binary;
 use super::ufunc::{Operand, result_type};
 use super::ufuncs::{ADD, DIVIDE, EQUAL, FLOOR, MULTIPLY, SUBTRACT};
 use super::value::Value;
+use crate::dtypes::any_type;
 use ndstream::{Dtype, Engine, Indices};
 
 functions! {

@@ -3,12 +3,13 @@
 use super::array::Array;
 use super::call::{Call, functions};
 use super::creation::constant;
-use super::dtype::{self, Kind, any_type, with_type};
+use super::dtype::{self, Kind};
 use super::mistake::{Result, refuse};
 use super::number::Number;
 use super::ufunc::{Operand, Ufunc, result_shape, result_type};
 use super::ufuncs::{ARCTAN2, CONJUGATE, DIVIDE, MAXIMUM, MINIMUM, MULTIPLY, RINT};
 use super::value::Value;
+use crate::dtypes::{any_type, with_type};
 use ndstream::{Complex, Dtype, Expr};
 use std::f64::consts::PI;
 

@@ -3,7 +3,8 @@
 //! `NDSTREAM_FUZZ_ROUNDS` asks for a longer run. Each round has its own seed.
 
 use super::parser::{MAX_DEPTH, MAX_LEN};
-use super::{Array, Inputs, Mistake, any_type, dtype, evaluate, names, parse};
+use super::{Array, Inputs, Mistake, dtype, evaluate, names, parse};
+use crate::dtypes::any_type;
 use fastrand::Rng;
 use ndstream::{Device, Engine};
 use std::panic::{AssertUnwindSafe, catch_unwind};

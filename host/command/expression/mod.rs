@@ -30,7 +30,6 @@ mod ufuncs;
 mod value;
 
 pub use array::Array;
-pub(crate) use dtype::{any_type, with_type};
 pub use evaluator::{Inputs, evaluate};
 pub use mistake::Mistake;
 pub use names::callable;

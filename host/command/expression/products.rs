@@ -2,11 +2,12 @@
 
 use super::array::{Array, common_shape};
 use super::call::functions;
-use super::dtype::{self, with_type};
+use super::dtype::{self};
 use super::mistake::{Result, refuse};
 use super::reductions::Lanes;
 use super::shapes::move_axes;
 use super::ufuncs::MULTIPLY;
+use crate::dtypes::with_type;
 use crate::setup::shape_text;
 
 functions! {

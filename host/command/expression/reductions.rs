@@ -3,12 +3,13 @@
 use super::array::Array;
 use super::call::{Call, functions};
 use super::creation::constant;
-use super::dtype::{self, Kind, any_type, with_type};
+use super::dtype::{self, Kind};
 use super::elementwise::{choose, imag, real};
 use super::mistake::{Result, refuse};
 use super::number::Number;
 use super::ufuncs::{ADD, DIVIDE, ISNAN, SQRT, SUBTRACT};
 use super::value::Value;
+use crate::dtypes::{any_type, with_type};
 use ndstream::Dtype;
 use ndstream::ndarray::Axis;
 

@@ -7,12 +7,13 @@
 use super::array::{Array, common_shape};
 use super::creation::constant;
 use super::dtype::{self, Kind};
+use super::elementwise;
 use super::mistake::{Result, refuse};
 use super::number::Number;
 use super::reductions::extreme_now;
 use super::syntax::Comparison;
 use super::ufuncs::{LESS, RECIPROCAL, SQRT, SQUARE};
-use super::{elementwise, with_type};
+use crate::dtypes::with_type;
 use ndstream::{Dtype, Engine};
 
 #[derive(Clone)]

@@ -8,7 +8,7 @@ use super::mistake::Result;
 use super::syntax::Comparison::*;
 use super::ufunc::Rule::{self, *};
 use super::ufunc::{Loop, Ufunc};
-use super::with_type;
+use crate::dtypes::with_type;
 use ndstream::traits::{Scalar, Symbol};
 use ndstream::{Expr, lit};
 use std::f64::consts::{LN_2, LN_10};

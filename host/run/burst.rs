@@ -16,10 +16,10 @@ use std::sync::Arc;
 /// The most tables that the jobs between two waits may have.
 const MOST_FAULTS: usize = 64;
 
-/// A batch that is left running keeps arrays up to this size, so that dropping one need not wait.
+/// A burst that is left running keeps arrays up to this size, so that dropping one need not wait.
 const MOST_KEPT: usize = 32 << 20;
 
-pub(crate) struct Batch<'a> {
+pub(crate) struct Burst<'a> {
     station: &'a Station,
     open: Option<Open<'a>>,
 }
@@ -38,7 +38,7 @@ struct Open<'a> {
 
 struct OnStream<'a>(&'a dyn Backend, StreamId);
 
-impl<'a> Batch<'a> {
+impl<'a> Burst<'a> {
     pub fn new(station: &'a Station) -> Self {
         Self { station, open: None }
     }
@@ -57,7 +57,7 @@ impl<'a> Batch<'a> {
     }
 
     /// # Safety
-    /// As for `Executor::execute`, but until the next [`wait`](Self::wait). The batch must take the job.
+    /// As for `Executor::execute`, but until the next [`wait`](Self::wait). The burst must take the job.
     pub(super) unsafe fn enqueue(
         &mut self,
         job: &Job<'_>,
@@ -106,7 +106,7 @@ impl<'a> Batch<'a> {
         open.arrays.extend(job.ports.iter().filter_map(Port::on_device).cloned());
         // Whoever leases the workspace next then waits for this job.
         open.arrays.extend(open.workspace.0.access(bytes));
-        // SAFETY: the caller's promise. The batch keeps the arrays and the kernels until it has waited.
+        // SAFETY: the caller's promise. The burst keeps the arrays and the kernels until it has waited.
         let enqueued = region::submit(tracker, &open.arrays[earlier..], |backend, stream| unsafe {
             compiled.enqueue(&work, &OnStream(backend, stream))
         });
@@ -117,7 +117,7 @@ impl<'a> Batch<'a> {
         enqueued.and(waited).map(|()| new_kernels)
     }
 
-    /// Ends the batch, and lets its jobs run on if none can fail. So the host plans the next step of a
+    /// Ends the burst, and lets its jobs run on if none can fail. So the host plans the next step of a
     /// loop while the device computes this one. Whatever uses their arrays later waits for them.
     pub fn leave_running(&mut self) -> Result<()> {
         let Some(open) =
@@ -169,7 +169,7 @@ impl<'a> Open<'a> {
     }
 }
 
-impl Drop for Batch<'_> {
+impl Drop for Burst<'_> {
     /// After an error or a panic, too, no work may outlive the borrows of the arrays.
     fn drop(&mut self) {
         drop(self.wait());
