@@ -18,9 +18,10 @@ const COLUMNS: usize = 128;
 /// The plain program moves this much at once, as we do.
 const BLOCK: usize = 2 << 20;
 
-/// The elements of an input: 8 GiB, or with no GPU 1 GiB.
+/// The elements of an input. It has 8 GiB, with no GPU 1, or what `NDSTREAM_BENCH_GIB` says.
 fn len(bench: &Bench) -> usize {
-    if bench.device.info().is_gpu() { 1 << 31 } else { 1 << 28 }
+    let asked = std::env::var("NDSTREAM_BENCH_GIB").ok().and_then(|text| text.parse().ok());
+    asked.unwrap_or(if bench.device.info().is_gpu() { 8 } else { 1 }) << 28
 }
 
 fn milliseconds(run: impl FnOnce() -> Outcome) -> Outcome<f64> {
@@ -62,11 +63,9 @@ fn compare(bench: &mut Bench, place: &str, parent: &Path) -> Outcome<tempfile::T
     let [input, output] = ["x.npy", "z.npy"].map(|name| folder.path().join(name));
     (engine.normal::<f32, _>((len / COLUMNS, COLUMNS), 1) * 3.0 + 5.0).save(&input)?;
 
-    bench.note(
-        &format!("z-score {place}"),
-        len,
-        milliseconds(|| z_score(&engine, &input, &output))?,
-    );
+    // A virtual machine is slow to give out pages for the first time, which only this run pays for.
+    let ours = || milliseconds(|| z_score(&engine, &input, &output));
+    bench.note(&format!("z-score {place}, first run"), len, ours()?);
     let rereads = engine.last_run().ok_or("it has run")?.staged_bytes > 5 * 2 * len;
     let z = engine.load::<f32, Ix2>(&output)?.slice(s![..;4099, ..]).eval()?;
     let x = engine.load::<f32, Ix2>(&input)?.slice(s![..;4099, ..]).eval()?;
@@ -74,6 +73,8 @@ fn compare(bench: &mut Bench, place: &str, parent: &Path) -> Outcome<tempfile::T
     fs::remove_file(&output)?;
 
     bench.note(&format!("plain {place}"), len, milliseconds(|| plain(&input, &output, rereads))?);
+    fs::remove_file(&output)?;
+    bench.note(&format!("z-score {place}"), len, ours()?);
     fs::remove_file(&output)?;
     Ok(folder)
 }

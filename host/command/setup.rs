@@ -71,6 +71,21 @@ impl Run {
                 "an array cannot go to stdout; give -o a file, or ./- for one of that name".into(),
             ));
         }
+        let inputs: Vec<&Input> = inputs.into_iter().collect();
+        if let Some(output) = output {
+            let is_its_file = |input: &&Input| {
+                input.name != input.path && is_within(output, &input.path) && input.path.is_file()
+            };
+            let has_others =
+                || ArrayFile::members(output).is_ok_and(|all| all.is_some_and(|all| all.len() > 1));
+            if split_member(output).1.is_some() || (inputs.iter().any(is_its_file) && has_others())
+            {
+                return Err(Failure::file(
+                    output,
+                    "one array of several cannot be replaced; give -o a file of its own",
+                ));
+            }
+        }
         let timeline = options.common.timeline.as_deref().filter(|_| is_first);
         let mut used: Vec<&Path> = inputs.into_iter().map(|input| &*input.path).collect();
         used.extend(output);

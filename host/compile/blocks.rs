@@ -169,37 +169,37 @@ impl<'a> Blocks<'a> {
 
         let is_strided = self.form.has_strided_port();
         let width = if is_strided && self.form.rank > 1 { NARROW } else { self.len };
-        for block in task.blocks(width, self.len) {
+        task.for_each_block(width, self.len, |block| {
             // SAFETY: the caller's promise. Each buffer holds a block of its node's type, and is not
             // used for another node until that one's last use is past.
             unsafe {
-                self.compute(task, &block, &mut values, buffer);
+                self.compute(task, block, &mut values, buffer);
                 for &(node, port) in &graph.results {
                     let of = graph.type_of(node);
                     match graph.nodes[node].0 {
                         Node::Fold(fold, value) => {
-                            task.fold(&block, port, fold, values[value], std::ptr::null_mut())
+                            task.fold(block, port, fold, values[value], std::ptr::null_mut())
                         }
                         Node::Count(label) => {
-                            task.scatter(&block, port, values[label], |_, bin: &mut u64| *bin += 1)
+                            task.scatter(block, port, values[label], |_, bin: &mut u64| *bin += 1)
                         }
                         Node::Scatter([label, value]) if of == Type::U64 => {
                             let add = |k: usize, bin: &mut u64| {
                                 *bin = bin.wrapping_add(*values[value].cast::<u64>().add(k))
                             };
-                            task.scatter(&block, port, values[label], add)
+                            task.scatter(block, port, values[label], add)
                         }
                         Node::Scatter([label, value]) => {
                             let add = |k: usize, bin: &mut f64| {
                                 *bin += *values[value].cast::<f64>().add(k)
                             };
-                            task.scatter(&block, port, values[label], add)
+                            task.scatter(block, port, values[label], add)
                         }
-                        _ => task.store(&block, port, values[node], of.size()),
+                        _ => task.store(block, port, values[node], of.size()),
                     }
                 }
             }
-        }
+        });
     }
 
     /// Points `values` at each node's values for one block.
@@ -213,9 +213,9 @@ impl<'a> Blocks<'a> {
         values: &mut [*const u8],
         buffer: impl Fn(NodeId) -> *mut u8,
     ) {
-        let ahead: SmallVec<[Ahead; 4]> = task.ahead(block).collect();
+        let ahead: SmallVec<[Ahead; 4]> = task.ahead(block, self.varying.len()).collect();
         for (step, &(id, ref shortcut)) in self.varying.iter().enumerate() {
-            ahead.iter().for_each(|ahead| ahead.fetch(step, self.varying.len()));
+            ahead.iter().for_each(|ahead| ahead.fetch(step));
             let (node, of) = &self.graph.nodes[id];
             let mut to = buffer(id);
             // SAFETY: the caller's promise. A piece's operands have its types, which the tape has checked.

@@ -4,6 +4,7 @@ use super::form::{Form, PortForm, Spacing};
 use super::task::{self, SweepWord, TaskLayout};
 use crate::job::{FoldId, Read};
 use crate::plan::Lengths;
+use ndstream_kernels::__private::with_widest_simd;
 use ndstream_kernels::builtin::movement::Axis;
 use ndstream_kernels::builtin::pieces::folds::FoldBlock;
 use ndstream_kernels::builtin::strided;
@@ -34,15 +35,16 @@ impl Block {
 /// time would add to that of the arithmetic. So each operation asks for a share of these.
 pub(super) struct Ahead {
     first: *const i8,
+    /// The cache lines in all, and in a share.
     lines: usize,
+    each: usize,
 }
 
 impl Ahead {
     const LINE: usize = 64;
 
-    pub fn fetch(&self, share: usize, shares: usize) {
-        let each = self.lines.div_ceil(shares);
-        for line in share * each..self.lines.min((share + 1) * each) {
+    pub fn fetch(&self, share: usize) {
+        for line in share * self.each..self.lines.min((share + 1) * self.each) {
             let address = self.first.wrapping_add(line * Self::LINE);
             #[cfg(target_arch = "x86_64")]
             // SAFETY: a prefetch never faults.
@@ -55,8 +57,8 @@ impl Ahead {
 }
 
 impl Task<'_> {
-    pub fn ahead(&self, block: &Block) -> impl Iterator<Item = Ahead> {
-        self.form.ports.iter().enumerate().filter_map(|(port, form)| {
+    pub fn ahead(&self, block: &Block, shares: usize) -> impl Iterator<Item = Ahead> {
+        self.form.ports.iter().enumerate().filter_map(move |(port, form)| {
             let PortForm::Elements(Spacing::Vectors(size) | Spacing::Ragged(size)) = *form else {
                 return None;
             };
@@ -64,6 +66,7 @@ impl Task<'_> {
             Some(Ahead {
                 first: self.contiguous(block, port, size)?.wrapping_add(bytes).cast(),
                 lines: bytes / Ahead::LINE,
+                each: (bytes / Ahead::LINE).div_ceil(shares.max(1)),
             })
         })
     }
@@ -81,26 +84,24 @@ impl Task<'_> {
     }
 
     /// Cuts the chunk into blocks that are up to `width` wide, and have up to `len` elements.
-    pub fn blocks(&self, width: usize, len: usize) -> impl Iterator<Item = Block> {
+    #[inline(always)]
+    pub fn for_each_block(&self, width: usize, len: usize, mut act: impl FnMut(&Block)) {
         let (columns, rows) = (self.length(0), self.length(1));
         let width = width.min(columns);
-        let height = len / width;
-        (0..self.words[task::PLANES] as usize).flat_map(move |mut plane| {
-            let mut corner = Lengths::default();
-            for (place, index) in corner.iter_mut().enumerate().take(self.form.rank).skip(2) {
+        let (height, mut block) = (len / width, Block { corner: Lengths::default(), width, rows });
+        for mut plane in 0..self.words[task::PLANES] as usize {
+            for (place, index) in block.corner.iter_mut().enumerate().take(self.form.rank).skip(2) {
                 (*index, plane) = (plane % self.length(place), plane / self.length(place));
             }
-            (0..rows).step_by(height).flat_map(move |row| {
-                (0..columns).step_by(width).map(move |column| {
-                    (corner[0], corner[1]) = (column, row);
-                    Block {
-                        corner,
-                        width: width.min(columns - column),
-                        rows: height.min(rows - row),
-                    }
-                })
-            })
-        })
+            for row in (0..rows).step_by(height) {
+                for column in (0..columns).step_by(width) {
+                    (block.corner[0], block.corner[1]) = (column, row);
+                    (block.width, block.rows) =
+                        (width.min(columns - column), height.min(rows - row));
+                    act(&block);
+                }
+            }
+        }
     }
 
     /// The address of a block's first element, in a port that is not a window.
@@ -206,10 +207,11 @@ impl Task<'_> {
         }
     }
 
-    /// Calls `add` with the number of each element of the block, and the bin that it names.
+    /// Has `add` take each element of the block, by its number, into the bin that its label names.
     ///
     /// # Safety
     /// `labels` must hold the block's `i64`s, and the port have writable bins of `T`.
+    #[inline(always)]
     pub unsafe fn scatter<T>(
         &self,
         block: &Block,
@@ -220,18 +222,31 @@ impl Task<'_> {
         let [first, len] = [SweepWord::FirstLabel, SweepWord::Labels]
             .map(|word| self.words[self.layout.sweep(word)]);
         let [along, down, next] = [0, 1, self.form.rank - 2].map(|place| self.stride(port, place));
-        let corner = self.first(block, port);
-        for row in 0..block.rows {
-            for (column, k) in (row * block.width..(row + 1) * block.width).enumerate() {
+        let (corner, width) = (self.first(block, port), block.width);
+        // SAFETY: the caller's promise.
+        let labels = unsafe { std::slice::from_raw_parts(labels.cast::<u64>(), block.len()) };
+        for (row, labels) in labels.chunks(width).enumerate() {
+            let bins = |label: u64| {
+                let own = label.wrapping_sub(first);
+                (own < len).then(|| corner + row as isize * down + own as isize * next)
+            };
+            // A row of sums by label goes to one row of bins, which is a loop that vectorises.
+            let is_one_row = along == size_of::<T>() as isize
+                && labels.iter().fold(true, |is_same, &label| is_same & (label == labels[0]));
+            if is_one_row {
+                let Some(bins) = bins(labels[0]) else { continue };
                 // SAFETY: the caller's promise, and the label is one of the port's.
-                unsafe {
-                    let label = (*labels.cast::<u64>().add(k)).wrapping_sub(first);
-                    if label < len {
-                        let offset =
-                            row as isize * down + column as isize * along + label as isize * next;
-                        add(k, &mut *((corner + offset) as *mut T));
-                    }
+                let bins = unsafe { std::slice::from_raw_parts_mut(bins as *mut T, width) };
+                (row * width..).zip(bins).for_each(|(k, bin)| add(k, bin));
+                continue;
+            }
+            let mut offset = 0;
+            for (k, &label) in (row * width..).zip(labels) {
+                if let Some(bins) = bins(label) {
+                    // SAFETY: likewise.
+                    add(k, unsafe { &mut *((bins + offset) as *mut T) });
                 }
+                offset += along;
             }
         }
     }
@@ -245,11 +260,18 @@ impl Task<'_> {
         let values = unsafe { std::slice::from_raw_parts_mut(buffer, block.len()) };
         let (first, along, down) =
             (self.first(block, port), self.stride(port, 0), self.stride(port, 1));
-        for (row, values) in (0..).zip(values.chunks_mut(block.width)) {
-            for (column, value) in (0..).zip(values) {
-                *value = (first + row * down + column * along) as i64;
-            }
-        }
+        with_widest_simd(
+            #[inline(always)]
+            || {
+                for (row, values) in (0..).zip(values.chunks_mut(block.width)) {
+                    // A running sum vectorises, where a product of 64 bits does not.
+                    let mut next = (first + row * down) as i64;
+                    for value in values {
+                        (*value, next) = (next, next.wrapping_add(along as i64));
+                    }
+                }
+            },
+        );
         buffer.cast()
     }
 }

@@ -66,7 +66,11 @@ impl Npz {
 
     /// Other files than arrays are left out, and so are those that macOS adds to describe them.
     pub fn members(&self) -> Vec<String> {
-        let names = self.archive.file_names().flatten().filter(|own| !own.starts_with("__MACOSX/"));
+        let names = self
+            .archive
+            .file_names()
+            .flatten()
+            .filter(|own| !own.starts_with("._") && !own.contains("/._"));
         names.filter_map(|name| name.strip_suffix(".npy").map(String::from)).collect()
     }
 

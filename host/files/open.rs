@@ -95,7 +95,12 @@ pub(crate) fn members(path: &Path) -> Result<Option<Vec<String>>> {
 /// With no `member`, the path must hold just one array.
 pub(crate) fn open(path: &Path, member: Option<&str>) -> Result<Opened> {
     let container = Container::open(path)?;
-    let member = match (container.members()?, member) {
+    let listed = match (&container, member) {
+        #[cfg(feature = "zarr")]
+        (Container::Zarr(folder), Some(member)) if folder.has(member) => Some(vec![member.into()]),
+        _ => container.members()?,
+    };
+    let member = match (listed, member) {
         (None, None) => String::new(),
         (None, Some(member)) => {
             let problem =
@@ -127,7 +132,9 @@ fn pick(mut all: Vec<String>, wanted: Option<&str>) -> Result<String, String> {
     let more = if all.len() > MOST_LISTED { ", ..." } else { "" };
     let listed = all[..all.len().min(MOST_LISTED)].join(", ") + more;
     Err(match wanted {
-        _ if all.is_empty() => "it holds no array; save one in it".into(),
+        _ if all.is_empty() => {
+            "it holds no .npy file or Zarr array; if it is a zipped store, unzip it".into()
+        }
         Some(name) => format!("it has no array {name:?}; name one of {listed}"),
         None => format!("it holds {} arrays; name one of {listed}", all.len()),
     })

@@ -54,7 +54,12 @@ impl Across {
     }
 
     pub fn new(stand_in: Value, results: Vec<Value>) -> Result<Self> {
-        let mut crossings = Split::new(&results).crossings;
+        let Split { mut crossings, nodes, .. } = Split::new(&results);
+        let mut operands =
+            nodes.iter().filter(|own| own.open_len.is_none()).flat_map(|own| &own.operands);
+        if operands.any(|own| own.shape().contains(&stand_in.shape()[0])) {
+            return Err(refusal("their rows have no elements; leave such batches out"));
+        }
         crossings.retain(|own| matches!(own.lead.rows, Rows::Open));
         for crossing in &crossings {
             let below = Split::new(&crossing.node.operands).crossings;
@@ -72,7 +77,7 @@ impl Across {
         }
         let across = Self { stand_in, results, crossings, rows: 0, waiting: Vec::new() };
         let blanks = across.crossings.iter().map(|crossing| crossing.partial(0..0));
-        if across.with(blanks).iter().any(|value| value.node.is_open) {
+        if across.with(blanks).iter().any(|value| value.is_open()) {
             return Err(refusal(
                 "a result is not reduced over their first axis; `map_batches` gives one for each",
             ));

@@ -48,9 +48,17 @@ pub(crate) fn call(
         values.push(value);
     }
     let results = graph.results.iter().map(|&(node, _)| values[node].stretched(&shape));
-    Ok(results
-        .map(|value| if has_neighbours { value.wrapped(Kind::Stencil) } else { value })
-        .collect())
+    // A result that reads no batch must still have one element for each of theirs, and no more.
+    let for_each_row = |value: Value| match inputs.iter().find(|input| input.open_axis().is_some())
+    {
+        Some(open) if !value.is_open() && Map::broadcasting(open.shape(), &shape).is_some() => {
+            Value::new(&shape, value.of(), Kind::ForEachRow, [value, open.stretched(&shape)])
+        }
+        _ => value,
+    };
+    let results =
+        results.map(|value| if has_neighbours { value.wrapped(Kind::Stencil) } else { value });
+    Ok(results.map(for_each_row).collect())
 }
 
 fn common_shape<'a>(

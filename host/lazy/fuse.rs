@@ -281,7 +281,7 @@ impl Fuser {
                     operands.iter().map(|operand| self.need(kernel, operand, map)).collect();
                 Node::apply(piece.0, &given)
             }
-            Kind::Reduced | Kind::Stencil => {
+            Kind::Reduced | Kind::Stencil | Kind::ForEachRow => {
                 self.drafts[kernel].has_scan |=
                     matches!(node.fusable, Some(Fusable { what: Lane::Scan(..), .. }));
                 let same = self.need(kernel, &operands[0], map);

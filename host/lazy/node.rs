@@ -32,8 +32,8 @@ pub(super) struct Node {
     pub cost: u32,
     /// The last fold or scan that one kernel could do along with this node.
     pub fusable: Option<Fusable>,
-    /// Whether it is made from batches, whose rows have not been counted.
-    pub is_open: bool,
+    /// If it is made from batches, the length that stands for their rows until those are counted.
+    pub open_len: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -78,6 +78,8 @@ pub(super) enum Kind {
     Reduced,
     /// Its operand, which has neighbours in it, and so makes sense only with its own axes.
     Stencil,
+    /// Its first operand, for each row of the batches that the second is made from.
+    ForEachRow,
 }
 
 /// An array that exists already.
@@ -107,7 +109,6 @@ pub(super) enum Rows {
 }
 
 /// Places at which a scan can start without the elements before them.
-#[cfg_attr(not(feature = "mpi"), expect(dead_code, reason = "only a cluster makes them"))]
 pub(super) struct Checkpoints {
     /// They are in order, and the first is 0.
     pub starts: Vec<usize>,
@@ -187,10 +188,12 @@ impl Value {
             Kind::Constant(_) | Kind::Counter => Axes::from_elem(0, shape.len()),
             _ => Map::flat(shape).steps.iter().map(|step| step.1 as usize).collect(),
         };
-        let is_open = matches!(kind, Kind::Source(Source { rows: Rows::Open, .. }))
-            || operands.iter().any(Self::is_open);
+        let open_len = match kind {
+            Kind::Source(Source { rows: Rows::Open, .. }) => Some(shape[0]),
+            _ => operands.iter().find_map(|own| own.node.open_len),
+        };
         let node =
-            Node { id, shape: shape.into(), of, kind, operands, pitches, cost, fusable, is_open };
+            Node { id, shape: shape.into(), of, kind, operands, pitches, cost, fusable, open_len };
         Self { node: Arc::new(node), map: Map::identity(shape) }
     }
 
@@ -198,8 +201,14 @@ impl Value {
         Self { node: Arc::clone(node), map: Map::identity(&node.shape) }
     }
 
-    pub(crate) fn is_open(&self) -> bool {
-        self.node.is_open
+    /// Whether it is made from batches that have yet to come.
+    pub(super) fn is_open(&self) -> bool {
+        self.node.open_len.is_some()
+    }
+
+    /// Its axis that has the rows of those batches.
+    pub(crate) fn open_axis(&self) -> Option<usize> {
+        self.shape().iter().position(|&len| self.node.open_len.is_some_and(|open| len >= open))
     }
 
     /// Its node's array, if all of that is in one place.

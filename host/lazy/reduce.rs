@@ -158,7 +158,9 @@ impl Lanes {
         self.require_some("mean")?;
         let of = wide(to);
         let count = match nan {
-            Nan::Spreads if !self.value.is_open() => number(self.len() as f64),
+            Nan::Spreads if self.value.open_axis().is_none_or(|axis| axis < self.kept) => {
+                number(self.len() as f64)
+            }
             // Batches must be counted too. If a NaN spreads, it does so through the sum.
             _ => {
                 let values = self.value.cast(of)?;
@@ -203,8 +205,7 @@ impl Lanes {
     /// The row-major index, within its lane, of the first such value.
     pub fn index_of_extreme(&self, nan: Nan, greatest: bool) -> Result<Value> {
         self.require_some(if greatest { "argmax" } else { "argmin" })?;
-        let folded = &self.value.shape()[self.kept..];
-        if self.value.is_open() && folded.iter().any(|&len| len > folded[0]) {
+        if self.value.open_axis().is_some_and(|axis| axis > self.kept) {
             let problem =
                 "an index would depend on the number of rows; keep the batches' axis first";
             return Err(Error::invalid("reduction across batches", problem));

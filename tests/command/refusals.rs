@@ -75,6 +75,13 @@ fn outputs_that_would_destroy_something() {
     folder.refuses("process in.json -o out.npy --timeline ./in.json", &["another name"]);
     folder.refuses("process good.npy -o new.svg --timeline ./new.svg", &["another name"]);
     folder.refuses("process good.npy -o -", &["stdout"]);
+
+    let ones = ndstream::Engine::new(&ndstream::Device::cpu()).unwrap().full(3, 1.0);
+    let mut archive = ndstream::NewArchive::create(folder.path("two.npz")).unwrap();
+    archive.add("a", &ones).and(archive.add("b", &ones)).and(archive.commit()).unwrap();
+    for output in ["two.npz", "two.npz:a"] {
+        folder.refuses(&format!("process two.npz:a -o {output}"), &["a file of its own"]);
+    }
 }
 
 #[test]

@@ -126,6 +126,25 @@ fn a_variance_across_batches_is_stable_far_from_zero() {
 }
 
 #[test]
+fn constants_count_the_rows_and_results_take_any_further_work() {
+    let (engine, all) = (common::engine(), random(6, (9, 3, 5), whole::<f64>));
+    let (count, peak) = engine
+        .reduce_batches(all.axis_chunks_iter(Axis(0), 4), |x| {
+            let sums = x.sum_axis(Axis(0));
+            assert_eq!(sums.shape().unwrap(), [3, 5]);
+            (x.powi(0).sum(), sums.argmax())
+        })
+        .unwrap();
+    assert_eq!(
+        (count[()], peak),
+        (135.0, engine.lazy(&all.sum_axis(Axis(0))).argmax().eval().unwrap())
+    );
+    assert!(
+        engine.reduce_batches([all.slice(s![.., ..0, 0])], |x| x.sum_axis(Axis(1)).max()).is_err()
+    );
+}
+
+#[test]
 fn what_cannot_be_done_in_one_pass_is_refused() {
     let (engine, all) = (common::engine(), Array2::<f64>::ones((9, 2)));
     type Compute = for<'a> fn(Lazy<'a, f64, Ix2>) -> Lazy<'a, f64, ndarray::IxDyn>;

@@ -74,7 +74,7 @@ fn a_slice_reads_only_its_chunks_and_a_missing_one_is_the_fill_value() {
     }
     refused(x.sum().eval(), "its chunk [1, 1] is unreadable");
     fs::remove_dir_all(folder.path()).unwrap();
-    refused(x.slice(s![20.., ..10]).eval(), "cannot read it");
+    refused(x.slice(s![20.., ..10]).eval(), "replaced or removed");
 }
 
 #[test]
@@ -92,7 +92,9 @@ fn only_an_array_is_replaced() {
     let (engine, folder) = (common::engine(), tempfile::tempdir().unwrap());
     let path = folder.path().join("x.zarr");
     engine.lazy(&array![1.0, 2.0]).save(&path).unwrap();
-    (engine.load::<f64, IxDyn>(&path).unwrap() * 2.0).save(folder.path().join("x.zarr/")).unwrap();
+    let doubled = engine.load::<f64, IxDyn>(&path).unwrap() * 2.0;
+    doubled.save(folder.path().join("x.zarr/")).unwrap();
+    refused(doubled.eval(), "it has been replaced");
     let failing = engine.lazy(&array![1.0]).select(ndarray::Axis(0), &array![3]).save(&path);
     assert!(failing.is_err());
     assert_eq!(loaded(&path), array![2.0, 4.0].into_dyn());

@@ -19,6 +19,7 @@ DTYPES: list[str] = (
 )
 COMMAND: Path = Path(sys.argv[1]).resolve()
 RNG: np.random.Generator = np.random.default_rng(1)
+ATTRIBUTES: dict[str, object] = {"missing": np.nan, "range": [-np.inf, np.inf], "note": 'a "NaN" in µ\\'}
 
 # It saves an array in a folder, and returns the name to give the command.
 Writer = Callable[[Path, np.ndarray], str]
@@ -63,9 +64,9 @@ def zarr_array(**options: object) -> Writer:
 
 def zarr_group(zarr_format: int) -> Writer:
     def write(folder: Path, array: np.ndarray) -> str:
-        group = zarr.open_group(folder / "in.zarr", mode="w", zarr_format=zarr_format)
+        group = zarr.open_group(folder / "in.zarr", mode="w", zarr_format=zarr_format, attributes=ATTRIBUTES)
         group.create_array("other", shape=(2,), dtype="int8")
-        group.create_array("bands/nir", shape=array.shape, dtype=swapped(array).dtype)[...] = array
+        group.create_array("bands/nir", shape=array.shape, dtype=swapped(array).dtype, attributes=ATTRIBUTES)[...] = array
         return "in.zarr:bands/nir"
 
     return write

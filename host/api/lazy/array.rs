@@ -62,7 +62,7 @@ impl<'a, T: Scalar, D: Dimension> Lazy<'a, T, D> {
 
     /// The length of each axis, or the first mistake in the array's making.
     pub fn shape(&self) -> Result<&[usize]> {
-        if self.get()?.is_open() {
+        if self.get()?.open_axis().is_some() {
             return Err(Error::invalid(
                 "shape",
                 "the batches have yet to be counted; use a reduction",

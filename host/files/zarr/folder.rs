@@ -8,10 +8,12 @@ use crate::files::dtype::{Dtype, unsupported};
 use crate::files::npy::descr;
 use crate::files::open::Opened;
 use crate::{Error, Result};
+use regex::bytes::Regex;
+use same_file::Handle;
 use serde_json::Value;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use zarrs::array::ArrayShardedExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+use zarrs::array::{ArrayMetadata, ArrayShardedExt};
 use zarrs::filesystem::FilesystemStore;
 
 /// The most bytes of a metadata file, of a decoded chunk, and of a shard's index.
@@ -33,7 +35,9 @@ pub(super) enum Node {
 fn damaged(path: &Path, how: impl std::fmt::Display) -> Error {
     Error::file(
         path,
-        format!("its Zarr metadata cannot be used: {how}; save it again with zarr-python"),
+        format!(
+            "its Zarr metadata cannot be used: {how}; save it with the defaults of zarr-python"
+        ),
     )
 }
 
@@ -44,13 +48,21 @@ pub(super) fn node_at(folder: &Path) -> Result<Option<Node>> {
     else {
         return Ok(folder.join(".zgroup").is_file().then_some(Node::Group));
     };
-    let is_large = |path: &Path| path.metadata().is_ok_and(|own| own.len() > MOST_METADATA);
-    if is_large(&path) || is_large(&folder.join(".zattrs")) {
+    if path.metadata().is_ok_and(|own| own.len() > MOST_METADATA) {
         return Err(damaged(folder, "they have over 16 MiB"));
     }
     let text = std::fs::read(&path).map_err(|error| Error::reading(&path, error))?;
-    let metadata: Value = serde_json::from_slice(&text).map_err(|how| damaged(folder, how))?;
+    let metadata: Value =
+        serde_json::from_slice(&as_json(&text)).map_err(|how| damaged(folder, how))?;
     Ok(Some(if metadata["node_type"] == "group" { Node::Group } else { Node::Array(metadata) }))
+}
+
+/// Python writes NaN and the infinities as bare words, which JSON does not have. This quotes them.
+fn as_json(text: &[u8]) -> std::borrow::Cow<'_, [u8]> {
+    static STRING_OR_WORD: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?-u)"((?:[^"\\]|\\.)*)"|(NaN|-?Infinity)"#).expect("the pattern is valid")
+    });
+    STRING_OR_WORD.replace_all(text, &b"\"${1}${2}\""[..])
 }
 
 /// It is read from the metadata themselves, so that any other type is refused by its name.
@@ -95,6 +107,15 @@ impl Folder {
         Ok(Some(arrays))
     }
 
+    /// Whether a group has an array of that name. It takes no search through all others.
+    pub fn has(&self, member: &str) -> bool {
+        let is_inside =
+            Path::new(member).components().all(|own| matches!(own, Component::Normal(_)));
+        is_inside
+            && !member.is_empty()
+            && matches!(node_at(&self.0.join(member)), Ok(Some(Node::Array(_))))
+    }
+
     pub fn open_member(&self, member: &str, name: PathBuf) -> Result<Opened> {
         let reader = Arc::new(Reader::open(&self.0.join(member), name.clone())?);
         let operand = reader.grid.operand(reader.clone());
@@ -110,6 +131,7 @@ impl Reader {
     pub(super) fn open(folder: &Path, name: PathBuf) -> Result<Self> {
         // The working directory may change while the array is in use.
         let folder = std::path::absolute(folder).map_err(|error| Error::reading(&name, error))?;
+        let handle = Handle::from_path(&folder).map_err(|error| Error::reading(&name, error))?;
         let Some(Node::Array(metadata)) = node_at(&folder)? else {
             return Err(damaged(&name, "they describe no array"));
         };
@@ -117,8 +139,13 @@ impl Reader {
         if metadata["chunk_grid"]["name"].as_str().is_some_and(|kind| kind != "regular") {
             return Err(damaged(&name, "its chunks differ in shape"));
         }
-        let array =
-            Array::open(storage(&folder, &name)?, "/").map_err(|how| damaged(&name, how))?;
+        let metadata = serde_json::from_value(metadata).map_err(|how| damaged(&name, how))?;
+        if matches!(&metadata, ArrayMetadata::V3(own) if own.additional_fields.values().any(|field| field.must_understand()))
+        {
+            return Err(damaged(&name, "they need an extension"));
+        }
+        let array = Array::new_with_metadata(storage(&folder, &name)?, "/", metadata);
+        let array = array.map_err(|how| damaged(&name, how))?;
         let outer = array.chunk_shape(&vec![0; array.dimensionality()]);
         let outer = outer.map_err(|how| damaged(&name, how))?;
         let inner = array.effective_subchunk_shape().filter(|_| array.is_exclusively_sharded());
@@ -127,14 +154,24 @@ impl Reader {
 
         let bytes = chunk.iter().fold(dtype.size(), |bytes, &len| bytes.saturating_mul(len));
         let in_shard = outer.iter().zip(&chunk).map(|(outer, &inner)| outer.div_ceil(inner));
-        if bytes > MOST_CHUNK || in_shard.fold(16, usize::saturating_mul) > MOST_INDEX {
+        let index_bytes = in_shard.fold(16, usize::saturating_mul);
+        if bytes > MOST_CHUNK || index_bytes > MOST_INDEX {
             return Err(damaged(&name, "a chunk has over 2 GiB, or a shard over 2^24 chunks"));
         }
         let shape: Vec<usize> = array.shape().iter().map(|&len| len as usize).collect();
         let grid =
             Grid::new(&shape, chunk, dtype.size()).filter(|grid| grid.chunk.len() == shape.len());
         let grid = grid.ok_or_else(|| too_large(&name, &shape))?;
-        Ok(Self { array, folder, name, dtype, grid, cache: Cache::new(bytes) })
+        let shards = inner.map(|_| (outer, Cache::new(index_bytes)));
+        Ok(Self {
+            array,
+            folder: (folder, handle),
+            name,
+            dtype,
+            grid,
+            decoded: Cache::new(bytes),
+            shards,
+        })
     }
 }
 

@@ -1,53 +1,82 @@
 //! Reads boxes of a Zarr array. A chunk that has none of a box's elements is not touched.
 
-use super::cache::Cache;
+use super::cache::{Cache, Entry};
 use super::grid::{Grid, Overlap};
 use super::{Array, one_thread};
 use crate::files::dtype::Dtype;
 use crate::job::{Request, Store, copy_box};
-use crate::sync::lock;
 use crate::{Error, Result};
+use same_file::Handle;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
-use zarrs::array::{ArrayBytes, ArraySubset};
+use zarrs::array::{ArrayBytes, ArrayPartialDecoderTraits, ArraySubset};
+
+/// It has read the shard's index, and decodes any chunk of that.
+type Shard = Arc<dyn ArrayPartialDecoderTraits>;
 
 pub(super) struct Reader {
     pub array: Array,
-    /// The array's own folder.
-    pub folder: PathBuf,
+    /// The array's own folder, and what that was when it was opened.
+    pub folder: (PathBuf, Handle),
     /// It is for messages.
     pub name: PathBuf,
     pub dtype: Dtype,
     /// For a sharded array, its chunks are those inside the shards.
     pub grid: Grid,
-    pub cache: Cache,
+    pub decoded: Cache<Arc<Vec<u8>>>,
+    /// For a sharded array, the shape of a shard, and those whose index has been read.
+    pub shards: Option<(Vec<usize>, Cache<Shard>)>,
 }
 
 impl Reader {
     /// A chunk's elements inside the array, in row-major order. A missing one has the fill value.
     pub fn decode(&self, chunk: &[usize]) -> Result<Vec<u8>> {
         let covered = self.grid.covered(chunk);
-        let ranges: Vec<Range<u64>> =
-            covered.iter().map(|own| own.start as u64..own.end as u64).collect();
-        let damaged = |how: &dyn std::fmt::Display| {
-            let problem =
-                format!("its chunk {chunk:?} is unreadable: {how}; save or copy it again");
-            Error::file(&self.name, problem)
-        };
-        let subset = ArraySubset::new_with_ranges(&ranges);
-        let decoded: ArrayBytes<'static> = self
-            .array
-            .retrieve_array_subset_opt(&subset, &one_thread())
-            .map_err(|how| damaged(&how))?;
-        // Without this, all chunks of an array that has been removed would pass for missing ones.
-        std::fs::metadata(&self.folder).map_err(|error| Error::reading(&self.name, error))?;
-        let mut bytes = decoded.into_fixed().map_err(|how| damaged(&how))?.into_owned();
+        let decoded = self.retrieve(chunk, &covered);
+        // If the folder has gone, or holds another array, its chunks would pass for missing ones.
+        if !Handle::from_path(&self.folder.0).is_ok_and(|now| now == self.folder.1) {
+            return Err(Error::file(&self.name, "it has been replaced or removed; open it again"));
+        }
+        let mut bytes = decoded?;
         if bytes.len() != covered.iter().map(Range::len).product::<usize>() * self.grid.size {
-            return Err(damaged(&"it has another size than the metadata say"));
+            return Err(self.damaged(chunk, "it has another size than the metadata say"));
         }
         self.dtype.mend(&mut bytes, false);
         Ok(bytes)
+    }
+
+    fn retrieve(&self, chunk: &[usize], covered: &[Range<usize>]) -> Result<Vec<u8>> {
+        let owned = |bytes: ArrayBytes<'_>| {
+            bytes.into_fixed().map(|own| own.into_owned()).map_err(|how| self.damaged(chunk, how))
+        };
+        let Some((shape, opened)) = &self.shards else {
+            let subset =
+                ArraySubset::from(covered.iter().map(|own| own.start as u64..own.end as u64));
+            let decoded = self.array.retrieve_array_subset_opt(&subset, &one_thread());
+            return owned(decoded.map_err(|how| self.damaged(chunk, how))?);
+        };
+        let shard: Vec<usize> =
+            covered.iter().zip(shape).map(|(own, len)| own.start / len).collect();
+        let decoder = opened.entry(&shard, 0).get_or_make(|| {
+            let shard: Vec<u64> = shard.iter().map(|&place| place as u64).collect();
+            self.array
+                .partial_decoder_opt(&shard, &one_thread())
+                .map_err(|how| self.damaged(chunk, how))
+        })?;
+        let inside = covered
+            .iter()
+            .zip(shape)
+            .map(|(own, len)| (own.start % len) as u64..(own.start % len + own.len()) as u64);
+        let decoded = decoder.partial_decode(&ArraySubset::from(inside), &one_thread());
+        owned(decoded.map_err(|how| self.damaged(chunk, how))?)
+    }
+
+    fn damaged(&self, chunk: &[usize], how: impl std::fmt::Display) -> Error {
+        Error::file(
+            &self.name,
+            format!("its chunk {chunk:?} is unreadable: {how}; save or copy it again"),
+        )
     }
 
     /// Copies an overlap from its decoded chunk.
@@ -56,16 +85,15 @@ impl Reader {
         let (first, axes) = overlap.in_chunk(&shape, self.grid.size);
         copy_box(&decoded[first..], &mut packed[overlap.in_packed..], &axes, self.grid.size);
     }
-
-    fn cached(&self, slot: &mut Option<Arc<Vec<u8>>>, chunk: &[usize]) -> Result<Arc<Vec<u8>>> {
-        let decoded = slot.take().map_or_else(|| self.decode(chunk).map(Arc::new), Ok)?;
-        Ok(Arc::clone(slot.insert(decoded)))
-    }
 }
 
 impl Store for Reader {
     fn read(&self, request: Request<'_>, packed: &mut [u8]) -> Result<()> {
         let (overlaps, mut busy) = (self.grid.overlaps(request), Vec::new());
+        let shared = |overlap: &Overlap, entry: &Entry<_>, packed: &mut [u8]| {
+            let decoded = entry.get_or_make(|| self.decode(&overlap.chunk).map(Arc::new));
+            decoded.map(|decoded| self.unpack(overlap, &decoded, packed))
+        };
         for overlap in &overlaps {
             if overlap.is_whole(&self.grid) {
                 self.unpack(overlap, &self.decode(&overlap.chunk)?, packed);
@@ -73,19 +101,12 @@ impl Store for Reader {
             }
             // A thread passes over what another is decoding. So threads that need the same chunks
             // share the work.
-            let entry = self.cache.entry(&overlap.chunk, overlaps.len());
-            let decoded =
-                entry.try_lock().ok().map(|mut slot| self.cached(&mut slot, &overlap.chunk));
-            match decoded {
-                Some(decoded) => self.unpack(overlap, &decoded?, packed),
-                None => busy.push((overlap, entry)),
+            match self.decoded.entry(&overlap.chunk, overlaps.len()) {
+                entry if entry.is_busy() => busy.push((overlap, entry)),
+                entry => shared(overlap, &entry, packed)?,
             }
         }
-        for (overlap, entry) in busy {
-            let decoded = self.cached(&mut lock(&entry), &overlap.chunk)?;
-            self.unpack(overlap, &decoded, packed);
-        }
-        Ok(())
+        busy.iter().try_for_each(|(overlap, entry)| shared(overlap, entry, packed))
     }
 
     fn write(&self, _: Request<'_>, _: &[u8]) -> Result<()> {

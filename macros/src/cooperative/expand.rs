@@ -60,7 +60,7 @@ pub fn kernel(mut function: ItemFn, shape: &BlockShape, parameters: &[Parameter]
         #[doc = #summary]
         #[cfg(not(target_os = "cuda"))]
         #[allow(clippy::type_complexity, clippy::too_many_arguments, clippy::unnecessary_cast)]
-        #visibility const #handle: ::ndstream_kernels::Kernel<(#(::ndstream_kernels::param::#markers,)*)> = {
+        #visibility const #handle: ndstream_kernels::Kernel<(#(ndstream_kernels::param::#markers,)*)> = {
             #definitions
             #thread
 
@@ -95,7 +95,7 @@ fn definitions(function: &ItemFn, shape: &BlockShape, parameters: &[Parameter]) 
         None => quote!(u8),
     };
     quote! {
-        use ::ndstream_kernels::__private as __nd;
+        use ndstream_kernels::__private as __nd;
         const __BLOCK: [u32; 3] = __nd::block_shape([#((#lengths) as usize),*]);
         #[repr(C)]
         struct __Shared { #(#statics),* }
@@ -160,10 +160,10 @@ fn type_check(function: &ItemFn, parameters: &[Parameter]) -> TokenStream {
     quote! {
         #[allow(dead_code, clippy::type_complexity)]
         const _: () = {
-            fn __is_pod<T: ::ndstream_kernels::bytemuck::Pod>() {}
-            fn __is_writable<T: ::ndstream_kernels::Writable>() {}
+            fn __is_pod<T: ndstream_kernels::bytemuck::Pod>() {}
+            fn __is_writable<T: ndstream_kernels::Writable>() {}
             fn __check() {
-                let _: fn(::ndstream_kernels::Block<'_>, #(#inputs),*) = #name;
+                let _: fn(ndstream_kernels::Block<'_>, #(#inputs),*) = #name;
                 #(__is_pod::<#plain>();)*
                 #(__is_writable::<#written>();)*
             }
@@ -194,7 +194,7 @@ fn passed_as((position, parameter): (usize, &Parameter)) -> Vec<(Ident, TokenStr
 fn marker(Parameter { role, element }: &Parameter) -> Option<TokenStream> {
     match role {
         Role::Read => Some(quote!(Slice<#element>)),
-        Role::Written => Some(quote!(SliceMut<<#element as ::ndstream_kernels::Writable>::Plain>)),
+        Role::Written => Some(quote!(SliceMut<<#element as ndstream_kernels::Writable>::Plain>)),
         Role::Value => Some(quote!(Value<#element>)),
         Role::StaticShared | Role::DynamicShared => None,
     }

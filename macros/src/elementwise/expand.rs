@@ -37,7 +37,7 @@ pub fn kernel(function: &ItemFn, signature: &Signature) -> TokenStream {
     let take = quote!(__nd::Parameters::take(&mut parameters));
 
     let shared = quote! {
-        use ::ndstream_kernels::__private as __nd;
+        use ndstream_kernels::__private as __nd;
         const __SIZES: &[usize] = &[#(::core::mem::size_of::<#streamed>()),*];
         const __LANES: usize = __nd::gpu_lanes(__SIZES);
         const __STAMP: u32 = __nd::stamp(
@@ -74,7 +74,7 @@ pub fn kernel(function: &ItemFn, signature: &Signature) -> TokenStream {
         #[doc = #summary]
         #[cfg(not(target_os = "cuda"))]
         #[allow(clippy::type_complexity)]
-        #visibility const #handle: ::ndstream_kernels::Kernel<(#(::ndstream_kernels::param::#markers,)*)> = {
+        #visibility const #handle: ndstream_kernels::Kernel<(#(ndstream_kernels::param::#markers,)*)> = {
             #shared
 
             unsafe fn __on_cpu(mut parameters: __nd::Parameters<'_>) {
@@ -97,12 +97,12 @@ fn type_check(function: &ItemFn, signature: &Signature) -> TokenStream {
     let batch = signature.batched.then(|| quote!(::<1>));
     let inputs = signature.parameters.iter().filter_map(|Parameter { role, element }| match role {
         Role::Out => None,
-        Role::Halo(halo) => Some(quote!(::ndstream_kernels::Window<'_, #element, #halo>)),
+        Role::Halo(halo) => Some(quote!(ndstream_kernels::Window<'_, #element, #halo>)),
         Role::Stencil(sizes) => {
             let [axes, halo] = &**sizes;
-            Some(quote!(::ndstream_kernels::Neighbours<'_, #element, #axes, #halo>))
+            Some(quote!(ndstream_kernels::Neighbours<'_, #element, #axes, #halo>))
         }
-        Role::Table => Some(quote!(::ndstream_kernels::Lookup<'_, #element>)),
+        Role::Table => Some(quote!(ndstream_kernels::Lookup<'_, #element>)),
         Role::In | Role::InOut | Role::Value => Some(quote!(_)),
     });
     quote! {
@@ -187,12 +187,12 @@ fn passed_as(Parameter { role, element }: &Parameter) -> TokenStream {
         Role::In => quote!(*const #element),
         Role::InOut | Role::Out => quote!(*mut #element),
         Role::Value => quote!(#element),
-        Role::Halo(_) => quote!(::ndstream_kernels::__private::Field<#element>),
+        Role::Halo(_) => quote!(ndstream_kernels::__private::Field<#element>),
         Role::Stencil(sizes) => {
             let axes = &sizes[0];
-            quote!(::ndstream_kernels::__private::RawStencil<#element, #axes>)
+            quote!(ndstream_kernels::__private::RawStencil<#element, #axes>)
         }
-        Role::Table => quote!(::ndstream_kernels::__private::RawTable<#element>),
+        Role::Table => quote!(ndstream_kernels::__private::RawTable<#element>),
     }
 }
 
