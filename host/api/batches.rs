@@ -1,9 +1,9 @@
 //! One computation over a sequence of arrays. Several batches are evaluated at once, each as an
-//! ordinary job, and the engine overlaps those as it does any.
+//! ordinary job with a share of the threads.
 
 use super::operand::OnHost;
 use crate::expr::Scalar;
-use crate::lazy::Across;
+use crate::lazy::{Across, Manner};
 use crate::run::Outcome;
 use crate::threads::InOrder;
 use crate::traits::{IntoLazy, Lazies};
@@ -53,7 +53,7 @@ impl<R: Send + 'static> Batches<'_, R> {
                 self.work = None;
                 break;
             };
-            let engine = self.engine.clone();
+            let engine = Engine { abreast: UNDER_WAY, ..self.engine.clone() };
             self.under_way.push(move || (work(&engine), engine.take_last()))?;
         }
         Ok(())
@@ -143,9 +143,10 @@ impl Engine {
             while let Some(batch) = (!under_way.is_full()).then(|| batches.next()).flatten() {
                 // SAFETY: the batch is borrowed for `'a`, and `results` holds the other borrows.
                 let partials = unsafe { across.next(&self.executor, batch?)? };
-                let executor = self.executor.clone();
+                let (executor, manner) =
+                    (self.executor.clone(), Manner { abreast: UNDER_WAY, ..Manner::PLAIN });
                 // SAFETY: likewise.
-                under_way.push(move || unsafe { partials.evaluate(&executor) })?;
+                under_way.push(move || unsafe { partials.evaluate(&executor, manner) })?;
             }
             let Some((partials, outcome)) = under_way.pop().transpose()? else { break };
             all.append(outcome);

@@ -157,7 +157,7 @@ impl<T: From<Engine>> Builder<T> {
             return Err(Error::invalid("thread count", problem));
         }
         let executor = Arc::new(Executor::new(self.devices, self.settings, self.progress));
-        Ok(Engine { executor, record: self.record }.into())
+        Ok(Engine { executor, record: self.record, abreast: 1 }.into())
     }
 }
 

@@ -35,6 +35,8 @@ use std::sync::{Arc, Weak};
 pub struct Engine {
     pub(super) executor: Arc<Executor>,
     pub(super) record: bool,
+    /// How many evaluations are meant to run side by side through this handle.
+    pub(super) abreast: usize,
 }
 
 thread_local! {

@@ -11,7 +11,8 @@ use crate::plan::{Machine, Plan, Settings, Transport};
 /// The kernel that a GPU would get for a closure's job.
 pub(crate) fn ptx_for(job: &Job<'_>, loops: bool) -> String {
     let Program::Formula(formula) = &job.program else { panic!("not a closure") };
-    let machine = Machine { cores: 1, devices: &[&DeviceInfo::of_gpu((9, 0), (13, 0))] };
+    let machine =
+        Machine { cores: 1, abreast: 1, devices: &[&DeviceInfo::of_gpu((9, 0), (13, 0))] };
     let plan = Plan::new(job, &Settings::default(), &machine, Transport::CopyEngines).unwrap();
     let form = Form { loops, ..Form::new(job, formula, &plan.tiling, &plan.devices[0]) };
     lower::module(&formula.graph, &form.trimmed(&formula.graph))

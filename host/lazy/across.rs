@@ -112,7 +112,7 @@ impl Across {
         if batch.plain_source().is_none() {
             let outcome = &mut executor.blank_outcome();
             // SAFETY: the caller's promise.
-            let mut all = unsafe { Buffer::evaluated(executor, &[batch], Manner::Plain, outcome)? };
+            let mut all = unsafe { Buffer::evaluated(executor, &[batch], Manner::PLAIN, outcome)? };
             batch = all.remove(0).into_value();
         }
         let source = batch.plain_source().expect("it has been evaluated");
@@ -133,7 +133,7 @@ impl Across {
             let (merged, outcome) = (self.merged()?, &mut executor.blank_outcome());
             // SAFETY: they own all that they read.
             self.waiting =
-                vec![unsafe { Buffer::evaluated(executor, &merged, Manner::Plain, outcome)? }];
+                vec![unsafe { Buffer::evaluated(executor, &merged, Manner::PLAIN, outcome)? }];
         }
         Ok(())
     }
@@ -161,10 +161,14 @@ impl Across {
 impl Partials {
     /// # Safety
     /// The sources of the batch and of the algorithm must still be borrowed.
-    pub unsafe fn evaluate(&self, executor: &Executor) -> Result<(Vec<Buffer>, Outcome)> {
+    pub unsafe fn evaluate(
+        &self,
+        executor: &Executor,
+        manner: Manner,
+    ) -> Result<(Vec<Buffer>, Outcome)> {
         let mut outcome = executor.blank_outcome();
         // SAFETY: the caller's promise.
-        unsafe { Buffer::evaluated(executor, &self.0, Manner::Plain, &mut outcome) }
+        unsafe { Buffer::evaluated(executor, &self.0, manner, &mut outcome) }
             .map(|own| (own, outcome))
     }
 }

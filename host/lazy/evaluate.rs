@@ -18,12 +18,17 @@ const LEAST_ROOM: usize = 16 << 20;
 /// Without a budget, it may hold this much more than planned, if that saves waiting for the device.
 const SLACK: usize = 256 << 20;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Manner {
-    Plain,
-    Recorded,
-    /// It may return while the device still works on arrays of its own.
-    MayRunOn,
+#[derive(Clone, Copy)]
+pub(crate) struct Manner {
+    pub record: bool,
+    /// Whether it may return while the device still works on arrays of its own.
+    pub may_run_on: bool,
+    /// How many evaluations like it are meant to run side by side.
+    pub abreast: usize,
+}
+
+impl Manner {
+    pub const PLAIN: Self = Self { record: false, may_run_on: false, abreast: 1 };
 }
 
 pub(super) struct Evaluation<'a> {
@@ -63,7 +68,7 @@ pub(crate) unsafe fn evaluate(
     loop {
         let (schedule, station, limits) = plan(executor, &results, targets, most_room)?;
         *outcome = executor.blank_outcome();
-        outcome.timeline = (manner == Manner::Recorded).then(|| {
+        outcome.timeline = manner.record.then(|| {
             crate::timeline::Timeline::new(
                 vec![executor.stations()[station].device.info().clone()],
                 Vec::new(),
@@ -79,7 +84,12 @@ pub(crate) unsafe fn evaluate(
             burst: Burst::new(&executor.stations()[station]),
             reserved: executor.stations()[station].reserve(schedule.peak),
             has_link: limits.has_link,
-            terms: run::Step { station, reserved: schedule.peak, progress: (0, total) },
+            terms: run::Step {
+                station,
+                reserved: schedule.peak,
+                progress: (0, total),
+                abreast: manner.abreast,
+            },
             manner,
             outcome,
             homes: Vec::new(),
@@ -162,7 +172,7 @@ impl Evaluation<'_> {
             }
             self.terms.progress.0 = done;
         }
-        if self.manner == Manner::MayRunOn { self.burst.leave_running() } else { self.burst.wait() }
+        if self.manner.may_run_on { self.burst.leave_running() } else { self.burst.wait() }
     }
 
     fn allocate(&mut self, bytes: usize) -> Result<Memory> {
@@ -191,7 +201,7 @@ impl Evaluation<'_> {
         let result = unsafe {
             self.executor.execute(
                 &job,
-                Terms { record: self.manner == Manner::Recorded, step: Some(step) },
+                Terms { record: self.manner.record, step: Some(step) },
                 Some(&mut self.burst),
                 &mut own,
             )

@@ -89,7 +89,7 @@ pub(crate) unsafe fn persist(
         let source = Source { pieces: own, owner, rows: Rows::Whole };
         persisted.push(Value::new(shape, value.of(), Kind::Source(source), []));
     }
-    let manner = if record { Manner::Recorded } else { Manner::MayRunOn };
+    let manner = Manner { record, may_run_on: !record, ..Manner::PLAIN };
     // SAFETY: the caller's promise, and each target is new memory for its part.
     unsafe { evaluate(executor, &parts, &targets, manner, outcome)? };
     Ok(persisted)

@@ -3,7 +3,7 @@
 
 use super::problem::Problem;
 use super::route::Transport::{self, ZeroCopy};
-use super::tuning::{KIB, MIB};
+use super::tuning::{KIB, MIB, UNCACHED_BYTES};
 
 /// What limits a device in a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +41,9 @@ pub(super) fn defaults(regimes: &[(Regime, Transport)], problem: &Problem<'_>) -
     });
     let gpus = count(|regime| !matches!(regime, Regime::OnCpu { .. }));
     let cores = (machine.cores / sharing.max(1)).max(1);
+    // A short job spends much of its time starting and ending. Those that run abreast hide that for
+    // each other, if each leaves threads to the rest. A long one keeps the link busy by itself.
+    let abreast = if bytes < UNCACHED_BYTES { machine.abreast } else { 1 };
     let part = |parts: usize, least: usize, most: usize| {
         (bytes / parts).clamp(least, most).next_power_of_two()
     };
@@ -55,6 +58,19 @@ pub(super) fn defaults(regimes: &[(Regime, Transport)], problem: &Problem<'_>) -
         Regime::Staged { .. } if job.program.is_hook() => {
             let chunk_size = part(2 * cores.min(16), 128 * KIB, MIB);
             unhelped(chunk_size, chunk_size, cores.min(16), 2)
+        }
+        // Few chunks will do, and leave the driver time for the other jobs.
+        Regime::Staged { .. } if abreast > 1 => {
+            let threads = settings.threads.unwrap_or(cores.min(16).div_ceil(abreast));
+            let chunk_size = part(2, 512 * KIB, 2 * MIB);
+            let feeders = threads.min(2);
+            Defaults {
+                chunk_size,
+                smallest: chunk_size,
+                threads,
+                feeders,
+                streams_in_feeder: 2 / feeders,
+            }
         }
         Regime::Staged { copies } => {
             let threads = settings.threads.unwrap_or(cores.min(16));

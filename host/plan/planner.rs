@@ -188,7 +188,7 @@ mod tests {
 
     fn plan_on_gpu(job: &Job<'_>, cores: usize, transport: Transport) -> DevicePlan {
         let info = DeviceInfo::of_gpu((9, 0), (13, 0));
-        let machine = Machine { cores, devices: &[&info] };
+        let machine = Machine { cores, abreast: 1, devices: &[&info] };
         Plan::new(job, &Settings::default(), &machine, transport).unwrap().devices.remove(0)
     }
 
@@ -198,6 +198,22 @@ mod tests {
         for (cores, feeders, helpers) in [(1, 1, 0), (2, 2, 0), (16, 3, 13), (200, 3, 13)] {
             let schedule = plan_on_gpu(&job, cores, Transport::CopyEngines).schedule;
             assert_eq!((schedule.feeders, schedule.helpers), (feeders, helpers), "{cores} cores");
+        }
+    }
+
+    #[test]
+    fn small_jobs_that_run_abreast_share_the_threads_and_large_ones_take_all() {
+        let info = DeviceInfo::of_gpu((9, 0), (13, 0));
+        let machine = Machine { cores: 16, abreast: 4, devices: &[&info] };
+        for (len, threads, chunk_size) in [(1 << 20, 4, 2 << 20), (1 << 28, 16, 8 << 20)] {
+            let job = job(&[len], [(); 2].map(|()| Place::Pageable { unmapped: None }));
+            let plan =
+                Plan::new(&job, &Settings::default(), &machine, Transport::CopyEngines).unwrap();
+            let schedule = &plan.devices[0].schedule;
+            assert_eq!(
+                (schedule.feeders + schedule.helpers, plan.chunk_size()),
+                (threads, chunk_size)
+            );
         }
     }
 

@@ -33,5 +33,7 @@ impl Settings {
 pub(crate) struct Machine<'a> {
     /// The host's cores.
     pub cores: usize,
+    /// How many such jobs run side by side, as batches do.
+    pub abreast: usize,
     pub devices: &'a [&'a DeviceInfo],
 }

@@ -57,6 +57,14 @@ pub(crate) struct Step {
     pub reserved: usize,
     /// The elements of the steps before, and of all. With a total of 0, it reports no progress.
     pub progress: (usize, usize),
+    /// How many evaluations are meant to run side by side.
+    pub abreast: usize,
+}
+
+impl Terms {
+    fn abreast(self) -> usize {
+        self.step.map_or(1, |step| step.abreast)
+    }
 }
 
 impl Executor {
@@ -171,6 +179,11 @@ impl Executor {
             }
         }
 
+        if terms.abreast() > 1 {
+            let schedules = plan.devices.iter().map(|device| &device.schedule);
+            let threads: usize = schedules.map(|own| own.feeders + own.helpers).sum();
+            self.pool.grow(((threads - 1) * terms.abreast()).min(cores()))?;
+        }
         let (began, earlier) = (Instant::now(), self.begun.fetch_add(1, Relaxed));
         let began_alone = self.ended.load(Relaxed) == earlier;
         let _end = OnDrop(|| _ = self.ended.fetch_add(1, Relaxed));
@@ -228,7 +241,7 @@ impl Executor {
         devices: &[&DeviceInfo],
         terms: Terms,
     ) -> Result<(Plan, Option<Kind>)> {
-        let machine = Machine { cores: cores(), devices };
+        let machine = Machine { cores: cores(), abreast: terms.abreast(), devices };
         let held = self.stations[terms.step.map_or(0, |step| step.station)].values.persisted()
             + terms.step.map_or(0, |step| step.reserved);
         let budget =

@@ -70,7 +70,8 @@ impl Pool {
         Ok(())
     }
 
-    fn grow(&self, wanted: usize) -> Result<()> {
+    /// Makes room for jobs that should not have to share.
+    pub fn grow(&self, wanted: usize) -> Result<()> {
         let mut threads = lock(&self.threads);
         while threads.len() < wanted {
             let shared = Arc::clone(&self.shared);

@@ -208,7 +208,7 @@ impl Engine {
     }
 
     pub(crate) fn manner(&self) -> Manner {
-        if self.record { Manner::Recorded } else { Manner::Plain }
+        Manner { record: self.record, abreast: self.abreast, ..Manner::PLAIN }
     }
 
     /// # Safety
