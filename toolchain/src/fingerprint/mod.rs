@@ -1,8 +1,7 @@
-//! Tells whether committed PTX still matches its sources, with no toolchain and no dependencies.
+//! Tells whether committed PTX still matches its sources, with no toolchain.
 
 mod path_dependencies;
 mod source_files;
-mod toml_scan;
 
 pub use source_files::{fingerprint, is_fresh, sources};
 #[cfg(feature = "build")]
