@@ -7,6 +7,7 @@
 mod algorithms;
 mod as_lazy;
 mod batches;
+mod capture;
 mod closures;
 mod compiling;
 mod cooperative;
@@ -67,6 +68,7 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("cpu", false, cpu::alone),
     ("together", true, cpu::beside_gpu),
     ("launch", true, launch::run),
+    ("capture", false, capture::run),
     ("sizes", true, sizes::sweep),
     ("huge", true, sizes::huge),
 ];

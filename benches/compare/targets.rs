@@ -96,6 +96,7 @@ const ROWS: &[(&str, &str, Goal)] = &[
     ("histogram", "histogram C++", AtMost(1.1)),
     ("transpose", "transpose C++", AtMost(1.1)),
     ("enqueue", "enqueue raw", AtMost(1.15)),
+    ("capture", "capture, from 10,000 nodes", AtMost(1.5)),
     ("chain replayed", "chain enqueued", Shown),
     ("* pinned recorded", "* pinned by copy engines", AtMost(1.05)),
     ("* ordinary recorded", "* ordinary by copy engines", AtMost(1.05)),

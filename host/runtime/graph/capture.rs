@@ -2,6 +2,7 @@
 
 use super::captured::{Captured, Graph};
 use super::nodes::{self, Callback, CopyNode, KernelNode, Kind, Node, Place};
+use super::users::Users;
 use crate::backend::{
     CaptureMode, Command, EventFlags, EventId, GraphId, HostFunction, StreamId, StreamKind,
 };
@@ -43,6 +44,7 @@ struct Draft {
     event: Owned<EventId>,
     branches: RefCell<Vec<Branch>>,
     nodes: RefCell<Vec<Node>>,
+    users: RefCell<Users>,
     /// Set when the driver's graph may differ from `nodes`.
     spoiled: RefCell<Option<Error>>,
     capturing: Cell<bool>,
@@ -86,6 +88,7 @@ impl Device {
             event: Owned::event(self, EventFlags::UNTIMED)?,
             branches: RefCell::default(),
             nodes: RefCell::default(),
+            users: RefCell::default(),
             spoiled: RefCell::default(),
             capturing: Cell::new(false),
         };
@@ -295,14 +298,15 @@ impl<'a> Capture<'a> {
         let mut branches = draft.branches.borrow_mut();
         let index = nodes.len();
         let branch = &mut branches[self.branch];
-        nodes::admit(&draft.device, &work, index, &nodes, |other, node| {
-            nodes::follows(&branch.past, other, node)
-        })?;
+        let mut users = draft.users.borrow_mut();
+        let rivals = users.rivals(&work.accesses, &branch.past);
+        nodes::admit(&draft.device, &work, index, &nodes, rivals)?;
 
         // SAFETY: the stream is capturing, so nothing runs yet. The node keeps what a replay needs.
         let enqueued = unsafe { backend.enqueue(stream, &work.command) };
         let id = draft.or_spoil(enqueued.and_then(|()| backend.last_captured(stream)))?;
 
+        users.add(index, self.branch, &work.accesses);
         branch.past.resize(branch.past.len().max(self.branch + 1), 0);
         branch.past[self.branch] = index + 1;
         let after = std::mem::replace(&mut branch.tips, vec![index]);

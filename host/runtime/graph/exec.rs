@@ -151,7 +151,9 @@ impl GraphExec {
         let is_ordered = |other: usize, node: &Node| {
             nodes::follows(&own.past, other, node) || nodes::follows(&node.past, index, own)
         };
-        nodes::admit(device, &work, index, &self.nodes, is_ordered)?;
+        let unordered =
+            (0..self.nodes.len()).filter(|&other| !is_ordered(other, &self.nodes[other]));
+        nodes::admit(device, &work, index, &self.nodes, unordered)?;
 
         let source = lock(&self.source.0.handle);
         device.backend()?.update_node(

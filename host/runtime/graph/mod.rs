@@ -7,6 +7,7 @@ mod capture;
 mod captured;
 mod exec;
 mod nodes;
+mod users;
 
 pub use capture::Capture;
 pub use captured::Graph;

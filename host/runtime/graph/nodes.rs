@@ -58,14 +58,14 @@ pub(super) fn follows(past: &[usize], index: usize, node: &Node) -> bool {
     past.get(node.branch).is_some_and(|&reached| reached > index)
 }
 
-/// Checks that `work` can be node number `index`. `is_ordered` tells whether it runs strictly
-/// before or after another node.
+/// Checks that `work` can be node number `index`. `unordered` has the nodes that may run at the same
+/// time, but for any that cannot race with it.
 pub(super) fn admit(
     device: &Device,
     work: &Work,
     index: usize,
     nodes: &[Node],
-    is_ordered: impl Fn(usize, &Node) -> bool,
+    unordered: impl Iterator<Item = usize>,
 ) -> Result<()> {
     if work.is_empty() {
         return Err(Error::invalid(
@@ -85,11 +85,7 @@ pub(super) fn admit(
     let conflicts = |node: &Node| {
         node.accesses.iter().any(|a| work.accesses.iter().any(|b| a.conflicts_with(b)))
     };
-    match nodes
-        .iter()
-        .enumerate()
-        .position(|(other, node)| !is_ordered(other, node) && conflicts(node))
-    {
+    match unordered.filter(|&other| conflicts(&nodes[other])).min() {
         Some(other) => Err(Error::Race { first: other.min(index), second: other.max(index) }),
         None => Ok(()),
     }
