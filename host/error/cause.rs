@@ -245,7 +245,7 @@ impl DriverError {
 
     /// Whether every later call on the device fails too.
     pub fn is_sticky(&self) -> bool {
-        matches!(self.code, 214 | 220 | 226 | 700 | 702 | 710 | 714..=719 | 721)
+        matches!(self.code, 214 | 220 | 226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911)
     }
 
     fn cure(&self) -> &'static str {

@@ -9,7 +9,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-const LIBRARY: &str = "libcuda.so.1";
+const LIBRARY: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
 
 const NO_DEVICE: u32 = 100;
 const NOT_SUPPORTED: u32 = 801;

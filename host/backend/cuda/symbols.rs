@@ -14,6 +14,11 @@ struct IpcHandle([u8; 64]);
 
 macro_rules! forward {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
+        // In a shared library, calls would otherwise go to a driver that was loaded earlier, and
+        // its codes would get to `cust` unchecked.
+        #[cfg(target_os = "linux")]
+        std::arch::global_asm!(concat!(".protected ", stringify!($name)));
+
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> u32 {
             static REAL: Symbol = Symbol::new(stringify!($name));
