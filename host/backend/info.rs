@@ -9,6 +9,8 @@ pub struct DeviceInfo {
     pub(crate) name: String,
     pub(crate) gpu: Option<GpuInfo>,
     pub(crate) simulated: bool,
+    /// Whether its kernels can reach pinned memory across a link.
+    pub(crate) has_zero_copy: bool,
     pub(crate) processors: usize,
     pub(crate) copy_engines: usize,
     pub(crate) priorities: RangeInclusive<i32>,
@@ -85,7 +87,12 @@ impl DeviceInfo {
             driver,
             stream_ordered_allocation: true,
         };
-        Self { gpu: Some(gpu), processors: 132, ..crate::Device::cpu().info().clone() }
+        Self {
+            gpu: Some(gpu),
+            processors: 132,
+            has_zero_copy: true,
+            ..crate::Device::cpu().info().clone()
+        }
     }
 
     /// Whether kernels should work on host memory where it lies.

@@ -31,6 +31,10 @@ pub(super) struct Crossing {
     operand: usize,
     pub lead: Lead,
     /// Whether it needs the result of another.
+    #[cfg_attr(
+        not(feature = "mpi"),
+        allow(dead_code, reason = "only a cluster takes several passes")
+    )]
     pub is_later: bool,
 }
 

@@ -79,7 +79,7 @@ impl DevicePlan {
             let is_on_device = matches!(path.route, Route::Resident | Route::InPlace);
             (is_on_device || path.arrives_dense(tiling)) && path.halo.is_none()
         };
-        let crosses_link = device.is_gpu() && job.ports.iter().any(|port| port.is_on_host());
+        let crosses_link = device.has_zero_copy && job.ports.iter().any(|port| port.is_on_host());
         let zero_copy = (problem.has_one_device() && is_free && is_simple && crosses_link)
             .then(|| Self::with_transport(problem, tiling, device, Transport::ZeroCopy))
             .filter(|plan| plan.paths.iter().all(is_in_order) && plan.zero_copy_bytes() != [0; 2]);
@@ -117,7 +117,7 @@ impl DevicePlan {
         // A long launch runs in many waves, whose reads and writes overlap by themselves.
         let is_long = uncached && matches!(regime, Regime::OnGpu { .. });
         let most_in_grid = match transport {
-            Transport::ZeroCopy if !is_long && device.is_gpu() => {
+            Transport::ZeroCopy if !is_long && device.has_zero_copy => {
                 device.processors * tuning::ZERO_COPY_THREADS
             }
             _ => usize::MAX,

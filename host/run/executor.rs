@@ -294,7 +294,7 @@ impl Executor {
         let helpers: usize = schedules().map(|schedule| schedule.helpers).sum();
         let team = Team::new(feeders.len(), helpers, job.ports.iter().filter_map(Port::unmapped));
         report.zero_copy = rings.iter().zip(&plan.devices).any(|(ring, device)| {
-            device.transport == Transport::ZeroCopy && ring.station.device.info().is_gpu()
+            device.transport == Transport::ZeroCopy && ring.station.device.info().has_zero_copy
         });
         report.streams = schedules().map(|schedule| schedule.streams).sum();
         report.threads = feeders.len() + helpers;

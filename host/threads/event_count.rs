@@ -1,13 +1,8 @@
 //! An event count: a way to wait for a condition on atomics, which costs the thread that makes it
 //! true no lock unless somebody is asleep.
 
-use crate::sync::{lock, wait_until};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Condvar, Mutex};
-use std::time::{Duration, Instant};
-
-/// A thread without work watches for more this long before it sleeps. Waking takes about as long.
-pub(super) const WATCH: Duration = Duration::from_micros(100);
+use super::primitives::{AtomicUsize, Condvar, Mutex, lock, wait_until, watch};
+use std::sync::atomic::Ordering::SeqCst;
 
 /// What is waited for must be atomics, written and read with `SeqCst`. Then either the waiter sees
 /// the change, or the notifier sees the sleeper.
@@ -41,23 +36,5 @@ impl EventCount {
         } else {
             (0..wanted).for_each(|_| self.changed.notify_one());
         }
-    }
-}
-
-/// Whether `ready` came true soon.
-fn watch(ready: &impl Fn() -> bool) -> bool {
-    let mut began: Option<Instant> = None;
-    loop {
-        for _ in 0..32 {
-            if ready() {
-                return true;
-            }
-            std::hint::spin_loop();
-        }
-        if began.get_or_insert_with(Instant::now).elapsed() >= WATCH {
-            return false;
-        }
-        // The awaited thread may need this core.
-        std::thread::yield_now();
     }
 }

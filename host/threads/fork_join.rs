@@ -4,11 +4,9 @@
 //! put most of them to sleep for longer than the part takes.
 
 use super::event_count::EventCount;
-use crate::runtime::device::callback::Payload;
-use crate::sync::lock;
+use super::primitives::{AtomicPtr, AtomicUsize, Mutex, Payload, lock};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 /// Does the part with the given number.
 pub(crate) type Task<'a> = &'a (dyn Fn(usize) + Sync);

@@ -5,6 +5,7 @@ mod event_count;
 mod fork_join;
 mod in_order;
 mod pool;
+mod primitives;
 mod team;
 
 pub(crate) use fork_join::Caller;

@@ -93,7 +93,7 @@ impl Drop for Pool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::threads::event_count::WATCH;
+    use crate::threads::primitives::WATCH;
     use std::panic::{AssertUnwindSafe, catch_unwind};
     use std::sync::Barrier;
 

@@ -13,6 +13,12 @@ pub fn gpu() -> Device {
     Device::cuda(0).expect("this test needs a GPU")
 }
 
+/// The device under test. The CPU gets a link, so that it takes the routes that a GPU does.
+pub fn linked() -> Device {
+    let (device, options) = (device(), CpuOptions::new().simulate_link(1e12, 2).zero_copy(true));
+    if device.info().is_gpu() { device } else { Device::cpu_with(options).unwrap() }
+}
+
 /// A CPU device that delays and reorders work.
 pub fn shaken(seed: u64) -> Device {
     Device::cpu_with(CpuOptions::new().seed(seed)).unwrap()

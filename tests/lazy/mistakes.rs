@@ -84,7 +84,10 @@ fn any_call_to_the_device_may_fail() {
     for call in 0..healthy.cpu_calls().unwrap() {
         let device = Device::cpu_with(options.clone().fail_call(call)).unwrap();
         match job(&device) {
-            Ok(found) => assert_eq!(found, expected),
+            Ok(found) => {
+                assert_eq!(found, expected);
+                assert!(device.cpu_calls().unwrap() <= call, "call {call} failed unnoticed")
+            }
             Err(error) => failures += usize::from(error.driver().unwrap().code() == 999),
         }
         assert_eq!(device.usage(), Usage::default(), "call {call}");

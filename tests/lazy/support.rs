@@ -1,22 +1,13 @@
 //! Engines that take different routes, random arrays, and plain versions of reductions.
 
 use crate::common;
+pub use crate::common::linked;
 use fastrand::Rng;
 use ndarray::{
     Array, ArrayD, ArrayRef, ArrayViewD, Axis, Dimension, IntoDimension, IxDyn, ShapeBuilder,
 };
 use ndstream::traits::Scalar;
-use ndstream::{Builder, CpuOptions, Device, Engine, Lazy};
-
-/// The device under test. The CPU gets a link, so that it moves arrays as a GPU does.
-pub fn linked() -> Device {
-    let device = common::device();
-    if device.info().is_gpu() {
-        device
-    } else {
-        Device::cpu_with(CpuOptions::new().simulate_link(1e12, 2)).unwrap()
-    }
-}
+use ndstream::{Builder, Engine, Lazy};
 
 pub fn staged() -> Builder<Engine> {
     Engine::builder(&common::device()).always_stage(true)

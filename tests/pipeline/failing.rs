@@ -13,12 +13,10 @@ pub fn with_each_call_failing(job: impl Fn(&Device) -> Result<()>) {
     job(&healthy).unwrap();
     for call in 0..healthy.cpu_calls().unwrap() {
         let device = Device::cpu_with(options.clone().seed(call).fail_call(call)).unwrap();
-        if let Err(error) = job(&device) {
-            assert_eq!(
-                error.driver().map(|driver| driver.code()),
-                Some(999),
-                "call {call}: {error}"
-            );
+        match job(&device) {
+            Err(error) => assert_eq!(error.driver().map(|own| own.code()), Some(999), "{error}"),
+            // Threads make more or fewer calls from run to run.
+            Ok(()) => assert!(device.cpu_calls().unwrap() <= call, "call {call} failed unnoticed"),
         }
         assert_eq!(device.usage(), Usage::default(), "call {call}");
     }

@@ -68,7 +68,10 @@ impl Case {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut device = common::device();
         if !device.info().is_gpu() && route == 2 {
-            device = Device::cpu_with(ndstream::CpuOptions::new().simulate_link(1e12, 2)).unwrap();
+            let options = ndstream::CpuOptions::new()
+                .simulate_link(1e12, 2)
+                .zero_copy(seed.is_multiple_of(2));
+            device = Device::cpu_with(options).unwrap();
         }
         let mut builder = Pipeline::builder(&device).always_stage(route == 1);
         let bytes = 16 * shape.iter().product::<usize>();

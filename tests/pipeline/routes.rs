@@ -152,9 +152,8 @@ fn a_broadcast_input_may_overlap_itself() {
 }
 
 #[test]
-#[ignore = "needs a GPU"]
 fn a_repeated_large_job_tries_both_routes_with_the_same_results() {
-    let (device, start) = (common::gpu(), random((3000, 3001)));
+    let (device, start) = (common::linked(), random((3000, 3001)));
     let (mut ordinary, mut pinned) =
         (start.clone(), PinnedArray::from_array(&device, &start).unwrap());
     for a in [&mut *ordinary, &mut *pinned] {

@@ -54,6 +54,7 @@ impl Cpu {
             name,
             gpu: None,
             simulated: options.link.is_some(),
+            has_zero_copy: options.link.is_some() && options.zero_copy,
             processors: cores(),
             copy_engines: options.link.map_or(cores(), |link| link.engines),
             priorities: -5..=0,

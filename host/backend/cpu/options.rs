@@ -19,6 +19,7 @@ pub struct CpuOptions {
     pub(super) seed: Option<u64>,
     pub(super) failing_call: Option<u64>,
     pub(super) link: Option<Link>,
+    pub(super) zero_copy: bool,
     pub(super) concurrent_kernels: Option<usize>,
     /// Breaks the device on purpose, to show that the tests can see a race.
     #[cfg(test)]
@@ -59,6 +60,13 @@ impl CpuOptions {
     /// of ordinary memory takes twice as long and blocks the host, much as the driver's does.
     pub fn simulate_link(mut self, bytes_per_second: f64, copy_engines: usize) -> Self {
         self.link = Some(Link { bytes_per_second, engines: copy_engines });
+        self
+    }
+
+    /// With a simulated link, lets an engine take the zero-copy route wherever it would on a GPU.
+    /// That route's time is not modelled.
+    pub fn zero_copy(mut self, is_allowed: bool) -> Self {
+        self.zero_copy = is_allowed;
         self
     }
 

@@ -131,6 +131,7 @@ fn describe(ordinal: usize) -> Result<(Device, DeviceInfo)> {
         name: check_cust(ASKING, device.name())?,
         gpu: Some(gpu),
         simulated: false,
+        has_zero_copy: true,
         processors: attribute(DeviceAttribute::MultiprocessorCount)? as usize,
         copy_engines: attribute(DeviceAttribute::AsyncEngineCount)? as usize,
         priorities: 0..=0,
