@@ -244,14 +244,8 @@ impl<T: Scalar, D: Dimension> Lazy<'_, T, D> {
     /// # Ok::<(), ndstream::Error>(())
     /// ```
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let file = Created::new(
-            path.as_ref(),
-            Dtype::of::<T>(),
-            self.shape()?,
-            self.order().is_column_major(),
-        )?;
-        // SAFETY: the target is new, and has the array's type and shape.
-        unsafe { self.eval_to(file.operand.clone())? };
+        let mut file = NewFile::create(path, self.shape()?, self.order())?;
+        self.eval_into(&mut file)?;
         file.commit()
     }
 }

@@ -18,8 +18,9 @@ pub struct Input {
 /// Splits `scene.npz:nir` into a path and a member. A file whose own name has a colon comes first.
 pub fn split_member(name: &Path) -> (&Path, Option<&str>) {
     let text = name.to_str().filter(|_| !name.exists()).unwrap_or_default();
-    let splits = text.rmatch_indices(':').map(|(at, _)| (Path::new(&text[..at]), &text[at + 1..]));
-    let found = splits.into_iter().find(|(path, _)| path.exists());
+    let mut splits =
+        text.rmatch_indices(':').map(|(at, _)| (Path::new(&text[..at]), &text[at + 1..]));
+    let found = splits.find(|(path, _)| path.exists());
     found.map_or((name, None), |(path, member)| (path, Some(member)))
 }
 
@@ -27,14 +28,12 @@ pub fn open_input(name: &Path) -> Result<Input> {
     let (path, member) = split_member(name);
     let array = match member {
         Some(member) => ArrayFile::open_member(path, member)?,
-        None => {
-            if let Some([first, _, ..]) = ArrayFile::members(path)?.as_deref() {
-                let refusal = ArrayFile::open(path).map(drop);
-                let example = |error| format!("{error}, as in {}:{first}", path.display());
-                refusal.map_err(|error| Failure::Other(example(error)))?;
+        None => ArrayFile::open(path).map_err(|error| match ArrayFile::members(path) {
+            Ok(Some(members)) if members.len() > 1 => {
+                Failure::Other(format!("{error}, as in {}:{}", path.display(), members[0]))
             }
-            ArrayFile::open(path)?
-        }
+            _ => error.into(),
+        })?,
     };
     if let extra @ 1.. = array.ignored_bytes() {
         let name = name.display();
@@ -66,35 +65,8 @@ impl Run {
         inputs: impl IntoIterator<Item = &'a Input>,
         output: Option<&Path>,
     ) -> Result<Self> {
-        if output == Some(Path::new("-")) {
-            return Err(Failure::Other(
-                "an array cannot go to stdout; give -o a file, or ./- for one of that name".into(),
-            ));
-        }
-        let inputs: Vec<&Input> = inputs.into_iter().collect();
-        if let Some(output) = output {
-            let is_its_file = |input: &&Input| {
-                input.name != input.path && is_within(output, &input.path) && input.path.is_file()
-            };
-            let has_others =
-                || ArrayFile::members(output).is_ok_and(|all| all.is_some_and(|all| all.len() > 1));
-            if split_member(output).1.is_some() || (inputs.iter().any(is_its_file) && has_others())
-            {
-                return Err(Failure::file(
-                    output,
-                    "one array of several cannot be replaced; give -o a file of its own",
-                ));
-            }
-        }
         let timeline = options.common.timeline.as_deref().filter(|_| is_first);
-        let mut used: Vec<&Path> = inputs.into_iter().map(|input| &*input.path).collect();
-        used.extend(output);
-        if let Some(path) = timeline.filter(|path| used.iter().any(|own| is_within(path, own))) {
-            return Err(Failure::file(
-                path,
-                "it is an input or the output; give --timeline another name",
-            ));
-        }
+        check_paths(&Vec::from_iter(inputs), output, timeline)?;
         let timeline_file = timeline.map(TimelineFile::create).transpose()?;
 
         if options.common.device_choice()? == DeviceChoice::Auto {
@@ -124,6 +96,33 @@ impl Run {
             Some((file, timeline)) => Ok(file.save(&timeline, title)?),
             None => Ok(()),
         }
+    }
+}
+
+/// Refuses an output or a timeline that would destroy something, or be lost.
+fn check_paths(inputs: &[&Input], output: Option<&Path>, timeline: Option<&Path>) -> Result<()> {
+    if let Some(output) = output {
+        if output == Path::new("-") {
+            return Err(Failure::Other(
+                "an array cannot go to stdout; give -o a file, or ./- for one of that name".into(),
+            ));
+        }
+        let is_its_file = |input: &&Input| {
+            input.name != input.path && is_within(output, &input.path) && input.path.is_file()
+        };
+        let has_others =
+            || ArrayFile::members(output).is_ok_and(|all| all.is_some_and(|all| all.len() > 1));
+        if split_member(output).1.is_some() || (inputs.iter().any(is_its_file) && has_others()) {
+            let problem = "one array of several cannot be replaced; give -o a file of its own";
+            return Err(Failure::file(output, problem));
+        }
+    }
+    let mut used = inputs.iter().map(|input| &*input.path).chain(output);
+    match timeline.filter(|path| used.any(|own| is_within(path, own))) {
+        Some(path) => {
+            Err(Failure::file(path, "it is an input or the output; give --timeline another name"))
+        }
+        None => Ok(()),
     }
 }
 

@@ -58,8 +58,8 @@ pub(crate) unsafe fn fetch(
     let mut onward: SmallVec<[Axis; 4]> = axes.iter().copied().filter(|own| own.len > 1).collect();
     onward.sort_by_key(|axis| axis.from.unsigned_abs());
     // The store gives each element once, and forwards. A second copy turns and repeats them.
-    let (mut forwards, mut first, mut lead, mut bytes) = (onward.clone(), from, 0, size);
-    forwards.clear();
+    let mut forwards: SmallVec<[Axis; 4]> = SmallVec::new();
+    let (mut first, mut lead, mut bytes) = (from, 0, size);
     for axis in onward.iter_mut().filter(|axis| axis.from != 0) {
         forwards.push(Axis { len: axis.len, from: axis.from.abs(), to: bytes as isize });
         if axis.from < 0 {

@@ -129,7 +129,7 @@ impl Split {
         let along = |axis: usize| (Some(Lead { axis, ..lead.clone() }), None);
         match (&node.kind, number, lead.axis) {
             (Kind::Table(_), ..) | (Kind::Select, 0, 0) => (None, None),
-            (Kind::Flatten | Kind::Select, 1, _) | (Kind::Flatten, ..) => along(0),
+            (Kind::Select, 1, _) | (Kind::Flatten, ..) => along(0),
             (Kind::Scatter, _, axis) if axis + 1 < rank => along(axis + 1),
             (Kind::Product, number, axis) if number == axis => along(axis),
             (Kind::Scatter | Kind::Product, ..) => (None, Some((number, lead))),
