@@ -33,7 +33,7 @@ fn run() -> Outcome {
     println!("cargo::rerun-if-changed={}", ptx.display());
     let cut = pieces::cut(&fs::read_to_string(ptx)?)
         .map_err(|problem| format!("a piece of closures cannot be joined: {problem}"))?;
-    fs::write(out.join("kernels.ptx"), cut.kernels)?;
+    fs::write(out.join("kernels.rs"), cut.kernels)?;
     fs::write(out.join("templates.rs"), cut.templates)?;
 
     if env::var_os("CARGO_FEATURE_CUDA").is_some() {

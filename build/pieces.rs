@@ -1,4 +1,4 @@
-//! Cuts the pieces of closures out of the kernels' PTX, and turns each into a template.
+//! Cuts the kernels' PTX into a module for each kernel, and a template for each piece of closures.
 //!
 //! The driver does not inline a function, so the host copies a piece's body to each place that uses
 //! it. There its parameters and results are registers. A template has `#0` to `#z` for
@@ -8,29 +8,32 @@
 use std::fmt::Write;
 
 const PREFIX: &str = "piece_";
+const STAMP: &str = "_stamp";
 const RESULT: &str = "func_retval0";
 const TOO_MANY: &str = "it has more than 35 registers to pass";
 
+/// A name, and its PTX.
+type Item = (String, String);
+
 pub struct Cut {
-    /// The PTX without the pieces, which the driver would otherwise compile for nothing.
+    /// Rust source for `host/runtime/device/builtin.rs`: each kernel's name, and a module of it alone.
     pub kernels: String,
     /// Rust source for `host/compile/template.rs`.
     pub templates: String,
 }
 
 pub fn cut(ptx: &str) -> Result<Cut, String> {
-    let (mut kernels, mut header) = (String::new(), String::new());
+    let (mut entries, mut header) = (Vec::new(), String::new());
     let (mut pieces, mut helpers) = (Vec::new(), Vec::new());
     for item in items(ptx) {
         let name = name_of(&item);
         if name.starts_with(PREFIX) {
             pieces.push((name.to_owned(), item));
-            continue;
-        }
-        kernels += &item;
-        if [".version", ".target", ".address_size"].iter().any(|start| item.starts_with(start)) {
+        } else if [".version", ".target", ".address_size"].iter().any(|start| item.starts_with(start)) {
             header += &item;
-        } else if !item.starts_with(".visible .entry") {
+        } else if item.starts_with(".visible .entry") {
+            entries.push((name.to_owned(), item));
+        } else {
             helpers.push((name.to_owned(), item));
         }
     }
@@ -47,7 +50,20 @@ pub fn cut(ptx: &str) -> Result<Cut, String> {
         let _ =
             writeln!(templates, "Template {{ name: {name:?}, {fields}, helpers: &{helpers:?} }},");
     }
+    let kernels = format!("{:?}", modules(&header, &entries, &helpers));
     Ok(Cut { kernels, templates: templates + "];\n" })
+}
+
+/// Each kernel with what it needs, and with the entry point that holds its stamp.
+fn modules(header: &str, entries: &[Item], helpers: &[Item]) -> Vec<Item> {
+    let module = |(name, item): &Item| {
+        let mut needed = helpers_of(item, helpers);
+        needed.sort();
+        let own = entries.iter().filter(|(own, _)| own.trim_end_matches(STAMP) == name);
+        let items = needed.iter().map(|&number| &helpers[number]).chain(own);
+        (name.clone(), items.fold(header.to_owned(), |module, (_, text)| module + text))
+    };
+    entries.iter().filter(|(name, _)| !name.ends_with(STAMP)).map(module).collect()
 }
 
 /// The module's directives, declarations and functions.
@@ -77,7 +93,7 @@ fn name_of(item: &str) -> &str {
 }
 
 /// The numbers of the tables and library functions that `item` needs, directly or not.
-fn helpers_of(item: &str, helpers: &[(String, String)]) -> Vec<usize> {
+fn helpers_of(item: &str, helpers: &[Item]) -> Vec<usize> {
     let mut needed: Vec<usize> = Vec::new();
     let mut pending = vec![item];
     while let Some(text) = pending.pop() {

@@ -93,14 +93,18 @@ impl Call {
         Ok(())
     }
 
-    /// # Safety
-    /// The arguments must be those of the kernel's signature, and their arrays still borrowed.
-    pub(super) unsafe fn run(mut self, engine: &Engine) -> Result<()> {
+    pub(super) fn into_job(mut self) -> Result<Job<'static>> {
         // The kernel ends with a range of elements, which is from zero to the chunk's length.
         self.value(0_usize)?;
         self.launch.positions.push(self.launch.parameters.push(0_usize)?);
+        Job::new(self.operands, Program::Kernel(self.launch))
+    }
+
+    /// # Safety
+    /// The arguments must be those of the kernel's signature, and their arrays still borrowed.
+    pub(super) unsafe fn run(self, engine: &Engine) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { engine.execute(Job::new(self.operands, Program::Kernel(self.launch))) }
+        unsafe { engine.execute(self.into_job()) }
     }
 }
 

@@ -64,5 +64,5 @@ numbers! {
 
 fn embedded<S>(kernel: Kernel<S>) -> Kernel<S> {
     // SAFETY: the build script has checked that the PTX was built from these sources.
-    unsafe { kernel.with_ptx(builtin::ptx()) }
+    unsafe { kernel.with_ptx(builtin::ptx(kernel.definition().entry)) }
 }

@@ -19,7 +19,7 @@ mod operand;
 mod pipeline;
 mod pipeline_closures;
 mod reduce;
-mod view;
+mod transfer;
 
 pub use batches::Batches;
 pub use builder::{Builder, PipelineBuilder};

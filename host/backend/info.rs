@@ -24,6 +24,8 @@ pub(crate) struct GpuInfo {
     pub capability: (u32, u32),
     pub driver: (u32, u32),
     pub stream_ordered_allocation: bool,
+    /// Whether a launch is ended after some seconds, as on a GPU that drives a display.
+    pub has_watchdog: bool,
 }
 
 impl DeviceInfo {
@@ -86,6 +88,7 @@ impl DeviceInfo {
             capability,
             driver,
             stream_ordered_allocation: true,
+ has_watchdog: false,
         };
         Self {
             gpu: Some(gpu),
@@ -93,6 +96,10 @@ impl DeviceInfo {
             has_zero_copy: true,
             ..crate::Device::cpu().info().clone()
         }
+    }
+
+    pub(crate) fn has_watchdog(&self) -> bool {
+        self.gpu.as_ref().is_some_and(|gpu| gpu.has_watchdog) || std::env::var_os("ZZ_WATCHDOG").is_some()
     }
 
     /// Whether kernels should work on host memory where it lies.

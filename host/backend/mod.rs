@@ -7,7 +7,9 @@ pub(crate) mod cpu;
 pub(crate) mod cuda;
 mod info;
 mod interface;
+mod mapping;
 mod open;
+pub(crate) mod pages;
 pub(crate) mod pinned_ranges;
 mod types;
 
@@ -18,5 +20,5 @@ pub(crate) use open::{count_gpus, open_gpu};
 pub use types::CaptureMode;
 pub(crate) use types::{
     Address, EventFlags, EventId, ExecId, FunctionId, GraphId, HostFunction, IpcBytes, Memory,
-    ModuleId, NodeId, StatusCallback, StreamId, StreamKind,
+    ModuleId, NodeId, StatusCallback, StreamId, StreamKind, USUAL_RING,
 };

@@ -2,13 +2,18 @@
 
 #[cfg(feature = "cuda")]
 use super::cuda;
+use super::info::DeviceInfo;
 use super::interface::Backend;
 use crate::Result;
 
-/// Opens GPU number `ordinal`.
-pub(crate) fn open_gpu(ordinal: usize) -> Result<Box<dyn Backend>> {
+/// Opens GPU number `ordinal`. If `admit` refuses it, nothing of it is kept.
+#[cfg_attr(not(feature = "cuda"), expect(unused_variables))]
+pub(crate) fn open_gpu(
+    ordinal: usize,
+    admit: fn(&DeviceInfo) -> Result<()>,
+) -> Result<Box<dyn Backend>> {
     #[cfg(feature = "cuda")]
-    return Ok(Box::new(cuda::Cuda::open(ordinal)?));
+    return Ok(Box::new(cuda::Cuda::open(ordinal, admit)?));
     #[cfg(not(feature = "cuda"))]
     Err(built_without_cuda(ordinal))
 }

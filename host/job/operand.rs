@@ -131,6 +131,13 @@ impl Operand {
         Ok(self.read_only().used_as(Role::Table { len, stride }))
     }
 
+    /// The same bytes as words of `size`, which lie along a new last axis.
+    pub(crate) fn in_words(mut self, size: usize) -> Self {
+        self.shape.push(self.size / size);
+        self.strides.push(size as isize);
+        Self { size, ..self }
+    }
+
     pub(crate) fn read_only(mut self) -> Self {
         self.writes = false;
         self.on_device.iter_mut().for_each(|access| access.writes = false);
@@ -163,6 +170,12 @@ impl Operand {
     /// The addresses from its lowest byte to just past its highest. It must not be empty.
     pub(crate) fn extent(&self) -> std::ops::Range<Address> {
         extent(self.address, &self.shape, &self.strides, self.size)
+    }
+
+    /// Whether its elements fill its extent. It must not be empty, and must be one that is written.
+    pub(crate) fn is_gapless(&self) -> bool {
+        let stepped = self.shape.iter().zip(&self.strides).filter(|&(_, &stride)| stride != 0);
+        stepped.fold(self.size, |bytes, (&len, _)| bytes.saturating_mul(len)) == self.extent().len()
     }
 
     pub(crate) fn is_column_major(&self) -> bool {

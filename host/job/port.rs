@@ -4,7 +4,7 @@ use super::operand::Operand;
 use super::role::Role;
 use super::store::Store;
 use crate::Result;
-use crate::backend::Address;
+use crate::backend::{Address, pages};
 use crate::backend::pinned_ranges::{self, Pinning};
 use crate::runtime::memory::region::Access;
 use std::ops::Range;
@@ -12,7 +12,8 @@ use std::sync::Arc;
 
 /// The kind of memory that an array is in.
 pub(crate) enum Place {
-    /// Ordinary host memory. A new array comes with its extent, whose pages nothing has touched yet.
+    /// Ordinary host memory. An output whose pages have yet to be mapped comes with its extent.
+    /// If it is read too, that has no gaps.
     Pageable {
         unmapped: Option<Range<Address>>,
     },
@@ -43,12 +44,18 @@ impl Port {
             operand.has_memory && operand.on_device.is_none() && operand.store.is_none();
         let extent = (is_in_memory && !operand.shape.contains(&0)).then(|| operand.extent());
         let pinning = extent.clone().and_then(pinned_ranges::find);
+        // An array straight from `Array::zeros` has no pages either.
+        let unmapped = extent.filter(|extent| {
+            let may_lack_pages = pinning.is_none() && operand.writes;
+            (operand.untouched && !operand.reads)
+                || (may_lack_pages && pages::looks_unmapped(extent) && operand.is_gapless())
+        });
         let place = match (operand.on_device, operand.store, pinning) {
             _ if !operand.has_memory => Place::Nowhere,
             (Some(access), ..) => Place::Device(access),
             (_, Some(store), _) => Place::Stored(store),
             (.., Some(pinning)) => Place::Pinned(pinning),
-            _ => Place::Pageable { unmapped: extent.filter(|_| operand.untouched) },
+            _ => Place::Pageable { unmapped },
         };
         let Operand { address, size, reads, writes, role, .. } = operand;
         Ok(Self { address, strides, size, reads, writes, role, place })

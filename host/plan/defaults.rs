@@ -113,7 +113,6 @@ pub(super) fn defaults(regimes: &[(Regime, Transport)], problem: &Problem<'_>) -
         }
         // A buffered chunk stays in the GPU's L2 cache between its kernels.
         Regime::OnGpu { buffered: true } => unhelped(16 * MIB, 16 * MIB, 1, 2),
-        // No launch should last for seconds, which a desktop's watchdog would end.
         Regime::OnGpu { .. } if transport == ZeroCopy => unhelped(128 * MIB, 128 * MIB, 1, 1),
         Regime::OnGpu { .. } => unhelped(usize::MAX, usize::MAX, 1, 2),
         // A core is left to feed each GPU. The others begin with a tiny chunk, which shows their speed.

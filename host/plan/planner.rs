@@ -233,6 +233,24 @@ mod tests {
     }
 
     #[test]
+    fn under_a_watchdog_a_launch_is_bounded_unless_the_chunk_size_is_the_users_own() {
+        let mut info = DeviceInfo::of_gpu((8, 6), (13, 0));
+        info.gpu.as_mut().unwrap().has_watchdog = true;
+        let machine = Machine { cores: 8, abreast: 1, devices: &[&info] };
+        let stand_in = DeviceArray::<f32>::zeros(&Device::cpu(), 1).unwrap();
+        let on_device = || Place::Device(DeviceSlice::from(&stand_in).access(false));
+        let longest = |job: &Job<'_>, chunk_size| {
+            let settings = Settings { chunk_size, ..Settings::default() };
+            let plan = Plan::new(job, &settings, &machine, Transport::CopyEngines).unwrap();
+            plan.tiling.largest().len()
+        };
+        let mut copy = job(&[1 << 33], [on_device(), on_device()]);
+        assert_eq!((longest(&copy, None), longest(&copy, Some(usize::MAX))), (1 << 30, 1 << 33));
+        copy.program = Program::Hook(&|_| Ok(()));
+        assert_eq!(longest(&copy, None), 1 << 20);
+    }
+
+    #[test]
     fn a_long_row_broadcasts_over_a_device_array_of_more_than_2_to_the_32_elements() {
         let stand_in = DeviceArray::<f32>::zeros(&Device::cpu(), 1).unwrap();
         let on_device = || Place::Device(DeviceSlice::from(&stand_in).access(false));

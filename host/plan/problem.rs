@@ -68,7 +68,7 @@ impl<'a> Problem<'a> {
 
     /// Cuts the space into chunks of up to `elements`.
     pub fn tiling(&self, elements: usize) -> Result<Tiling> {
-        let lengths = &self.space.lengths;
+        let (lengths, elements) = (&self.space.lengths, elements.min(self.most_in_launch()));
         let last = lengths.len() - 1;
         let whole = |axis: usize| (axis, lengths[axis]);
         let is_product = matches!(self.job.program, Program::Product(_));
@@ -114,18 +114,38 @@ impl<'a> Problem<'a> {
         Ok(Tiling::new(&self.space, extents, axes, units, self.folded.clone()))
     }
 
+    /// The most elements of the domain that a chunk may have for a watchdog's sake.
+    fn most_in_launch(&self) -> usize {
+        let is_watched = self.machine.devices.iter().any(|device| device.has_watchdog());
+        match &self.job.program {
+            _ if !is_watched || self.settings.chunk_size.is_some() => usize::MAX,
+            Program::Formula(own) => tuning::WATCHED_OPERATIONS / own.graph.nodes.len().max(1),
+            Program::Product(_) => tuning::WATCHED_MULTIPLICATIONS,
+            Program::Kernel(_) | Program::Hook(_) => tuning::WATCHED_ELEMENTS,
+        }
+    }
+
     /// A job that folds needs two axes more than its chunk's: for bins, and for a lane's parts.
     pub fn most_axes(&self) -> usize {
         MAX_AXES - if self.job.folded.is_empty() { 0 } else { 2 }
     }
 
-    /// A product's arrays are all on the device, so it is cut only to share it among the CPU's cores.
+    /// A product's arrays are all on the device, so it is cut only for a watchdog, or to share it
+    /// among the CPU's cores.
     fn product_extents(&self) -> Vec<usize> {
         let mut extents = self.space.lengths.clone();
         if self.machine.devices[0].is_gpu() {
             // Its kernel counts the steps in 32 bits.
             let inner = &mut extents[self.space.sources[2].axis];
             *inner = (1 << 31).min(*inner);
+            let [rows, columns] = [0, 1].map(|own| self.space.sources[own].axis);
+            while extents.iter().product::<usize>() > self.most_in_launch() {
+                let longer = if extents[rows] >= extents[columns] { rows } else { columns };
+                if extents[longer] <= tuning::PRODUCT_SIDE {
+                    break;
+                }
+                extents[longer] = extents[longer].next_power_of_two() / 2;
+            }
             return extents;
         }
         let [rows, columns, inner] = [0, 1, 2].map(|axis| self.job.domain[axis]);

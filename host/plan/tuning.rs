@@ -24,6 +24,13 @@ pub(super) const PRODUCT_SIDE: usize = 256;
 pub(super) const PRODUCT_WORK: usize = 1 << 23;
 pub(super) const PRODUCT_TILES: usize = 32;
 
+/// A display's watchdog ends a launch after about two seconds. Under one, a launch has at most so
+/// many operations of a closure, or multiplications of a product, which a slow GPU does in under one.
+pub(super) const WATCHED_OPERATIONS: usize = 1 << 30;
+pub(super) const WATCHED_MULTIPLICATIONS: usize = 1 << 34;
+/// Nothing tells how heavy a kernel is. With so many elements, each may take a million operations.
+pub(super) const WATCHED_ELEMENTS: usize = 1 << 20;
+
 /// A stencil's chunk should be this many times as long as its halo, which is uploaded again with
 /// the chunks on either side. That adds 3% for each axis that is cut.
 pub(super) const SIDE_OVER_HALO: usize = 64;

@@ -1,6 +1,6 @@
 //! One kind of memory on one device, which an engine keeps and its jobs share.
 
-use crate::backend::{Address, Memory};
+use crate::backend::{Address, Memory, USUAL_RING};
 use crate::plan::ALIGNMENT;
 use crate::runtime::memory::region::{self, Access, Region};
 use crate::sync::{lock, wait_until};
@@ -13,6 +13,8 @@ pub(super) struct Arena {
     device: Device,
     memory: Memory,
     limit: usize,
+    /// Whether a large block gets more than its job needs.
+    grows_ahead: bool,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -48,8 +50,8 @@ pub(super) struct Lease<'a> {
 }
 
 impl Arena {
-    pub fn new(device: Device, memory: Memory, limit: usize) -> Self {
-        Self { device, memory, limit, state: Mutex::default(), changed: Condvar::new() }
+    pub fn new(device: Device, memory: Memory, limit: usize, grows_ahead: bool) -> Self {
+        Self { device, memory, limit, grows_ahead, state: Mutex::default(), changed: Condvar::new() }
     }
 
     /// `bytes` must be a multiple of the alignment that all leases need.
@@ -120,6 +122,10 @@ impl Arena {
         state.free_idle(|state| {
             is_alone || state.bytes(|_| true).saturating_add(bytes) > self.limit
         });
+        // Growing takes as long as several jobs, so the first large one does it for all that follow.
+        let room = self.limit.saturating_sub(state.bytes(|_| true)) / ALIGNMENT * ALIGNMENT;
+        let is_large = self.grows_ahead && bytes >= USUAL_RING / 8;
+        let bytes = if is_large { bytes.max(room.min(USUAL_RING)) } else { bytes };
         let mut region = Region::allocate(&self.device, self.memory, bytes, None)?;
         region.transient = true;
         state.blocks.push(Block { region: Arc::new(region), taken: Vec::new() });

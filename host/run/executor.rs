@@ -11,7 +11,7 @@ use super::ring::Ring;
 use super::slot::{OnProgress, Run, Slot};
 use super::station::{RING_SHARE, Station};
 use super::tuner::{Kind, TransportTuner};
-use crate::backend::DeviceInfo;
+use crate::backend::{DeviceInfo, pages};
 use crate::backend::cpu::cores;
 use crate::compile::Compiled;
 use crate::job::{Job, Port};
@@ -179,6 +179,8 @@ impl Executor {
             }
         }
 
+        // SAFETY: the caller's promise.
+        unsafe { self.prepare_pages(job) };
         if terms.abreast() > 1 {
             let schedules = plan.devices.iter().map(|device| &device.schedule);
             let threads: usize = schedules.map(|own| own.feeders + own.helpers).sum();
@@ -219,6 +221,22 @@ impl Executor {
             lock(&self.tuner).note(kind, report.zero_copy, time);
         }
         Ok(())
+    }
+
+    /// Gives huge pages to the outputs that have none yet. Those that are only written get them
+    /// from helpers while the job runs. The others need them before their first read.
+    ///
+    /// # Safety
+    /// The job's arrays must be borrowed, and nothing may use them yet.
+    unsafe fn prepare_pages(&self, job: &Job<'_>) {
+        for port in &job.ports {
+            let Some(memory) = port.unmapped() else { continue };
+            pages::prefer_huge(&memory);
+            if port.reads {
+                // SAFETY: the job writes every byte of it, and so has it to itself.
+                unsafe { pages::touch(&memory, self.settings.threads.unwrap_or(cores())) };
+            }
+        }
     }
 
     /// The devices that can reach all ports. A step of an evaluation takes only one, so that
@@ -292,7 +310,8 @@ impl Executor {
             .flat_map(|(device, schedule)| (0..schedule.feeders).map(move |slot| (device, slot)))
             .collect();
         let helpers: usize = schedules().map(|schedule| schedule.helpers).sum();
-        let team = Team::new(feeders.len(), helpers, job.ports.iter().filter_map(Port::unmapped));
+        let unmapped = job.ports.iter().filter(|port| !port.reads).filter_map(Port::unmapped);
+        let team = Team::new(feeders.len(), helpers, unmapped);
         report.zero_copy = rings.iter().zip(&plan.devices).any(|(ring, device)| {
             device.transport == Transport::ZeroCopy && ring.station.device.info().has_zero_copy
         });

@@ -24,6 +24,7 @@ use ndstream_kernels::__private::Fault;
 use ndstream_kernels::builtin::movement::REARRANGE;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// It is told the elements that are done, and their total.
 pub(crate) type OnProgress = dyn Fn(usize, usize) + Send + Sync;
@@ -158,7 +159,11 @@ impl<'a> Slot<'a> {
     pub fn finish(&mut self) -> Result<()> {
         let &Run { plan, queue, progress, .. } = self.run;
         let Some(done) = self.in_flight.take() else { return Ok(()) };
-        self.tracker.drain()?;
+        match self.device_plan.schedule.streams {
+            1 => self.tracker.drain()?,
+            // The other streams keep the device busy while this thread wakes, so it can sleep sooner.
+            _ => self.tracker.drain_watching(Duration::from_millis(1))?,
+        }
         // A hook may have enqueued callbacks, whose panics belong to this thread.
         self.tracker.device().panics().resume(Some(&self.tracker.clock));
         self.stopwatch.read(done.number)?;

@@ -57,10 +57,12 @@ impl Station {
     pub(super) fn new(device: Device, settings: &Settings) -> Self {
         let [on_device, pinned] = settings.limits();
         let for_values = settings.budget.map(|budget| budget - budget.div_ceil(RING_SHARE));
+        // Under a budget, values need the device memory that rings do not.
+        let (is_gpu, has_budget) = (device.info().is_gpu(), settings.budget.is_some());
         Self {
             values: Arc::new(Values::new(&device, for_values)),
-            on_device: Arena::new(device.clone(), Memory::Device, on_device),
-            pinned: Arena::new(device.clone(), Memory::Pinned, pinned),
+            on_device: Arena::new(device.clone(), Memory::Device, on_device, is_gpu && !has_budget),
+            pinned: Arena::new(device.clone(), Memory::Pinned, pinned, is_gpu),
             idle: Mutex::default(),
             running: Mutex::default(),
             device,

@@ -5,8 +5,7 @@
 
 use super::event_count::EventCount;
 use super::fork_join::{Caller, ForkJoin, Task};
-use crate::backend::Address;
-use crate::runtime::memory::pages;
+use crate::backend::{Address, pages};
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::Range;

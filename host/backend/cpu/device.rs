@@ -4,6 +4,7 @@ use super::machine::Machine;
 use super::objects::{Event, Objects, Stream};
 use super::options::CpuOptions;
 use super::queue::{CommandQueue, Item, Position};
+use crate::backend::mapping::Mapping;
 use crate::backend::{
     Address, Backend, CaptureMode, Command, DeviceInfo, EventFlags, EventId, ExecId, FunctionId,
     GraphId, Memory, NodeId, StatusCallback, StreamId, StreamKind,
@@ -12,6 +13,8 @@ use crate::sync::lock;
 use crate::{Error, Result};
 use ndstream_kernels::__private::Definition;
 use std::alloc::{self, Layout};
+use std::collections::HashMap;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
@@ -23,6 +26,8 @@ pub(crate) struct Cpu {
     info: DeviceInfo,
     machine: Arc<Machine>,
     objects: Mutex<Objects>,
+    /// The large allocations, by address.
+    mappings: Mutex<HashMap<Address, Mapping>>,
     calls: AtomicU64,
     #[cfg(test)]
     waits: AtomicU64,
@@ -66,6 +71,7 @@ impl Cpu {
             info,
             machine: Arc::new(Machine::new(options, cores())),
             objects: Mutex::default(),
+            mappings: Mutex::default(),
             calls: AtomicU64::new(0),
             #[cfg(test)]
             waits: AtomicU64::new(0),
@@ -148,6 +154,11 @@ impl Backend for Cpu {
         if stream.is_none() {
             lock(&self.objects).captures.permit_allocation(OPERATION)?;
         }
+        if let Some(mapping) = Mapping::new(bytes) {
+            let start = mapping.memory.start;
+            lock(&self.mappings).insert(start, mapping);
+            return Ok(start);
+        }
         // SAFETY: the size is not zero.
         let memory = unsafe { alloc::alloc_zeroed(layout(bytes)?) };
         if memory.is_null() { Err(out_of_memory()) } else { Ok(memory as Address) }
@@ -160,9 +171,14 @@ impl Backend for Cpu {
         bytes: usize,
         stream: Option<StreamId>,
     ) -> Result<()> {
+        // If the release cannot be enqueued, the memory must leak: earlier work may still use it.
+        let mapping = lock(&self.mappings).remove(&address).map(ManuallyDrop::new);
         let layout = layout(bytes)?;
-        // SAFETY: `allocate` used this layout, and by the time this runs nothing uses the memory.
-        let release = move || unsafe { alloc::dealloc(address as *mut u8, layout) };
+        let release = move || match mapping {
+            Some(mapping) => drop(ManuallyDrop::into_inner(mapping)),
+            // SAFETY: `allocate` used this layout, and by the time this runs nothing uses the memory.
+            None => unsafe { alloc::dealloc(address as *mut u8, layout) },
+        };
         match stream {
             // SAFETY: the caller's promise.
             Some(stream) => drop(unsafe {

@@ -16,6 +16,10 @@ impl DryGpu {
 }
 
 impl Gpu for DryGpu {
+    fn outside_captures(&self, work: &mut dyn FnMut()) {
+        work()
+    }
+
     fn load_module(
         &self,
         ptx: &str,

@@ -15,35 +15,30 @@ use std::ptr::null_mut;
 pub(super) struct Primary(ManuallyDrop<Context>);
 
 impl Primary {
-    pub fn retain(ordinal: usize) -> Result<(Self, DeviceInfo)> {
-        let count = count()?;
-        if ordinal >= count {
-            let reason = format!("there is no cuda:{ordinal}; the last is cuda:{}", count - 1);
-            return Err(Error::NoGpu { reason });
-        }
-        let (device, mut info) = describe(ordinal)?;
-        let _restore = Bound(current()?);
+    /// Also completes `info` with what only a context can tell.
+    pub fn retain(device: Device, info: &mut DeviceInfo) -> Result<Self> {
+        let _restore = Bound(Some(current()?));
         let context = check_cust("open the GPU's primary context", Context::new(device))?;
         let range =
             check_cust("read the priority range", CurrentContext::get_stream_priority_range())?;
         info.priorities = range.greatest..=range.least;
-        Ok((Self(ManuallyDrop::new(context)), info))
+        Ok(Self(ManuallyDrop::new(context)))
     }
 
     pub fn raw(&self) -> CUcontext {
         self.0.as_raw()
     }
 
-    /// Makes this context current. Another that was current comes back when the guard is dropped.
+    /// Makes this context current. When the guard is dropped, the thread is as it was.
     #[inline]
     pub fn bind(&self) -> Result<Bound> {
         let previous = current()?;
         if previous == self.raw() {
-            return Ok(Bound(null_mut()));
+            return Ok(Bound(None));
         }
         // SAFETY: the context is retained for good.
         check("bind the context", unsafe { sys::cuCtxSetCurrent(self.raw()) })?;
-        Ok(Bound(previous))
+        Ok(Bound(Some(previous)))
     }
 }
 
@@ -55,15 +50,15 @@ fn current() -> Result<CUcontext> {
     Ok(context)
 }
 
-/// The context to make current again, or null.
-pub(super) struct Bound(CUcontext);
+/// The context to make current again, if that has changed. It is null if the thread had none.
+pub(super) struct Bound(Option<CUcontext>);
 
 impl Drop for Bound {
     #[inline]
     fn drop(&mut self) {
-        if !self.0.is_null() {
+        if let Some(previous) = self.0 {
             // SAFETY: it was current on this thread a moment ago.
-            unsafe { sys::cuCtxSetCurrent(self.0) };
+            unsafe { sys::cuCtxSetCurrent(previous) };
         }
     }
 }
@@ -105,18 +100,19 @@ pub(super) fn count() -> Result<usize> {
     }
 }
 
-fn describe(ordinal: usize) -> Result<(Device, DeviceInfo)> {
+/// Finds a GPU and its properties, which takes no context.
+pub(super) fn describe(ordinal: usize) -> Result<(Device, DeviceInfo)> {
     const ASKING: &str = "read the GPU's properties";
+    let count = count()?;
+    if ordinal >= count {
+        let reason = format!("there is no cuda:{ordinal}; the last is cuda:{}", count - 1);
+        return Err(Error::NoGpu { reason });
+    }
     let device = check_cust(ASKING, Device::get_device(ordinal as u32))?;
     let attribute = |which: DeviceAttribute| {
         check_cust(ASKING, device.get_attribute(which)).map(|value| value as u32)
     };
     let driver = check_cust(ASKING, CudaApiVersion::get())?;
-    let mut pools = 0;
-    let has_pools = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED;
-    // SAFETY: the call only fills `pools`. A driver that does not know the attribute leaves it 0.
-    unsafe { sys::cuDeviceGetAttribute(&mut pools, has_pools, device.as_raw()) };
-
     let gpu = GpuInfo {
         ordinal,
         memory: check_cust(ASKING, device.total_memory())?,
@@ -125,7 +121,11 @@ fn describe(ordinal: usize) -> Result<(Device, DeviceInfo)> {
             attribute(DeviceAttribute::ComputeCapabilityMinor)?,
         ),
         driver: (driver.major() as u32, driver.minor() as u32),
-        stream_ordered_allocation: pools != 0,
+        stream_ordered_allocation: has(
+            device,
+            CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED,
+        ),
+        has_watchdog: attribute(DeviceAttribute::KernelExecTimeout)? != 0,
     };
     let info = DeviceInfo {
         name: check_cust(ASKING, device.name())?,
@@ -138,4 +138,12 @@ fn describe(ordinal: usize) -> Result<(Device, DeviceInfo)> {
         max_pitch: attribute(DeviceAttribute::MaxPitch)? as usize,
     };
     Ok((device, info))
+}
+
+/// Asks for an ability that `cust` has no name for.
+pub(super) fn has(device: Device, ability: CUdevice_attribute) -> bool {
+    let mut answer = 0;
+    // SAFETY: the call only fills `answer`. A driver that does not know the attribute leaves it 0.
+    unsafe { sys::cuDeviceGetAttribute(&mut answer, ability, device.as_raw()) };
+    answer != 0
 }

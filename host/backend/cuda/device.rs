@@ -2,6 +2,7 @@
 
 use super::context::{self, Primary, Relaxed};
 use super::loader::{self, check, check_ready};
+use super::pinned::PinnedAllocator;
 use super::{modules, work};
 use crate::backend::{
     Address, Backend, CaptureMode, Command, DeviceInfo, EventFlags, EventId, ExecId, FunctionId,
@@ -18,19 +19,21 @@ use std::sync::Mutex;
 const LEGACY_STREAM: StreamId = StreamId(1);
 const PER_THREAD_STREAM: StreamId = StreamId(2);
 
-/// Pinned for every GPU, and mapped into their address space.
-const PORTABLE_AND_MAPPED: u32 = 0x1 | 0x2;
-
 pub(crate) struct Cuda {
     context: Primary,
     info: DeviceInfo,
     modules: modules::Modules,
+    pinned: PinnedAllocator,
 }
 
 impl Cuda {
-    pub fn open(ordinal: usize) -> Result<Self> {
-        let (context, info) = Primary::retain(ordinal)?;
-        Ok(Self { context, info, modules: modules::Modules::default() })
+    pub fn open(ordinal: usize, admit: fn(&DeviceInfo) -> Result<()>) -> Result<Self> {
+        use sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM as MAPS;
+        let (device, mut info) = context::describe(ordinal)?;
+        admit(&info)?;
+        let pinned = PinnedAllocator::new(context::has(device, MAPS));
+        let context = Primary::retain(device, &mut info)?;
+        Ok(Self { context, info, modules: modules::Modules::default(), pinned })
     }
 
     /// Runs one driver call in this GPU's context.
@@ -87,14 +90,8 @@ impl Backend for Cuda {
 
     fn allocate(&self, memory: Memory, bytes: usize, stream: Option<StreamId>) -> Result<Address> {
         if memory == Memory::Pinned {
-            let mut host = null_mut();
-            // SAFETY: the call only fills the address.
-            self.call("allocate pinned memory", || unsafe {
-                sys::cuMemHostAlloc(&mut host, bytes, PORTABLE_AND_MAPPED)
-            })?;
-            // SAFETY: the allocation is new, and has `bytes` bytes.
-            unsafe { host.cast::<u8>().write_bytes(0, bytes) };
-            return Ok(host as Address);
+            let _bound = self.context.bind()?;
+            return self.pinned.allocate(bytes);
         }
         const OPERATION: &str = "allocate device memory";
         let mut address = 0;
@@ -119,7 +116,7 @@ impl Backend for Cuda {
         // SAFETY: the caller's promise.
         self.call_always("free memory", || unsafe {
             match (memory, stream) {
-                (Memory::Pinned, _) => sys::cuMemFreeHost(address as _),
+                (Memory::Pinned, _) => self.pinned.free(address),
                 (Memory::Device, Some(stream)) => sys::cuMemFreeAsync(address as _, stream.0 as _),
                 (Memory::Device, None) => sys::cuMemFree_v2(address as _),
             }
@@ -344,6 +341,11 @@ impl Backend for Cuda {
 impl Gpu for Cuda {
     fn raw_context(&self) -> usize {
         self.context.raw() as usize
+    }
+
+    fn outside_captures(&self, work: &mut dyn FnMut()) {
+        let _relaxed = Relaxed::enter();
+        work()
     }
 
     fn load_module(

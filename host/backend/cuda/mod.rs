@@ -7,6 +7,7 @@ mod context;
 mod device;
 mod loader;
 mod modules;
+mod pinned;
 mod symbols;
 mod work;
 

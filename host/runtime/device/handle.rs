@@ -26,11 +26,14 @@ use std::sync::{Arc, Condvar, Mutex, Weak};
 pub struct Device {
     core: Arc<Core>,
     why: Option<Arc<str>>,
+    /// Whether [`Usage`] counts what is made through this handle.
+    is_counted: bool,
 }
 
 struct Core {
     backend: Box<dyn Backend>,
-    live: Live,
+    /// What is not counted, and what is.
+    live: [Live; 2],
     panics: Arc<Panics>,
     functions: Mutex<BTreeMap<FunctionKey, Loaded>>,
     default_streams: Mutex<Vec<DefaultStream>>,
@@ -60,6 +63,9 @@ pub(crate) struct Live {
 }
 
 /// What this process holds on a device through this crate.
+///
+/// It leaves out what a GPU keeps for `from_array`, `to_array` and `to_owned`: a few streams, and
+/// up to 48 MiB of each kind of memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
@@ -100,9 +106,10 @@ impl Device {
         if let Some(device) = open.get(&ordinal) {
             return Ok(device.clone());
         }
-        let device = Self::on(backend::open_gpu(ordinal)?);
-        ptx::check_versions("built-in", builtin::ptx(), device.info())
-            .map_err(|error| Error::NoGpu { reason: error.to_string() })?;
+        let device = Self::on(backend::open_gpu(ordinal, |info| {
+            ptx::check_versions("built-in", builtin::MODULES[0].1, info)
+                .map_err(|error| Error::NoGpu { reason: error.to_string() })
+        })?);
         open.insert(ordinal, device.clone());
         Ok(device)
     }
@@ -126,14 +133,14 @@ impl Device {
     fn on(backend: Box<dyn Backend>) -> Self {
         let core = Core {
             backend,
-            live: Live::default(),
+            live: Default::default(),
             panics: Arc::default(),
             functions: Mutex::default(),
             default_streams: Mutex::default(),
             deferred: Mutex::new(0),
             settled: Condvar::new(),
         };
-        Self { core: Arc::new(core), why: None }
+        Self { core: Arc::new(core), why: None, is_counted: true }
     }
 
     /// Its name and abilities.
@@ -148,7 +155,7 @@ impl Device {
 
     /// What is allocated now.
     pub fn usage(&self) -> Usage {
-        let Live { device_bytes, pinned_bytes, handles } = &self.core.live;
+        let Live { device_bytes, pinned_bytes, handles } = self.live();
         Usage {
             device_bytes: device_bytes.load(Relaxed),
             pinned_bytes: pinned_bytes.load(Relaxed),
@@ -207,7 +214,20 @@ impl Device {
     }
 
     pub(crate) fn live(&self) -> &Live {
-        &self.core.live
+        &self.core.live[usize::from(self.is_counted)]
+    }
+
+    /// The same device, for what the library keeps for itself and no user can free.
+    pub(crate) fn uncounted(&self) -> Self {
+        Self { is_counted: false, ..self.clone() }
+    }
+
+    /// Runs `work`, in which a GPU lets this thread allocate even during a capture.
+    pub(crate) fn outside_captures(&self, mut work: impl FnMut() -> Result<()>) -> Result<()> {
+        let Some(gpu) = self.backend()?.as_gpu() else { return work() };
+        let mut outcome = Ok(());
+        gpu.outside_captures(&mut || outcome = work());
+        outcome
     }
 
     pub(super) fn default_streams(&self) -> &Mutex<Vec<DefaultStream>> {

@@ -186,8 +186,9 @@ mod tests {
 
     #[test]
     fn every_elementwise_kernel_moves_sixteen_bytes_at_a_time() {
-        let kernels = builtin::ptx()
-            .split(".entry")
+        let kernels = builtin::MODULES
+            .iter()
+            .flat_map(|(_, module)| module.split(".entry"))
             .filter(|text| text.lines().next().unwrap().ends_with("_kernel("))
             .map(|text| text.split("\n}").next().unwrap());
         let wide = |text: &str, verb: &str| {

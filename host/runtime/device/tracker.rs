@@ -15,6 +15,10 @@ use crate::{Error, Result};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, ThreadId};
+use std::time::{Duration, Instant};
+
+/// Waking from a sleep takes up to a quarter of a millisecond, which is little beside this.
+const WATCH: Duration = Duration::from_millis(10);
 
 /// The operations that precede a point in a stream: so many of each clock, the stream's own first.
 #[derive(Clone, Default)]
@@ -193,10 +197,19 @@ impl Tracker {
 
     /// Waits, on any thread, for all that has been enqueued.
     pub fn drain(&self) -> Result<()> {
+        self.drain_watching(WATCH)
+    }
+
+    /// The same, where the thread watches a GPU for so long before it sleeps.
+    pub fn drain_watching(&self, watch: Duration) -> Result<()> {
         let backend = self.device().backend()?;
         let enqueued = self.clock.enqueued.load(SeqCst);
         let fence = || lock(&self.fence).id;
         let outcome = match self.enter() {
+            // Even after an error, the work must have ended.
+            Ok((_, stream)) if backend.info().is_gpu() => {
+                self.watch_then_sleep(watch).or_else(|_| backend.wait_for_stream(stream))
+            }
             Ok((_, stream)) => backend.wait_for_stream(stream),
             Err(_) => backend.wait_for_event(fence()),
         };
@@ -211,6 +224,22 @@ impl Tracker {
             Err(_) => {}
         }
         outcome
+    }
+
+    /// The driver's own wait would keep a core busy to the end. The flag that changes this belongs
+    /// to the context, which other libraries share.
+    fn watch_then_sleep(&self, watch: Duration) -> Result<()> {
+        let ((backend, stream), began) = (self.enter()?, Instant::now());
+        while !backend.is_stream_idle(stream)? {
+            if began.elapsed() >= watch {
+                let flags = EventFlags { blocking_sync: true, ..EventFlags::UNTIMED };
+                let end = Owned::event(self.device(), flags)?;
+                self.in_turn(|| backend.record(end.id, stream))?;
+                return backend.wait_for_event(end.id);
+            }
+            (0..8).for_each(|_| std::hint::spin_loop());
+        }
+        Ok(())
     }
 
     pub fn add_callback(&self, pending: &Arc<Pending>) -> Result<()> {

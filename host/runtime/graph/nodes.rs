@@ -81,6 +81,7 @@ pub(super) fn admit(
                 cure: "launch on the chunk's stream",
             });
         }
+        access.region.set_in_graph();
     }
     let conflicts = |node: &Node| {
         node.accesses.iter().any(|a| work.accesses.iter().any(|b| a.conflicts_with(b)))

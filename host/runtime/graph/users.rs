@@ -1,26 +1,35 @@
-//! Which nodes of a capture use each allocation. A new node is compared only with those that it does
-//! not follow, so a capture's time does not grow with the square of its nodes.
+//! Which nodes of a capture use which bytes. A new node is compared only with the last to have used
+//! its own bytes in each branch, so a capture's time does not grow with the square of its nodes.
 
 use crate::runtime::memory::region::{Access, Region};
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-/// The nodes keep their allocations alive, so no address is used twice.
+/// For each allocation and each branch, the readers and the writers. The nodes keep their
+/// allocations alive, so no address is used twice.
 #[derive(Default)]
-pub(super) struct Users(FxHashMap<*const Region, FxHashMap<usize, InBranch>>);
+pub(super) struct Users(FxHashMap<*const Region, FxHashMap<usize, [LastUsers; 2]>>);
 
-/// The nodes of one branch that read an allocation, and those that write it, in order.
-type InBranch = [Vec<usize>; 2];
+/// Whoever follows a node follows all before it in its branch, so only the last user of a byte counts.
+#[derive(Default)]
+struct LastUsers {
+    /// From the start of each run of bytes to its end and its node. They do not overlap.
+    runs: BTreeMap<usize, (usize, usize)>,
+    newest: usize,
+}
 
 impl Users {
     pub fn add(&mut self, index: usize, branch: usize, accesses: &[Access]) {
-        for access in accesses {
+        for access in accesses.iter().filter(|access| !access.bytes.is_empty()) {
             let branches = self.0.entry(Arc::as_ptr(&access.region)).or_default();
-            branches.entry(branch).or_default()[usize::from(access.writes)].push(index);
+            branches.entry(branch).or_default()[usize::from(access.writes)]
+                .add(access.bytes.clone(), index);
         }
     }
 
-    /// The nodes that could race with one that has these accesses, and follows the nodes in `past`.
+    /// Nodes that race with one that has these accesses, and follows the nodes in `past`.
     pub fn rivals<'a>(
         &'a self,
         accesses: &'a [Access],
@@ -32,10 +41,51 @@ impl Users {
                 let followed = past.get(branch).copied().unwrap_or(0);
                 // A reader races only with writers.
                 let users = users[usize::from(!access.writes)..].iter();
-                users.flat_map(move |own| {
-                    own.iter().rev().copied().take_while(move |&index| index >= followed)
-                })
+                let runs = users
+                    .filter(move |own| own.newest >= followed)
+                    .flat_map(|own| own.overlapping(access.bytes.clone()));
+                runs.map(|(_, index)| index).filter(move |&index| index >= followed)
             })
         })
+    }
+}
+
+impl LastUsers {
+    fn add(&mut self, bytes: Range<usize>, index: usize) {
+        loop {
+            let Some((run, earlier)) = self.overlapping(bytes.clone()).next() else { break };
+            self.runs.remove(&run.start);
+            let rests = [run.start..bytes.start, bytes.end..run.end];
+            for rest in rests.into_iter().filter(|rest| !rest.is_empty()) {
+                self.runs.insert(rest.start, (rest.end, earlier));
+            }
+        }
+        self.runs.insert(bytes.start, (bytes.end, index));
+        self.newest = index;
+    }
+
+    fn overlapping(&self, bytes: Range<usize>) -> impl Iterator<Item = (Range<usize>, usize)> {
+        let runs = self.runs.range(..bytes.end).rev();
+        runs.map(|(&start, &(end, index))| (start..end, index))
+            .take_while(move |(run, _)| run.end > bytes.start)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_runs_know_the_last_user_of_each_byte() {
+        let (mut rng, mut users) = (fastrand::Rng::with_seed(1), LastUsers::default());
+        let mut expected = [None; 64];
+        for index in 0..500 {
+            let start = rng.usize(..64);
+            let bytes = start..rng.usize(start + 1..=64.min(start + 12));
+            expected[bytes.clone()].fill(Some(index));
+            users.add(bytes, index);
+            let found = |byte| users.overlapping(byte..byte + 1).next().map(|(_, index)| index);
+            assert_eq!(std::array::from_fn(found), expected);
+        }
     }
 }

@@ -6,7 +6,7 @@ use super::slice::{DeviceSlice, DeviceSliceMut};
 use crate::backend::Memory;
 use crate::runtime::device::handle::Device;
 use crate::{Error, Result};
-use ndarray::{Array, ArrayRef, Dimension, IntoDimension, Ix1};
+use ndarray::{Dimension, IntoDimension, Ix1};
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
@@ -40,23 +40,6 @@ impl<T: Storable, D: Dimension> DeviceArray<T, D> {
         device.stream()?.fill(&mut array, T::zeroed())?.synchronize()?;
         array.region.forget_finished();
         Ok(array)
-    }
-
-    /// A copy of `array`, which may have any layout. It blocks until the copy is done.
-    pub fn from_array(device: &Device, array: &ArrayRef<T, D>) -> Result<Self> {
-        let mut copy = Self::unwritten(device, array.raw_dim())?;
-        let row_major = array.as_standard_layout();
-        device.stream()?.scope(|stream| stream.upload(&row_major, &mut copy).map(drop))?;
-        copy.region.forget_finished();
-        Ok(copy)
-    }
-
-    /// A copy in ordinary memory. It waits for the work that writes this array.
-    pub fn to_array(&self) -> Result<Array<T, D>> {
-        let mut copy = crate::runtime::memory::host::zeroed_array(self.raw_dim())?;
-        self.device().stream()?.scope(|stream| stream.download(self, &mut copy).map(drop))?;
-        self.region.forget_finished();
-        Ok(copy)
     }
 
     /// A copy on the same device. It waits for the work that writes this array.

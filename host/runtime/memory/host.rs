@@ -1,11 +1,10 @@
 //! The host's end of a copy.
 
 use super::element::{Element, Storable, bytes_for};
-use super::pages;
 use super::pinned::PinnedArray;
 use super::region::Access;
 use super::shared::SharedArray;
-use crate::backend::Address;
+use crate::backend::{Address, pages};
 use crate::{Error, Result};
 use ndarray::{
     Array, ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Data, DataMut, Dimension, ShapeBuilder,

@@ -4,7 +4,6 @@ pub(crate) mod array;
 pub(crate) mod element;
 pub(crate) mod host;
 pub(crate) mod layout;
-pub(crate) mod pages;
 pub(crate) mod pinned;
 pub(crate) mod pool;
 pub(crate) mod region;

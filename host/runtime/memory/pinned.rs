@@ -39,13 +39,6 @@ impl<T: Storable, D: Dimension> PinnedArray<T, D> {
         let view = unsafe { ArrayViewMut::from_shape_ptr(shape, memory.address as *mut T) };
         Ok(Self { view, _memory: memory })
     }
-
-    /// A row-major copy of `array`.
-    pub fn from_array(device: &Device, array: &ArrayRef<T, D>) -> Result<Self> {
-        let mut copy = Self::zeros(device, array.raw_dim())?;
-        copy.assign(array);
-        Ok(copy)
-    }
 }
 
 impl<T, D> Deref for PinnedArray<T, D> {

@@ -46,6 +46,7 @@ pub(crate) struct Region {
 struct State {
     owner: Owner,
     exported: bool,
+    in_graph: bool,
     uses: Vec<Use>,
     /// The bytes of each `Reservation`, and whether it writes them.
     reserved: Vec<(Range<usize>, bool)>,
@@ -122,7 +123,7 @@ impl Region {
     }
 
     pub fn over(device: &Device, address: Address, bytes: usize, owner: Owner) -> Self {
-        let state = State { owner, exported: false, uses: Vec::new(), reserved: Vec::new() };
+        let state = State { owner, exported: false, in_graph: false, uses: Vec::new(), reserved: Vec::new() };
         Self {
             device: device.clone(),
             address,
@@ -140,6 +141,15 @@ impl Region {
     /// Exported memory is never freed, since another process may have it open.
     pub fn set_exported(&self, exported: bool) {
         lock(&self.state).exported = exported;
+    }
+
+    /// Notes that a graph uses it, which can do so without borrowing it.
+    pub fn set_in_graph(&self) {
+        lock(&self.state).in_graph = true;
+    }
+
+    pub fn is_in_graph(&self) -> bool {
+        lock(&self.state).in_graph
     }
 
     /// Drops the records of finished work, each of which keeps its stream alive.

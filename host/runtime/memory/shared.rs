@@ -46,13 +46,6 @@ impl<T: Element, D: Dimension> SharedArray<'static, T, D> {
         // SAFETY: the region owns zeroed memory of that size.
         Ok(unsafe { Self::over(region, shape) })
     }
-
-    /// A pinned copy of `array`.
-    pub fn from_array(device: &Device, array: &ArrayRef<T, D>) -> Result<Self> {
-        let copy = Self::zeros(device, array.raw_dim())?;
-        copy.write()?.assign(array);
-        Ok(copy)
-    }
 }
 
 impl<'a, T: Element, D: Dimension> SharedArray<'a, T, D> {
