@@ -29,7 +29,10 @@ pub fn cut(ptx: &str) -> Result<Cut, String> {
         let name = name_of(&item);
         if name.starts_with(PREFIX) {
             pieces.push((name.to_owned(), item));
-        } else if [".version", ".target", ".address_size"].iter().any(|start| item.starts_with(start)) {
+        } else if [".version", ".target", ".address_size"]
+            .iter()
+            .any(|start| item.starts_with(start))
+        {
             header += &item;
         } else if item.starts_with(".visible .entry") {
             entries.push((name.to_owned(), item));

@@ -88,7 +88,7 @@ impl DeviceInfo {
             capability,
             driver,
             stream_ordered_allocation: true,
- has_watchdog: false,
+            has_watchdog: false,
         };
         Self {
             gpu: Some(gpu),
@@ -99,7 +99,7 @@ impl DeviceInfo {
     }
 
     pub(crate) fn has_watchdog(&self) -> bool {
-        self.gpu.as_ref().is_some_and(|gpu| gpu.has_watchdog) || std::env::var_os("ZZ_WATCHDOG").is_some()
+        self.gpu.as_ref().is_some_and(|gpu| gpu.has_watchdog)
     }
 
     /// Whether kernels should work on host memory where it lies.

@@ -95,6 +95,8 @@ pub(crate) trait Backend: Send + Sync {
 /// Compiling at run time, and sharing with other processes and libraries.
 pub(crate) trait Gpu {
     fn raw_context(&self) -> usize;
+    /// Runs `work` with this GPU's context current. If that fails, it does not run.
+    fn in_context(&self, work: &mut dyn FnMut()) -> Result<()>;
     /// Runs `work`, in which no capture refuses this thread's allocations.
     fn outside_captures(&self, work: &mut dyn FnMut());
     /// Compiles a module, and finds each of `entries` in it. There must be at least one.

@@ -51,7 +51,14 @@ pub(super) struct Lease<'a> {
 
 impl Arena {
     pub fn new(device: Device, memory: Memory, limit: usize, grows_ahead: bool) -> Self {
-        Self { device, memory, limit, grows_ahead, state: Mutex::default(), changed: Condvar::new() }
+        Self {
+            device,
+            memory,
+            limit,
+            grows_ahead,
+            state: Mutex::default(),
+            changed: Condvar::new(),
+        }
     }
 
     /// `bytes` must be a multiple of the alignment that all leases need.

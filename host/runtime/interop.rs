@@ -33,7 +33,7 @@ impl Stream<'_> {
 
     /// Calls `enqueue` with the `CUstream` and the array's `CUdeviceptr`. What it enqueues on that
     /// stream is ordered like a write of ours: after earlier work on the array, and before later
-    /// work and the free.
+    /// work and the free. The device's context is current meanwhile.
     pub fn with_raw<'d, T: Element, R>(
         &self,
         array: impl Into<DeviceSliceMut<'d, T>>,
@@ -42,10 +42,11 @@ impl Stream<'_> {
         let stream = self.as_raw()?;
         let access = [array.into().0.access(true)];
         region::submit(&self.tracker, &access, |_, _| Ok(()))?;
-        let result = catch_unwind(AssertUnwindSafe(|| enqueue(stream, access[0].address() as u64)));
+        let enqueue = || self.device().in_context(|| enqueue(stream, access[0].address() as u64));
+        let result = catch_unwind(AssertUnwindSafe(enqueue));
         let recorded = region::submit(&self.tracker, &access, |_, _| Ok(()));
         let result = result.unwrap_or_else(|payload| resume_unwind(payload));
-        recorded.map(|()| result)
+        recorded.and(result)
     }
 }
 

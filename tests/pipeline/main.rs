@@ -5,6 +5,7 @@ mod arithmetic;
 #[path = "../common/mod.rs"]
 mod common;
 mod composed;
+mod copies;
 mod custom;
 mod extremes;
 mod failing;

@@ -78,7 +78,8 @@ fn a_future_that_is_polled_once_then_dropped_or_forgotten_corrupts_nothing() {
             stream.upload(&source, &mut x)?;
             stream.launch(kernels::process_in_place(), (&mut x, 3, 1))?.download(&x, &target)?;
             let mut finished = stream.finished();
-            let _ = Pin::new(&mut finished).poll(&mut Context::from_waker(Waker::noop()));
+            let polled = Pin::new(&mut finished).poll(&mut Context::from_waker(Waker::noop()));
+            let _ = polled?;
             abandon(finished);
             drop((x, source));
             assert_eq!(contents(&poisoned(device)?)?, [POISON; LEN]);

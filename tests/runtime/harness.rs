@@ -76,10 +76,13 @@ fn with_each_call_failing(scenario: Scenario) {
     for call in (0..).take_while(|_| cpu_is_wanted()) {
         let reached = watched(format!("call {call} failing"), move || {
             let device = Device::cpu_with(CpuOptions::new().seed(call).fail_call(call)).unwrap();
-            if let Err(error) = without_leaks(&device, scenario) {
-                assert!(is_injected(&error), "{error}");
+            let outcome = without_leaks(&device, scenario);
+            let reached = device.cpu_calls().unwrap() > call;
+            match outcome {
+                Ok(()) => assert!(!reached, "the failure went unnoticed"),
+                Err(error) => assert!(is_injected(&error), "{error}"),
             }
-            device.cpu_calls().unwrap() > call
+            reached
         });
         if !reached {
             return;

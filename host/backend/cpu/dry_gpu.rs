@@ -16,6 +16,11 @@ impl DryGpu {
 }
 
 impl Gpu for DryGpu {
+    fn in_context(&self, work: &mut dyn FnMut()) -> Result<()> {
+        work();
+        Ok(())
+    }
+
     fn outside_captures(&self, work: &mut dyn FnMut()) {
         work()
     }

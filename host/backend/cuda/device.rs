@@ -343,6 +343,10 @@ impl Gpu for Cuda {
         self.context.raw() as usize
     }
 
+    fn in_context(&self, work: &mut dyn FnMut()) -> Result<()> {
+        self.context.bind().map(|_bound| work())
+    }
+
     fn outside_captures(&self, work: &mut dyn FnMut()) {
         let _relaxed = Relaxed::enter();
         work()

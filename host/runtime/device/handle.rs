@@ -40,6 +40,8 @@ struct Core {
     /// Releases that callbacks have handed to other threads, and that have yet to finish.
     deferred: Mutex<usize>,
     settled: Condvar,
+    /// The first error that a destructor has met, until `synchronize` returns it.
+    unreported: Mutex<Option<Error>>,
 }
 
 /// The tracker of a default stream. Its type is hidden, because trackers are built on devices.
@@ -139,6 +141,7 @@ impl Device {
             default_streams: Mutex::default(),
             deferred: Mutex::new(0),
             settled: Condvar::new(),
+            unreported: Mutex::default(),
         };
         Self { core: Arc::new(core), why: None, is_counted: true }
     }
@@ -168,7 +171,7 @@ impl Device {
         self.core.backend.calls()
     }
 
-    /// Waits for all work on all streams.
+    /// Waits for all work on all streams. It also returns an error that a `drop` has met since.
     ///
     /// # Panics
     /// With the panic of any callback that no other wait has taken.
@@ -176,7 +179,7 @@ impl Device {
         let outcome = self.backend()?.wait_for_device();
         drop(wait_until(&self.core.settled, lock(&self.core.deferred), |&mut left| left == 0));
         self.panics().resume(None);
-        outcome
+        lock(&self.core.unreported).take().map_or(outcome, Err)
     }
 
     /// Gives every GPU thread a stack of at least `bytes`, up to 256 KiB.
@@ -222,6 +225,14 @@ impl Device {
         Self { is_counted: false, ..self.clone() }
     }
 
+    /// Runs `work` with a GPU's context current, which a user's own driver calls need.
+    pub(crate) fn in_context<R>(&self, work: impl FnOnce() -> R) -> Result<R> {
+        let Some(gpu) = self.backend()?.as_gpu() else { return Ok(work()) };
+        let (mut work, mut result) = (Some(work), None);
+        gpu.in_context(&mut || result = work.take().map(|work| work()))?;
+        Ok(result.expect("the work has run"))
+    }
+
     /// Runs `work`, in which a GPU lets this thread allocate even during a capture.
     pub(crate) fn outside_captures(&self, mut work: impl FnMut() -> Result<()>) -> Result<()> {
         let Some(gpu) = self.backend()?.as_gpu() else { return work() };
@@ -256,6 +267,13 @@ impl Device {
         // Without a thread the object leaks, which is safe.
         if spawned.is_err() {
             self.settle();
+        }
+    }
+
+    /// Keeps a destructor's error for `synchronize`.
+    pub(crate) fn report_later(&self, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            lock(&self.core.unreported).get_or_insert(error);
         }
     }
 

@@ -27,6 +27,9 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+/// The driver's codes for mistakes in a capture.
+const CAPTURE_CODES: std::ops::RangeInclusive<u32> = 900..=908;
+
 /// A stream whose work is recorded and not run. See [`Device::capture`].
 ///
 /// It is a stream of the capture's own, and has no way to wait or to borrow. So the usual mistakes
@@ -169,7 +172,12 @@ impl Drop for Draft {
     /// A capture must be ended even after an error or a panic.
     fn drop(&mut self) {
         if self.capturing.get() {
-            drop(self.end());
+            // A capture that its own mistake has invalidated has been reported already.
+            let is_news = |error: &Error| {
+                error.driver().is_none_or(|own| !CAPTURE_CODES.contains(&own.code()))
+            };
+            self.spoiled.take();
+            self.device.report_later(self.end().err().filter(is_news).map_or(Ok(()), Err));
         }
     }
 }

@@ -206,11 +206,11 @@ impl Drop for GraphExec {
         // which may still be inside one.
         let callbacks = std::mem::ManuallyDrop::new((callbacks, self.source.clone()));
         self.handle.device.release(move |device, _| {
-            if !(region::wait_for(&turn).is_err_and(|error| error.is_sticky())
-                && device.info().is_gpu())
-            {
+            let waited = region::wait_for(&turn);
+            if !(waited.as_ref().is_err_and(Error::is_sticky) && device.info().is_gpu()) {
                 drop(std::mem::ManuallyDrop::into_inner(callbacks));
             }
+            device.report_later(waited);
         });
     }
 }

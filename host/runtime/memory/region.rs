@@ -123,7 +123,13 @@ impl Region {
     }
 
     pub fn over(device: &Device, address: Address, bytes: usize, owner: Owner) -> Self {
-        let state = State { owner, exported: false, in_graph: false, uses: Vec::new(), reserved: Vec::new() };
+        let state = State {
+            owner,
+            exported: false,
+            in_graph: false,
+            uses: Vec::new(),
+            reserved: Vec::new(),
+        };
         Self {
             device: device.clone(),
             address,
@@ -258,12 +264,13 @@ pub(crate) fn submit(
     let (backend, stream) = tracker.enter()?;
 
     // The locks make checking, enqueueing and recording one step. Address order avoids deadlock.
-    let mut sorted: SmallVec<[&Access; 8]> = accesses.iter().collect();
+    let mut sorted: SmallVec<[&Access; 8]> = SmallVec::new();
+    accesses.iter().for_each(|access| sorted.push(access));
     sorted.sort_unstable_by_key(|access| Arc::as_ptr(&access.region));
-    let mut locked: SmallVec<[(&[&Access], MutexGuard<'_, State>); 4]> = sorted
-        .chunk_by(|a, b| Arc::ptr_eq(&a.region, &b.region))
-        .map(|group| (group, lock(&group[0].region.state)))
-        .collect();
+    let mut locked: SmallVec<[(&[&Access], MutexGuard<'_, State>); 4]> = SmallVec::new();
+    for group in sorted.chunk_by(|a, b| Arc::ptr_eq(&a.region, &b.region)) {
+        locked.push((group, lock(&group[0].region.state)));
+    }
 
     for (group, state) in &locked {
         tracker.device().require_same(&group[0].region.device, "array")?;
@@ -303,7 +310,7 @@ impl Drop for Region {
         }
         let pool = self.pool.take();
         self.device.release(move |device, backend| {
-            uses.iter().for_each(|earlier| drop(earlier.mark.wait()));
+            uses.iter().for_each(|earlier| device.report_later(earlier.mark.wait()));
             if let Some(pool) = pool.and_then(|pool| pool.upgrade()) {
                 return pool.give_back(address, bytes);
             }
@@ -317,7 +324,7 @@ impl Drop for Region {
                 pinned_ranges::remove(address);
             }
             // SAFETY: as above.
-            let _ = unsafe { backend.free(memory, address, bytes, None) };
+            device.report_later(unsafe { backend.free(memory, address, bytes, None) });
             counter(device, memory).fetch_sub(bytes, Relaxed);
         });
     }

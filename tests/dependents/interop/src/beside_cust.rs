@@ -44,6 +44,21 @@ pub fn exchange_handles(device: &Device) -> Outcome {
     Ok(())
 }
 
+/// A thread without a context has none after our calls, and ours inside `with_raw`.
+pub fn leave_no_context_behind(device: &Device) -> Outcome {
+    let current = || {
+        let mut context = null_mut();
+        // SAFETY: the call only fills the handle.
+        succeeds(unsafe { sys::cuCtxGetCurrent(&mut context) });
+        context
+    };
+    assert!(current().is_null());
+    let mut x = DeviceArray::<i32>::zeros(device, LEN)?;
+    assert_eq!(device.stream()?.with_raw(&mut x, |_, _| current())?.cast(), device.raw_context()?);
+    assert!(current().is_null());
+    Ok(())
+}
+
 /// A context of someone else's is current again after each of our calls.
 pub fn keep_another_context_current(device: &Device) -> Outcome {
     let ordinal = cust::device::Device::get_device(0)?.as_raw();

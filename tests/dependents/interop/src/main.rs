@@ -48,6 +48,7 @@ fn with_gpu() -> Outcome {
     let mut witness = DeviceArray::<i32>::zeros(&device, LEN)?;
     device.stream()?.fill(&mut witness, 42)?;
 
+    beside_cust::leave_no_context_behind(&device)?;
     beside_cust::exchange_handles(&device)?;
     beside_cust::keep_another_context_current(&device)?;
     beside_cudarc::exchange_handles(&device)?;

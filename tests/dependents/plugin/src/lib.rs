@@ -1,8 +1,13 @@
 //! A shared library that holds ndstream.
 
-/// Prints the driver's code for the failure to open the first GPU, and whether that is sticky.
+/// Opens the first GPU and waits for it. Of a failure, it prints the driver's code and the message.
 #[unsafe(no_mangle)]
-pub extern "C" fn report_failure() {
-    let error = ndstream::Device::cuda(0).expect_err("the mock driver fails");
-    println!("code {:?}, sticky {}", error.driver().map(|own| own.code()), error.is_sticky());
+pub extern "C" fn use_gpu() {
+    match ndstream::Device::cuda(0).and_then(|device| device.synchronize()) {
+        Ok(()) => println!("done"),
+        Err(error) => {
+            let code = error.driver().map(|own| own.code());
+            println!("code {code:?}, sticky {}: {error}", error.is_sticky());
+        }
+    }
 }
