@@ -198,3 +198,8 @@ impl Form {
 pub(super) fn instructions(graph: &Graph) -> usize {
     graph.pieces().map(|piece| Template::named(piece.name).instructions).sum()
 }
+
+/// Whether a core computes an element of the job about as fast as it copies one.
+pub(crate) fn is_light(job: &Job<'_>) -> bool {
+    job.folded.is_empty() && job.program.graph().is_some_and(|graph| instructions(graph) <= 8)
+}

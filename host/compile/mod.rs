@@ -26,6 +26,7 @@ mod tile;
 mod writer;
 
 pub(crate) use cache::InUse;
+pub(crate) use form::is_light;
 pub(crate) use kernel::Compiled;
 #[cfg(test)]
 pub(crate) use samples::{every_piece, every_product, ptx_for};

@@ -11,9 +11,9 @@ use super::ring::Ring;
 use super::slot::{OnProgress, Run, Slot};
 use super::station::{RING_SHARE, Station};
 use super::tuner::{Kind, TransportTuner};
-use crate::backend::{DeviceInfo, pages};
 use crate::backend::cpu::cores;
-use crate::compile::Compiled;
+use crate::backend::{DeviceInfo, pages};
+use crate::compile::{self, Compiled};
 use crate::job::{Job, Port};
 use crate::plan::{Machine, Plan, Settings, Transport};
 use crate::runtime::device::recorder::TimeZero;
@@ -128,6 +128,7 @@ impl Executor {
         let timeline = |spans: Vec<Span>| {
             record.then(|| {
                 Timeline::new(stations().map(|own| own.device.info().clone()).collect(), spans)
+                    .light_if(compile::is_light(job))
             })
         };
         stations().try_for_each(|station| program::load(&job.program, &station.device))?;
@@ -343,7 +344,9 @@ impl Executor {
             // A panic stops the other feeders. `thread::panicking` would not tell of one: it is also
             // true throughout a job that a destructor runs.
             let (stop, _inside) = (OnDrop(|| queue.stop(None)), Inside::enter(self.address()));
-            feed(queue, &mut slots);
+            if let Err(error) = ring.station.device.in_context(|| feed(queue, &mut slots)) {
+                queue.stop(Some(error));
+            }
             std::mem::forget(stop);
 
             let (report, spans) = &mut *lock(&gathered);

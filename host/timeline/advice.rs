@@ -14,7 +14,7 @@ pub enum Advice {
     OverlapStreams,
     /// Moving data is the limit, and the kernels were idle for over half of the time.
     FuseWork,
-    /// Data went up and came back, and that took over five times as long as the kernels.
+    /// A closure of a few cheap operations was staged both ways, which costs the host more than they do.
     UseCpu,
 }
 
@@ -34,7 +34,7 @@ impl fmt::Display for Advice {
                 "Fuse more work into each pass: the kernels wait for data, so more arithmetic costs little."
             }
             Self::UseCpu => {
-                "Try the CPU, if the arithmetic is light: the copies take over five times as long as the kernels."
+                "Use the CPU device: this closure costs the host less than staging its arrays does."
             }
         })
     }

@@ -19,8 +19,6 @@ const SMALL_TIME: Duration = Duration::from_micros(100);
 const MANY_SPANS: usize = 16;
 /// Kernels that are busy for less could do twice the work unnoticed.
 const IDLE_KERNELS: f64 = 0.5;
-/// Copies that take this many times as long as the kernels may cost more than the GPU saves.
-const COPIES_DOMINATE: u32 = 5;
 
 impl Timeline {
     /// Works out each engine's load, the gain over serial work, the limiting stage and advice.
@@ -28,18 +26,18 @@ impl Timeline {
         let wall = self.wall();
         let loads = self.tracks().iter().map(|track| Load::of(track, wall)).collect();
         let figures = Summary { devices: self.devices.clone(), wall, loads, advice: Vec::new() };
-        Summary { advice: advise(&figures), ..figures }
+        Summary { advice: advise(&figures, self.is_light), ..figures }
     }
 }
 
-fn advise(summary: &Summary) -> Vec<Advice> {
+fn advise(summary: &Summary, is_light: bool) -> Vec<Advice> {
     let Some(limit) = summary.limit().filter(|_| !summary.wall().is_zero()) else {
         return Vec::new();
     };
     let work = |stage: Stage| -> Duration {
         summary.loads().iter().filter(|load| load.stage == stage).map(|load| load.work).sum()
     };
-    let [up, kernels, down] = [Stage::Upload, Stage::Kernel, Stage::Download].map(work);
+    let [gather, kernels, scatter] = [Stage::Gather, Stage::Kernel, Stage::Scatter].map(work);
     let pageable = summary.loads().iter().map(|load| load.pageable).sum();
 
     let host_copies = limit.stage.is_staging() || ratio(pageable, summary.wall()) >= PAGEABLE_SHARE;
@@ -48,7 +46,7 @@ fn advise(summary: &Summary) -> Vec<Advice> {
     let starved = (limit.stage.is_copy() || limit.stage.is_staging())
         && !kernels.is_zero()
         && summary.busy(Stage::Kernel) < IDLE_KERNELS;
-    let round_trip = !up.is_zero() && !down.is_zero();
+    let is_staged = !gather.is_zero() && !scatter.is_zero();
     // The plain CPU device has no link to spare or to hide.
     let has_link = summary.devices.iter().any(|device| !device.shares_host_memory());
     let rules = [
@@ -57,10 +55,8 @@ fn advise(summary: &Summary) -> Vec<Advice> {
         (Advice::OverlapStreams, has_link && serial),
         // Without overlap, nothing would hide the extra work.
         (Advice::FuseWork, has_link && starved && !serial),
-        (
-            Advice::UseCpu,
-            has_link && starved && round_trip && up + down > kernels * COPIES_DOMINATE,
-        ),
+        // The host's threads have read and written every byte anyway, to stage it.
+        (Advice::UseCpu, has_link && starved && is_staged && is_light),
     ];
     rules.into_iter().filter_map(|(advice, applies)| applies.then_some(advice)).collect()
 }

@@ -80,16 +80,24 @@ pub struct Span {
 pub struct Timeline {
     pub(super) devices: Vec<DeviceInfo>,
     pub(super) spans: Vec<Span>,
+    /// Whether its kernels are known to do next to nothing. Times cannot tell: a GPU does a hundred
+    /// operations on an element in the time that it takes to fetch it.
+    pub(super) is_light: bool,
 }
 
 impl Timeline {
     pub(crate) fn new(devices: Vec<DeviceInfo>, mut spans: Vec<Span>) -> Self {
         spans.sort_by_key(|span| span.time.start);
-        Self { devices, spans }
+        Self { devices, spans, is_light: false }
+    }
+
+    pub(crate) fn light_if(self, is_light: bool) -> Self {
+        Self { is_light, ..self }
     }
 
     /// Adds a recording that began `later`, after so many `chunks`.
     pub(crate) fn append(&mut self, other: Self, later: Duration, chunks: usize) {
+        self.is_light = (self.is_light || self.spans.is_empty()) && other.is_light;
         self.spans.extend(other.spans.into_iter().map(|span| Span {
             time: span.time.start + later..span.time.end + later,
             chunk: span.chunk.map(|chunk| chunk + chunks),

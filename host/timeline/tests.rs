@@ -126,7 +126,12 @@ fn advice_follows_from_the_figures() {
     assert_eq!(advice(pipelined(32, 1, [10, 12, 10])), [OverlapStreams]);
     assert_eq!(advice(pipelined(32, 1, [50, 20, 30])), [OverlapStreams]);
     assert_eq!(advice(pipelined(32, 4, [50, 20, 30])), [FuseWork]);
-    assert_eq!(advice(pipelined(32, 4, [50, 2, 30])), [FuseWork, UseCpu]);
+    assert_eq!(advice(pipelined(32, 4, [50, 2, 30])), [FuseWork]);
+    assert_eq!(advice(pipelined(32, 4, [50, 2, 30]).light_if(true)), [FuseWork]);
+    let staging = [span(Gather, 0, 0..10), span(Scatter, 0, 1600..1610)];
+    let staged = on_link(pipelined(32, 4, [50, 2, 30]).spans.into_iter().chain(staging));
+    assert_eq!(advice(staged.clone()), [FuseWork]);
+    assert_eq!(advice(staged.light_if(true)), [FuseWork, UseCpu]);
 
     let small = |span| Span { bytes: 4096, ..span };
     assert_eq!(advice(changed(pipelined(32, 4, [5, 5, 5]), small)), [LargerChunks]);
