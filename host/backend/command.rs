@@ -166,9 +166,14 @@ impl Parameters {
     }
 
     /// A pointer to each value, as `cuLaunchKernel` takes them.
+    #[inline]
     pub fn pointers(&self) -> [*const u8; MAX_PARAMETERS] {
         let bytes: *const u8 =
             self.long.as_ref().map_or(self.bytes.as_ptr().cast(), |words| words.as_ptr().cast());
-        self.values.map(|(start, _)| bytes.wrapping_add(start.into()))
+        let mut pointers = [bytes; MAX_PARAMETERS];
+        for (pointer, &(start, _)) in pointers.iter_mut().zip(&self.values[..self.count]) {
+            *pointer = bytes.wrapping_add(start.into());
+        }
+        pointers
     }
 }

@@ -191,6 +191,7 @@ macro_rules! bind_tuple {
 }
 for_each_tuple!(bind_tuple, up to 12);
 
+#[inline(always)]
 pub(crate) fn prepare<'a, S>(
     device: &Device,
     kernel: Kernel<S>,

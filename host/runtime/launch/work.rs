@@ -12,7 +12,8 @@ use crate::timeline::Stage;
 use crate::{Error, Result};
 use ndstream_kernels::builtin::movement::{FILL, Fill};
 
-/// One operation, and the tracked memory that it touches.
+/// One operation, and the tracked memory that it touches. It is large, so what makes one is inlined,
+/// and builds it where it is used.
 pub(crate) struct Work {
     pub command: Command,
     pub accesses: Accesses,
@@ -20,6 +21,7 @@ pub(crate) struct Work {
 }
 
 impl Work {
+    #[inline(always)]
     pub fn upload<T: Storable>(from: HostEnd, to: DeviceSliceMut<'_, T>) -> Result<Self> {
         let target = to.0.access(true);
         let transfer = Transfer::flat(
@@ -28,9 +30,10 @@ impl Work {
             target.address(),
             same_bytes::<T>(from.len, to.len())?,
         );
-        Ok(Self::transfer(transfer, [from.access, Some(target)]))
+        Ok(Self::transfer(transfer, target, from.access))
     }
 
+    #[inline(always)]
     pub fn download<T: Storable>(from: DeviceSlice<'_, T>, to: HostEnd) -> Result<Self> {
         let source = from.access(false);
         let transfer = Transfer::flat(
@@ -39,29 +42,30 @@ impl Work {
             to.address,
             same_bytes::<T>(from.len(), to.len)?,
         );
-        Ok(Self::transfer(transfer, [Some(source), to.access]))
+        Ok(Self::transfer(transfer, source, to.access))
     }
 
+    #[inline(always)]
     pub fn copy<T: Storable>(from: DeviceSlice<'_, T>, to: DeviceSliceMut<'_, T>) -> Result<Self> {
         let source = from.access(false);
         let target = to.0.access(true);
         let bytes = same_bytes::<T>(from.len(), to.len())?;
         let transfer = Transfer::flat(Direction::Within, source.address(), target.address(), bytes);
-        Ok(Self::transfer(transfer, [Some(source), Some(target)]))
+        Ok(Self::transfer(transfer, source, Some(target)))
     }
 
-    fn transfer(transfer: Transfer, accesses: [Option<Access>; 2]) -> Self {
+    #[inline(always)]
+    fn transfer(transfer: Transfer, first: Access, second: Option<Access>) -> Self {
         let (stage, name) = match transfer.direction {
             Direction::Up => (Stage::Upload, "upload"),
             Direction::Down => (Stage::Download, "download"),
             Direction::Within => (Stage::Kernel, "copy"),
         };
         let label = Label::new(stage, name, transfer.bytes());
-        Self {
-            command: Command::Copy(transfer),
-            accesses: accesses.into_iter().flatten().collect(),
-            label,
-        }
+        let mut accesses = Accesses::new();
+        accesses.push(first);
+        second.into_iter().for_each(|second| accesses.push(second));
+        Self { command: Command::Copy(transfer), accesses, label }
     }
 
     /// A memset if the value is one byte repeated, else a kernel for each word of it.
