@@ -39,17 +39,17 @@ pub fn thread_count() -> usize {
 /// Every array must hold the range, and nothing else may use what the body writes.
 #[inline(always)]
 pub unsafe fn grid_stride_loop<B: LoopBody, const N: usize>(body: &B, start: usize, stop: usize) {
-    let len = stop - start;
-    // Most launches have no head or tail, and a thread for each group. Knowing that saves a tenth
-    // of a small kernel's instructions.
-    if body.is_aligned_at(start) && len % N == 0 && len / N <= thread_count() {
-        if thread_index() < len / N {
+    // Most launches start at 0, have no head or tail, and have a thread for each group. Every thread
+    // checks that, so it must take few instructions.
+    if (start | (stop % N) == 0) & body.is_aligned_at(0) & (stop / N <= thread_count()) {
+        if thread_index() < stop / N {
             // SAFETY: the group is aligned, inside the range, and this thread's alone.
-            unsafe { body.run::<N, true>(start + thread_index() * N) };
+            unsafe { body.run::<N, true>(thread_index() * N) };
         }
         return;
     }
 
+    let len = stop - start;
     let mut head = 0;
     while head < N && !body.is_aligned_at(start + head) {
         head += 1;
