@@ -14,7 +14,7 @@ cd "$(dirname "$0")/.."
 build() {
   local prefix=$1 path name
   shift
-  cargo "$@" --message-format json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p' |
+  cargo "$1" --message-format json-render-diagnostics "${@:2}" | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p' |
     while read -r path; do
       name=$(basename "$path" | sed -E 's/-[0-9a-f]{16}$//')
       # Tests and benchmarks bring the command along, outside deps/.
@@ -44,7 +44,9 @@ bundle() {
         build "" build --release --manifest-path examples/custom-kernels/Cargo.toml
         ;;
       bench)
-        build bench- bench --no-run --features zarr --bench compare
+        # The CPU device picks AVX2 at run time, so its rivals get that too.
+        build bench- rustc --release --features zarr --bench compare -- -C target-feature=+avx2,+fma
+        cargo build --release --features zarr
         strip -o "$stage/ndstream-release" "${CARGO_TARGET_DIR:-target}/release/ndstream"
         ;;
       *) echo "there is no part '$part'" >&2 && exit 2 ;;

@@ -49,7 +49,10 @@ pub fn on_cpu(bench: &mut Bench) -> Outcome {
 }
 
 pub fn peers(bench: &mut Bench) -> Outcome {
-    crate::python::script(bench, include_str!("../peers/algorithms.py"))?;
+    crate::python::script(
+        bench,
+        concat!(include_str!("../peers/overlap.py"), include_str!("../peers/algorithms.py")),
+    )?;
     for side in ["on device", "best peer"] {
         let times: Option<Vec<f64>> = NAMES[..NOT_PRODUCTS]
             .iter()
@@ -125,10 +128,7 @@ impl Trial<'_> {
                 self.bench.note(&format!("{name} on device"), LEN, median(ours)?);
             }
             Mode::FromHost => {
-                let link = Rival::new(
-                    format!("{name} link"),
-                    link::bare(self.engine.device(), crossing.0, crossing.1)?,
-                );
+                let link = link::bare(self.bench, &format!("{name} link"), crossing.0, crossing.1)?;
                 race(
                     self.bench,
                     LEN,
@@ -320,11 +320,8 @@ impl Trial<'_> {
             let frugal = Engine::builder(self.engine.device()).budget(BYTES / 8).build()?;
             let (z, mut out) = (as_lazy::z_score(&frugal.lazy(tall)), Array::zeros(tall.dim()));
             // The second upload overlaps the download.
-            let (mut first, mut second) = (
-                link::bare(frugal.device(), [BYTES, 0], false)?,
-                link::bare(frugal.device(), [BYTES; 2], true)?,
-            );
-            let link = Rival::new("z-score link, up twice", || first().and_then(|()| second()));
+            let first = link::bare(self.bench, "z-score link, up twice", [BYTES, 0], false)?;
+            let link = first.then(link::bare(self.bench, "", [BYTES; 2], true)?);
             race(
                 self.bench,
                 LEN,

@@ -9,6 +9,7 @@ use crate::race::{Rival, race};
 use crate::workload::JOBS_FOR_BOTH_ROUTES;
 use ndarray::{Array, Array2, ArrayRef, Dimension, Zip, s};
 use ndstream::{Device, DeviceArray, Edge, Engine, Expr, Indices, Neighbours, Stencil};
+use rayon::prelude::*;
 use std::cell::RefCell;
 
 const PICTURE: (usize, usize) = (8192, 16384);
@@ -70,9 +71,9 @@ fn across_link<D: Dimension>(
         job(output)?;
         require(is_right(output), name)?;
     }
-    let (len, link) = (output.len(), link::bare(&bench.device, [up, down], true)?);
+    let (len, link) = (output.len(), link::bare(bench, &format!("{name} link"), [up, down], true)?);
     let ours = Rival::new(format!("{name} ordinary"), || Ok(job(output)?));
-    race(bench, len, [ours, Rival::new(format!("{name} link"), link)])
+    race(bench, len, [ours, link])
 }
 
 pub fn random_bands(shape: (usize, usize)) -> (Array2<i16>, Array2<i16>, Array2<bool>) {
@@ -170,7 +171,7 @@ pub fn on_cpu(bench: &mut Bench) -> Outcome {
     let (out, spare) = (RefCell::new(random(SHAPE)), RefCell::new(random(SHAPE)));
     type Way<'a> = &'a dyn Fn(&mut Array2<f32>) -> ndstream::Result<()>;
     let mut compare = |name: &str, ours: Way<'_>, theirs: &dyn Fn(&mut Array2<f32>)| {
-        // `Zip` has no edge rule, so its blur leaves the edges out.
+        // The plain blur has no edge rule, and leaves the edges out.
         let (inside, mut found) = (s![2..SHAPE.0 - 2, 2..SHAPE.1 - 2], random(SHAPE));
         ours(&mut found)?;
         theirs(&mut out.borrow_mut());
@@ -208,12 +209,19 @@ pub fn on_cpu(bench: &mut Bench) -> Outcome {
         },
     )?;
     compare("blur", &|out| engine.map_into(Stencil(&x, Edge::Nearest), out, blur), &|out| {
-        Zip::from(out.slice_mut(s![2..SHAPE.0 - 2, 2..SHAPE.1 - 2]))
-            .and(x.windows((5, 5)))
-            .par_for_each(|out, window| {
-                *out = formulas::blur_of(|down, right| {
-                    window[[(down + 2) as usize, (right + 2) as usize]]
-                })
-            })
+        // Along slices of whole rows, the compiler can vectorise the loop.
+        let (flat, [rows, columns]) =
+            (x.as_slice().expect("row-major"), [SHAPE.0 - 4, SHAPE.1 - 4]);
+        let out = out.as_slice_mut().expect("row-major").par_chunks_mut(SHAPE.1);
+        out.skip(2).take(rows).enumerate().for_each(|(top, out)| {
+            let near: [&[f32]; 5] =
+                std::array::from_fn(|k| &flat[(top + k) * SHAPE.1..][..SHAPE.1]);
+            let out = &mut out[..SHAPE.1];
+            for left in 0..columns {
+                out[left + 2] = formulas::blur_of(|down, right| {
+                    near[(down + 2) as usize][left + (right + 2) as usize]
+                });
+            }
+        })
     })
 }

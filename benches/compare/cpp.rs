@@ -4,7 +4,7 @@ use crate::measure::Outcome;
 use crate::workload::{ITER, Workload};
 use libloading::Library;
 use ndarray::ArrayRef1;
-use ndstream::{DeviceArray, Element};
+use ndstream::{DeviceArray, Element, PinnedArray};
 use std::process::Command;
 use std::time::Duration;
 
@@ -18,10 +18,19 @@ const STREAMS: usize = 32;
 /// A way to do a job on host arrays. Chunks are in elements.
 #[derive(Clone, Copy, Debug)]
 pub enum Way {
-    CopiesOnly,
-    KernelReadsHost,
-    Chunked { chunk: usize, streams: usize },
-    Staged { chunk: usize, threads: usize },
+    /// One kernel on the pinned arrays, with so many threads on each multiprocessor.
+    ZeroCopy {
+        threads: usize,
+    },
+    Chunked {
+        chunk: usize,
+        streams: usize,
+    },
+    Staged {
+        chunk: usize,
+        threads: usize,
+        zero_copy: bool,
+    },
     OnCpu,
 }
 
@@ -37,6 +46,7 @@ impl Way {
 }
 
 type Whole = unsafe extern "C" fn(bool, *mut f32, *const f32, usize);
+type InGrid = unsafe extern "C" fn(bool, *mut f32, *const f32, usize, usize);
 type InChunks = unsafe extern "C" fn(bool, *mut f32, *const f32, usize, usize, usize);
 
 /// Never unloaded, since OpenMP's threads stay inside it.
@@ -78,29 +88,33 @@ impl Cpp {
         let len = a.len();
         let fits = match way {
             Way::Chunked { chunk, streams } => len.is_multiple_of(chunk) && streams <= STREAMS,
-            Way::Staged { chunk, threads } => {
+            Way::Staged { chunk, threads, .. } => {
                 len.is_multiple_of(chunk * 2 * threads)
                     && chunk <= MOST_IN_CHUNK
                     && 2 * threads <= STREAMS
             }
-            _ => len.is_multiple_of(64),
+            _ => true,
         };
-        let (Some(a), Some(b), true) =
-            (a.as_slice_mut(), b.as_slice(), fits && len == b.len() && len <= MOST_ELEMENTS)
-        else {
+        let (Some(a), Some(b), true) = (
+            a.as_slice_mut(),
+            b.as_slice(),
+            fits && len.is_multiple_of(64) && len == b.len() && len <= MOST_ELEMENTS,
+        ) else {
             return Err(format!("{way:?} does not fit these arrays").into());
         };
         let (adding, a, b) = (workload == Workload::Add(ITER), a.as_mut_ptr(), b.as_ptr());
         // SAFETY: these are the functions' signatures. Each touches `len` elements, and waits.
         unsafe {
             match way {
-                Way::CopiesOnly => self.0.get::<Whole>(b"copies_only")?(adding, a, b, len),
-                Way::KernelReadsHost => self.0.get::<Whole>(b"plain")?(adding, a, b, len),
+                Way::ZeroCopy { threads } => {
+                    self.0.get::<InGrid>(b"zero_copy")?(adding, a, b, len, threads)
+                }
                 Way::Chunked { chunk, streams } => {
                     self.0.get::<InChunks>(b"chunked")?(adding, a, b, len, chunk, streams)
                 }
-                Way::Staged { chunk, threads } => {
-                    self.0.get::<InChunks>(b"staged")?(adding, a, b, len, chunk, threads)
+                Way::Staged { chunk, threads, zero_copy } => {
+                    let name: &[u8] = if zero_copy { b"staged_zero_copy" } else { b"staged" };
+                    self.0.get::<InChunks>(name)?(adding, a, b, len, chunk, threads)
                 }
                 Way::OnCpu => self
                     .0
@@ -109,6 +123,23 @@ impl Cpp {
                 ),
             }
         }
+        Ok(())
+    }
+
+    /// A kernel that only moves bytes up and down, with so many threads on each multiprocessor.
+    pub fn cross(
+        self,
+        up: (&PinnedArray<u8>, &mut DeviceArray<u8>),
+        down: (&DeviceArray<u8>, &mut PinnedArray<u8>),
+        at_once: bool,
+        threads: usize,
+    ) -> Outcome {
+        type Cross = unsafe extern "C" fn(*const u64, usize, usize, bool, usize);
+        let ends =
+            [up.0.as_ptr() as u64, up.1.as_raw()?, down.0.as_raw()?, down.1.as_mut_ptr() as u64];
+        let (up, down) = (up.0.len().min(up.1.len()), down.0.len().min(down.1.len()));
+        // SAFETY: that is its signature. It touches no more than so many bytes, and waits.
+        unsafe { self.0.get::<Cross>(b"cross")?(ends.as_ptr(), up, down, at_once, threads) };
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use crate::race::race;
 use crate::workload::{Arrays, ITER, Workload};
 use ndarray::{ArrayRef1, Zip};
 use ndstream::{Device, Pipeline};
+use rayon::prelude::*;
 
 pub fn alone(bench: &mut Bench) -> Outcome {
     let cpp = bench.cpp()?;
@@ -29,11 +30,21 @@ pub fn alone(bench: &mut Bench) -> Outcome {
 
 /// Each arm is a loop of its own, so that the compiler can vectorise it.
 fn with_rayon(workload: Workload, a: &mut ArrayRef1<f32>, b: &ArrayRef1<f32>) -> Outcome {
-    let zip = Zip::from(a).and(b);
     match workload {
-        Workload::Add(1) => zip.par_for_each(|a, &b| *a += b),
-        Workload::Add(_) => zip.par_for_each(|a, &b| *a = Workload::Add(ITER).element(*a, b)),
-        Workload::Process => zip.par_for_each(|a, &b| *a = Workload::Process.element(*a, b)),
+        Workload::Add(1) => Zip::from(a).and(b).par_for_each(|a, &b| *a += b),
+        Workload::Add(_) => {
+            // One element's additions wait for each other. So 64 sums go side by side, in registers.
+            let (a, b) = a.as_slice_mut().zip(b.as_slice()).ok_or("whole arrays")?;
+            let blocks = a.as_chunks_mut::<64>().0.par_iter_mut().zip(b.as_chunks::<64>().0);
+            blocks.for_each(|(a, &b)| {
+                let mut sums = *a;
+                (0..ITER).for_each(|_| sums.iter_mut().zip(b).for_each(|(sum, b)| *sum += b));
+                *a = sums;
+            })
+        }
+        Workload::Process => {
+            Zip::from(a).and(b).par_for_each(|a, &b| *a = Workload::Process.element(*a, b))
+        }
     }
     Ok(())
 }

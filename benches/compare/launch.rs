@@ -66,6 +66,9 @@ pub fn run(bench: &mut Bench) -> Outcome {
     let (mut on_device, shared) =
         (DeviceArray::<f32>::zeros(&device, LEN)?, SharedArray::<f32>::zeros(&device, LEN)?);
     let (mut pinned, mut ordinary) = (random_pinned(&device, LEN)?, random(LEN));
+    // The raw calls need a current context. With it, ours have none to set either.
+    // SAFETY: a GPU's context is never released.
+    check(unsafe { sys::cuCtxSetCurrent(device.raw_context()?.cast()) })?;
     let module = Module::from_ptx(include_str!("../../kernels-gpu/kernels.ptx"), &[])?;
     let function = module.get_function(kernels::process_in_place::<f32>().name())?.to_raw();
     let raw = Raw { stream: stream.as_raw()?.cast(), function, on_device: on_device.as_raw()? };

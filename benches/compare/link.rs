@@ -1,13 +1,14 @@
-//! Contiguous arrays across the link, beside the link's floor and the C++.
+//! Contiguous arrays across the link, beside a bare transfer and the C++.
 
 use crate::cpp::{Cpp, Way};
-use crate::measure::{Bench, Outcome, middle, random, random_pinned, sample};
+use crate::measure::{Bench, Outcome, middle, random, random_pinned, sample, timed, touched};
 use crate::race::{Rival, fastest, race};
 use crate::workload::{Arrays, JOBS_FOR_BOTH_ROUTES, Workload};
-use ndarray::{Array1, Ix1};
-use ndstream::Pipeline;
-use rayon::prelude::*;
-use std::time::{Duration, Instant};
+use ndarray::Ix1;
+use ndstream::{DeviceArray, PinnedArray, Pipeline};
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
 
 pub fn contiguous(bench: &mut Bench) -> Outcome {
     let (device, cpp) = (bench.device.clone(), bench.cpp()?);
@@ -38,17 +39,18 @@ pub fn contiguous(bench: &mut Bench) -> Outcome {
                     )?);
                 }
             }
+            let bytes = [if workload == Workload::Process { 4 * len } else { 8 * len }, 4 * len];
+            rivals.push(bare(bench, &format!("{} bare transfer", workload.name()), bytes, true)?);
             if let Some(cpp) = cpp {
-                let (pinned, floor) = (&pinned, format!("{} floor", workload.name()));
-                rivals.push(Rival::new(floor, move || {
-                    pinned.lend(|a, b| cpp.on_host(Way::CopiesOnly, workload, a, b))
-                }));
                 let chunked = [(1, 1), (4, 2), (8, 8), (32, 4), (32, 8), (128, 4)]
                     .map(|(chunks, streams)| Way::Chunked { chunk: len / chunks, streams });
-                rivals.push(best_cpp(cpp, "pinned C++", chunked, workload, pinned)?);
-                rivals.push(best_cpp(cpp, "pinned C++", [Way::KernelReadsHost], workload, pinned)?);
-                let ways = staged_ways(8).chain(staged_ways(16));
-                rivals.push(best_cpp(cpp, "staged C++", ways, workload, &ordinary)?);
+                rivals.push(best_cpp(cpp, "pinned C++", chunked, workload, &pinned)?);
+                let grids = [256, 512, 2048].map(|threads| Way::ZeroCopy { threads });
+                rivals.push(best_cpp(cpp, "pinned C++", grids, workload, &pinned)?);
+                for zero_copy in [false, true] {
+                    let ways = staged_ways(8, zero_copy).chain(staged_ways(16, zero_copy));
+                    rivals.push(best_cpp(cpp, "staged C++", ways, workload, &ordinary)?);
+                }
             }
             race(bench, len, rivals)?;
         }
@@ -67,17 +69,19 @@ pub fn two_threads(bench: &mut Bench) -> Outcome {
             workload,
             Pipeline::builder(&bench.device).threads(2).build()?,
         )?;
-        let theirs =
-            cpp.map(|cpp| best_cpp(cpp, "on 2 threads C++", staged_ways(2), workload, &arrays));
+        let ways = staged_ways(2, false).chain(staged_ways(2, true));
+        let theirs = cpp.map(|cpp| best_cpp(cpp, "on 2 threads C++", ways, workload, &arrays));
         race(bench, len, [ours].into_iter().chain(theirs.transpose()?))?;
     }
     Ok(())
 }
 
-fn staged_ways(threads: usize) -> impl Iterator<Item = Way> {
-    [1 << 16, 1 << 17, 1 << 18, 1 << 19, 1 << 20]
-        .into_iter()
-        .map(move |chunk| Way::Staged { chunk, threads })
+fn staged_ways(threads: usize, zero_copy: bool) -> impl Iterator<Item = Way> {
+    [1 << 16, 1 << 17, 1 << 18, 1 << 19, 1 << 20].into_iter().map(move |chunk| Way::Staged {
+        chunk,
+        threads,
+        zero_copy,
+    })
 }
 
 pub fn best_cpp<'a>(
@@ -107,9 +111,9 @@ pub fn new_array(bench: &mut Bench) -> Outcome {
         }
         let mut times: [Vec<Duration>; 3] = Default::default();
         for _ in 0..9 {
-            times[0].push(time_making(|| Ok(pipeline.process(&b, 2.0, 1.0)?))?);
-            times[1].push(time_making(|| Ok(pipeline.process_into(&b, &mut a, 2.0, 1.0)?))?);
-            times[2].push(time_making(|| Ok(touched(len)))?);
+            times[0].push(timed(|| Ok(pipeline.process(&b, 2.0, 1.0)?))?.0);
+            times[1].push(timed(|| Ok(pipeline.process_into(&b, &mut a, 2.0, 1.0)?))?.0);
+            times[2].push(timed(|| Ok(touched(len)))?.0);
         }
         let [new, into, touch] = times.map(middle);
         bench.note("process new", len, new);
@@ -119,34 +123,32 @@ pub fn new_array(bench: &mut Bench) -> Outcome {
     Ok(())
 }
 
-fn touched(len: usize) -> Array1<f32> {
-    let mut array = vec![0.0_f32; len];
-    array.par_chunks_mut(1 << 10).for_each(|page| page[0] = 1.0);
-    Array1::from(array)
-}
-
-/// Leaves out the freeing of what was made.
-fn time_making<T>(make: impl FnOnce() -> Outcome<T>) -> Outcome<Duration> {
-    let start = Instant::now();
-    let _made = std::hint::black_box(make()?);
-    Ok(start.elapsed())
-}
-
-/// Copies of so many bytes up and down, from pinned memory: `at_once`, or one after the other.
+/// The fastest way to move so many bytes up and down with no work on them, from pinned memory:
+/// `at_once`, or one after the other. Copy engines can do it, and so can a kernel.
 pub fn bare(
-    device: &ndstream::Device,
+    bench: &mut Bench,
+    name: &str,
     [up, down]: [usize; 2],
     at_once: bool,
-) -> Outcome<impl FnMut() -> Outcome + use<>> {
+) -> Outcome<Rival<'static>> {
+    let (cpp, device) = (bench.cpp()?, &bench.device);
     let ends = |bytes: usize| -> Outcome<_> {
-        Ok((
-            ndstream::PinnedArray::<u8>::zeros(device, bytes)?,
-            ndstream::DeviceArray::<u8>::zeros(device, bytes)?,
-            device.stream()?,
-        ))
+        let arrays =
+            (PinnedArray::<u8>::zeros(device, bytes)?, DeviceArray::<u8>::zeros(device, bytes)?);
+        Ok((arrays.0, arrays.1, device.stream()?))
     };
-    let (mut up, mut down) = (ends(up)?, ends(down)?);
-    Ok(move || {
+    let ends = Rc::new(RefCell::new([ends(up)?, ends(down)?]));
+    let by_kernel = |(cpp, threads): (Cpp, usize)| {
+        let ends = Rc::clone(&ends);
+        Rival::new(format!("{name}: a kernel"), move || {
+            let [up, down] = &mut *ends.borrow_mut();
+            cpp.cross((&up.0, &mut up.1), (&down.1, &mut down.0), at_once, threads)
+        })
+    };
+    let kernels: Vec<Rival<'static>> =
+        cpp.into_iter().flat_map(|cpp| [(cpp, 256), (cpp, 1024)]).map(by_kernel).collect();
+    let by_engines = Rival::new(format!("{name}: copy engines"), move || {
+        let [up, down] = &mut *ends.borrow_mut();
         Ok(up.2.scope(|stream| {
             stream.upload(&up.0, &mut up.1)?;
             if !at_once {
@@ -154,5 +156,6 @@ pub fn bare(
             }
             down.2.scope(|stream| stream.download(&down.1, &mut down.0).map(drop))
         })?)
-    })
+    });
+    fastest(kernels.into_iter().chain([by_engines]).map(Ok))
 }

@@ -15,6 +15,7 @@ mod cpp;
 mod cpu;
 #[cfg(unix)]
 mod files;
+mod first;
 mod formulas;
 mod kernel;
 mod lanes;
@@ -22,10 +23,12 @@ mod launch;
 mod layouts;
 mod link;
 mod measure;
+mod moves;
 mod options;
 mod plot;
 mod python;
 mod race;
+mod report;
 mod sharing;
 mod sizes;
 mod targets;
@@ -34,12 +37,14 @@ mod workload;
 
 use measure::{Bench, Outcome};
 use ndstream::Device;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 type Section = fn(&mut Bench) -> Outcome;
 
 /// Each with whether it needs a GPU.
 const SECTIONS: &[(&str, bool, Section)] = &[
+    ("first", false, first::run),
+    ("moves", false, moves::run),
     ("peers", true, python::run),
     ("link", true, link::contiguous),
     ("two", true, link::two_threads),
@@ -74,6 +79,9 @@ const SECTIONS: &[(&str, bool, Section)] = &[
 ];
 
 fn main() -> Outcome {
+    if let Ok(asked) = std::env::var(first::TRIAL) {
+        return first::trial(&asked);
+    }
     let asked: Vec<String> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let names: Vec<&str> = SECTIONS.iter().map(|section| section.0).collect();
@@ -90,6 +98,13 @@ fn main() -> Outcome {
         rayon::current_num_threads()
     );
 
+    if cfg!(all(target_arch = "x86_64", not(target_feature = "avx2"))) {
+        println!(
+            "this build denies rayon the AVX2 that the CPU device uses; see docs/performance.md"
+        );
+    }
+
+    let mut failures = Vec::new();
     for &(name, needs_gpu, section) in SECTIONS {
         let possible = !needs_gpu || bench.device.info().is_gpu();
         match (asked.iter().any(|asked| asked == name), possible) {
@@ -104,21 +119,23 @@ fn main() -> Outcome {
                     "link" => 1200,
                     _ => 400,
                 });
-                section(&mut bench)?;
+                // The other sections' figures are worth having all the same.
+                let began = Instant::now();
+                if let Err(error) = section(&mut bench) {
+                    failures.push(format!("{name}: {error}"));
+                }
+                println!("# {name} took {:.0?}", began.elapsed());
             }
         }
     }
 
-    let table = targets::table(&bench);
-    println!("\n{table}");
+    let [lead, rest] = report::tables(&bench);
+    println!("\n{rest}\n{lead}");
     if let Some(folder) = std::env::var_os("NDSTREAM_BENCH_OUT").map(std::path::PathBuf::from) {
         std::fs::create_dir_all(&folder)?;
-        std::fs::write(
-            folder.join("figures.md"),
-            format!("{table}\n```text\n{}```\n", bench.to_text()),
-        )?;
+        std::fs::write(folder.join("figures.md"), rest)?;
         plot::throughput(&bench)
             .map_or(Ok(()), |svg| std::fs::write(folder.join("throughput.svg"), svg))?;
     }
-    Ok(())
+    if failures.is_empty() { Ok(()) } else { Err(failures.join("; ").into()) }
 }

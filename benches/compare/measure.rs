@@ -53,8 +53,8 @@ impl Bench {
         self.figures.iter().filter(|figure| figure.0 == name).map(|figure| figure.1).collect()
     }
 
-    pub fn to_text(&self) -> String {
-        self.figures.iter().map(|(name, len, figure)| line(name, *len, *figure)).collect()
+    pub fn figures(&self) -> impl Iterator<Item = (&str, usize, f64)> {
+        self.figures.iter().map(|(name, len, figure)| (name.as_str(), *len, *figure))
     }
 }
 
@@ -94,6 +94,24 @@ pub fn times_of<E: Into<Box<dyn std::error::Error>>>(
         times.push(start.elapsed());
     }
     Ok(times)
+}
+
+/// One run's time, and what it made. Freeing that is left out.
+pub fn timed<T>(make: impl FnOnce() -> Outcome<T>) -> Outcome<(Duration, T)> {
+    let start = Instant::now();
+    let made = std::hint::black_box(make()?);
+    Ok((start.elapsed(), made))
+}
+
+/// New memory for `len` `f32`, whose pages all cores have mapped. They are huge, as ours are.
+pub fn touched(len: usize) -> memmap2::MmapMut {
+    let mut memory = memmap2::MmapMut::map_anon(4 * len).expect("enough memory");
+    #[cfg(target_os = "linux")]
+    let _ = memory.advise(memmap2::Advice::HugePage);
+    memory
+        .par_chunks_mut(2 << 20)
+        .for_each(|huge| huge.chunks_mut(4 << 10).for_each(|page| page[0] = 1));
+    memory
 }
 
 /// The median, in milliseconds.

@@ -19,15 +19,11 @@ pub fn run(bench: &mut Bench) -> Outcome {
     let (spot, strike, years) = (random(len) * 20.0, random(len) * 80.0, random(len) * 8.0);
     let (mut call, mut put) = (random(len), random(len));
 
-    let with_rayon = median(|| {
-        Zip::from(&mut call).and(&mut put).and(&spot).and(&strike).and(&years).par_for_each(
-            |call, put, spot, strike, years| {
-                (*call, *put) = black_scholes(spot, strike, years, RATE, VOLATILITY);
-            },
-        );
-        Outcome::Ok(())
-    })?;
-    bench.note("options rayon", len, with_rayon);
+    Zip::from(&mut call).and(&mut put).and(&spot).and(&strike).and(&years).par_for_each(
+        |call, put, spot, strike, years| {
+            (*call, *put) = black_scholes(spot, strike, years, RATE, VOLATILITY);
+        },
+    );
     let expected = [sample(&call), sample(&put)];
     let check = |prices: [&Array1<f32>; 2]| -> Outcome {
         let close = prices

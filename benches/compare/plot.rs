@@ -13,9 +13,9 @@ fn gigabytes_per_second(len: usize, milliseconds: f64) -> f64 {
     12.0 * len as f64 / milliseconds / 1e6
 }
 
-/// An SVG, if the sizes and the floor were measured.
+/// An SVG, if the sizes and the bare transfer were measured.
 pub fn throughput(bench: &Bench) -> Option<String> {
-    let floor = gigabytes_per_second(1 << 28, bench.best("add floor", 1 << 28)?);
+    let bare = gigabytes_per_second(1 << 28, bench.best("add bare transfer", 1 << 28)?);
     let points = |name: &str| -> Vec<(u32, f64)> {
         let point =
             |len: usize| Some((len.ilog2(), gigabytes_per_second(len, bench.best(name, len)?)));
@@ -23,7 +23,7 @@ pub fn throughput(bench: &Bench) -> Option<String> {
     };
     let highest =
         SERIES.iter().flat_map(|series| points(series.0)).map(|point| point.1).reduce(f64::max)?;
-    let top = (highest.max(floor) / 20.0).ceil() as u32 * 20 + 10;
+    let top = (highest.max(bare) / 20.0).ceil() as u32 * 20 + 10;
     let x = |power: u32| 60.0 + f64::from(power - 10) * 36.0;
     let y = |rate: f64| 350.0 - rate / f64::from(top) * 300.0;
     let text = |x: f64, y: f64, anchor: &str, colour: &str, text: &str| {
@@ -53,14 +53,9 @@ pub fn throughput(bench: &Bench) -> Option<String> {
             .map(|power| text(x(power), 370.0, "middle", "black", &format!("2^{power}"))),
     );
     svg += &text(384.0, 392.0, "middle", "black", "f32 elements in each array");
-    svg += &format!("<path d='M60 {:.1}H708' stroke='black' stroke-dasharray='6 4'/>\n", y(floor));
-    svg += &text(
-        64.0,
-        y(floor) - 6.0,
-        "start",
-        "black",
-        "the link's floor: the same copies with no kernel",
-    );
+    svg += &format!("<path d='M60 {:.1}H708' stroke='black' stroke-dasharray='6 4'/>\n", y(bare));
+    svg +=
+        &text(64.0, y(bare) - 6.0, "start", "black", "the fastest bare transfer of the same bytes");
     for (k, (name, label, colour)) in SERIES.into_iter().enumerate() {
         let line: String = points(name)
             .iter()
@@ -69,7 +64,7 @@ pub fn throughput(bench: &Bench) -> Option<String> {
         svg += &format!(
             "<polyline points='{line}' fill='none' stroke='{colour}' stroke-width='2.5'/>\n"
         );
-        svg += &text(64.0, y(floor) + 36.0 + 18.0 * k as f64, "start", colour, label);
+        svg += &text(64.0, y(bare) + 36.0 + 18.0 * k as f64, "start", colour, label);
     }
     Some(svg + "</svg>\n")
 }

@@ -5,7 +5,10 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 pub fn run(bench: &mut Bench) -> Outcome {
-    script(bench, include_str!("../peers/baselines.py"))
+    script(
+        bench,
+        concat!(include_str!("../peers/overlap.py"), include_str!("../peers/baselines.py")),
+    )
 }
 
 /// Keeps the figures that `source` prints.

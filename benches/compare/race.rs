@@ -22,6 +22,11 @@ impl<'a> Rival<'a> {
         Self { name: name.into(), ..self }
     }
 
+    /// One that runs `next` after each of its own runs.
+    pub fn then(mut self, mut next: Self) -> Self {
+        Self::new(self.name, move || (self.run)().and_then(|()| (next.run)()))
+    }
+
     /// For one whose threads keep spinning, which would slow the next.
     pub fn resting(self, rest: Duration) -> Self {
         Self { rest, ..self }

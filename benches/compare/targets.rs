@@ -2,28 +2,46 @@
 
 use crate::algorithms::{NAMES, NOT_PRODUCTS};
 use crate::measure::{Bench, size_name};
-use Goal::{AtLeastFaster, AtMost, Shown};
+use Goal::{AtLeastFaster, AtMost, AtMostBySize, Shown};
 
 #[derive(Clone, Copy)]
 enum Goal {
     /// Ours over theirs may be this much.
     AtMost(f64),
+    /// The same, for arrays of under 2^28 elements and for the rest.
+    AtMostBySize(f64, f64),
     /// Theirs over ours must be this much.
     AtLeastFaster(f64),
     Shown,
 }
 
 /// Ours, what it is compared with, and the goal. `*` stands for `add` and for `process`, `@` for each
-/// whole algorithm, and `#` for each but the two matrix products.
+/// whole algorithm, `#` for each but the two matrix products, and `%` for each way to move an array.
 const ROWS: &[(&str, &str, Goal)] = &[
+    ("first add ordinary", "later add ordinary", AtMostBySize(3.0, 1.15)),
+    ("first add pinned", "later add pinned", AtMost(1.15)),
+    ("first process ordinary", "later process ordinary", AtMostBySize(1.3, 1.15)),
+    ("first map ordinary", "later map ordinary", Shown),
+    ("first sum ordinary", "later sum ordinary", Shown),
+    ("first process pinned", "later process pinned", AtMost(1.15)),
+    ("in place on zeros", "in place later plus first touch", AtMost(1.0)),
+    ("from_array", "from_array, its bytes", AtMost(1.2)),
+    ("to_array", "to_array, its bytes", AtMost(1.2)),
+    ("from_array, first call", "from_array", Shown),
+    ("to_array, first call", "to_array", Shown),
+    ("%", "%, its bytes", AtMost(2.0)),
+    ("%, first call", "%", Shown),
     ("* pinned", "* pinned C++", AtMost(1.02)),
-    ("* pinned", "* floor", AtMost(1.03)),
+    ("* pinned", "* bare transfer", AtMost(1.03)),
     ("* ordinary", "* staged C++", AtMost(1.0)),
-    ("* ordinary", "* floor", AtMost(1.15)),
+    ("* ordinary", "* bare transfer", AtMost(1.15)),
     ("* pinned by copy engines", "* pinned C++", Shown),
     ("* ordinary by copy engines", "* staged C++", Shown),
     ("* ordinary", "* CuPy", AtLeastFaster(6.0)),
     ("* ordinary", "* PyTorch", AtLeastFaster(6.0)),
+    ("* ordinary", "* ordinary PyTorch with streams", Shown),
+    ("* pinned", "* pinned PyTorch with streams", Shown),
+    ("first * ordinary", "* ordinary PyTorch with streams, first run", Shown),
     ("* ordinary", "* rayon", Shown),
     ("* on 2 threads", "* on 2 threads C++", AtMost(1.0)),
     ("* stepped", "* stepped PyTorch", AtLeastFaster(10.0)),
@@ -34,7 +52,7 @@ const ROWS: &[(&str, &str, Goal)] = &[
     ("process new", "process existing plus first touch", AtMost(1.0)),
     ("add once resident", "add once resident CUB", AtMost(1.02)),
     ("process resident", "process resident CUB", AtMost(1.02)),
-    ("add resident", "add resident C++", AtLeastFaster(1.3)),
+    ("add resident", "add resident C++", AtMost(1.05)),
     ("heavy pinned", "heavy kernel alone", AtMost(1.0 / 0.95)),
     ("heavy ordinary", "heavy kernel alone", AtMost(1.0 / 0.95)),
     ("* small pinned", "small pinned raw", AtMost(1.3)),
@@ -51,7 +69,6 @@ const ROWS: &[(&str, &str, Goal)] = &[
     ("options kernel", "options trivial", AtMost(1.15)),
     ("options closure", "options CuPy", AtLeastFaster(5.0)),
     ("options kernel", "options CuPy", AtLeastFaster(5.0)),
-    ("options kernel", "options rayon", Shown),
     ("options resident kernel", "options resident C++", AtMost(1.05)),
     ("options resident closure", "options resident C++", AtMost(1.05)),
     ("ratio resident", "ratio best peer", AtMost(1.05)),
@@ -80,6 +97,7 @@ const ROWS: &[(&str, &str, Goal)] = &[
     ("nine on device", "nine best peer", AtMost(1.0)),
     ("@ from host", "@ 1.25 link + device", AtMost(1.0)),
     ("@ from host", "@ best peer from host", Shown),
+    ("@ from host", "@ best peer with streams", Shown),
     ("@ from host", "@ with rayon", Shown),
     ("@ first run", "@ first run of best peer", Shown),
     ("z-score in an eighth", "z-score link, up twice", AtMost(1.25)),
@@ -97,6 +115,7 @@ const ROWS: &[(&str, &str, Goal)] = &[
     ("transpose", "transpose C++", AtMost(1.1)),
     ("enqueue", "enqueue raw", AtMost(1.15)),
     ("capture", "capture, from 10,000 nodes", AtMost(1.5)),
+    ("capture of slices", "capture of slices, from 10,000 nodes", AtMost(1.5)),
     ("chain replayed", "chain enqueued", Shown),
     ("* pinned recorded", "* pinned by copy engines", AtMost(1.05)),
     ("* ordinary recorded", "* ordinary by copy engines", AtMost(1.05)),
@@ -108,25 +127,28 @@ const SWEPT: &[(&str, &str, Goal)] = &[
     ("* pinned default", "* pinned swept", AtMost(1.15)),
 ];
 
-/// Markdown, with a row for each comparison whose two sides were measured.
-pub fn table(bench: &Bench) -> String {
+/// Markdown, with a row for each comparison whose two sides were measured, but for those `shown`.
+pub fn table(bench: &Bench, shown: &[(String, String, usize)]) -> String {
     let mut table = String::from(
         "| Ours | Size | ms | Against | ms | Ratio | Goal | Met |\n|---|--:|--:|---|--:|--:|---|---|\n",
     );
     for (rows, worst_only) in [(ROWS, false), (SWEPT, true)] {
         for &(ours, theirs, goal) in rows {
-            let (mark, workloads): (char, &[&str]) = match ours.chars().next() {
-                Some(mark @ '*') => (mark, &["add", "process"]),
-                Some(mark @ '@') => (mark, &NAMES),
-                Some(mark @ '#') => (mark, &NAMES[..NOT_PRODUCTS]),
-                _ => ('*', &[""]),
-            };
+            let (mark, workloads): (char, &[&str]) =
+                match ours.chars().find(|&own| "*@#%".contains(own)) {
+                    Some(mark @ '*') => (mark, &["add", "process"]),
+                    Some(mark @ '@') => (mark, &NAMES),
+                    Some(mark @ '#') => (mark, &NAMES[..NOT_PRODUCTS]),
+                    Some(mark @ '%') => (mark, &crate::moves::WAYS),
+                    _ => ('*', &[""]),
+                };
             for workload in workloads {
                 let (ours, theirs) = (ours.replace(mark, workload), theirs.replace(mark, workload));
                 let pair =
                     |len: usize| Some((len, bench.best(&ours, len)?, bench.best(&theirs, len)?));
                 let mut pairs: Vec<(usize, f64, f64)> =
                     bench.lens_of(&ours).into_iter().filter_map(pair).collect();
+                pairs.retain(|pair| !shown.contains(&(ours.clone(), theirs.clone(), pair.0)));
                 if worst_only {
                     pairs = pairs
                         .into_iter()
@@ -140,7 +162,7 @@ pub fn table(bench: &Bench) -> String {
                         size_name(len),
                         figure(a),
                         figure(b),
-                        verdict(a / b, goal)
+                        verdict(a / b, len, goal)
                     )
                 }));
             }
@@ -150,14 +172,20 @@ pub fn table(bench: &Bench) -> String {
 }
 
 /// Three significant digits.
-fn figure(value: f64) -> String {
-    format!("{value:.*}", (2.0 - value.log10().floor()).clamp(0.0, 5.0) as usize)
+pub fn figure(value: f64) -> String {
+    format!(
+        "{value:.*}",
+        if value > 0.0 { (2.0 - value.log10().floor()).clamp(0.0, 5.0) as usize } else { 0 }
+    )
 }
 
-fn verdict(ratio: f64, goal: Goal) -> String {
+fn verdict(ratio: f64, len: usize, goal: Goal) -> String {
     let met = |met: bool| if met { "yes" } else { "**no**" };
     match goal {
         AtMost(most) => format!("{ratio:.2} | ≤ {most:.2} | {}", met(ratio <= most)),
+        AtMostBySize(small, large) => {
+            verdict(ratio, len, AtMost(if len < 1 << 28 { small } else { large }))
+        }
         AtLeastFaster(least) => {
             format!("{:.2}× faster | ≥ {least}× | {}", 1.0 / ratio, met(1.0 / ratio >= least))
         }

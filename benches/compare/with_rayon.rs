@@ -95,6 +95,20 @@ pub fn z_score(x: &ArrayRef2<f32>, z: &mut Array2<f32>) {
         });
 }
 
+/// `std`'s `exp` is a call, which keeps a loop from being vectorised. This splits off a power of two,
+/// and takes the Taylor series of the rest.
+#[inline(always)]
+fn exp_of_negative(x: f32) -> f32 {
+    /// Adding it rounds to an integer, which then lies in the lowest bits.
+    const SHIFT: f32 = 12_582_912.0;
+    let x = if x < -87.0 { -87.0 } else { x };
+    let shifted = x * std::f32::consts::LOG2_E + SHIFT;
+    let rest = x - (shifted - SHIFT) * std::f32::consts::LN_2;
+    let terms = [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
+    let series = terms.iter().fold(1.0 / 720.0, |sum, term| sum * rest + term);
+    series * f32::from_bits(shifted.to_bits().wrapping_add(127) << 23)
+}
+
 pub fn softmax(x: &ArrayRef2<f32>, y: &mut Array2<f32>) {
     y.as_slice_mut()
         .expect("row-major")
@@ -104,7 +118,7 @@ pub fn softmax(x: &ArrayRef2<f32>, y: &mut Array2<f32>) {
             let most = fold(x, f32::MIN, |a, x| if x > a { x } else { a })
                 .into_iter()
                 .fold(f32::MIN, f32::max);
-            y.iter_mut().zip(x).for_each(|(y, x)| *y = (x - most).exp());
+            y.iter_mut().zip(x).for_each(|(y, x)| *y = exp_of_negative(x - most));
             let sum = sum_of(y) as f32;
             y.iter_mut().for_each(|y| *y /= sum);
         });

@@ -95,20 +95,55 @@ def milliseconds(run: Callable[[], object], least_runs: int, least_seconds: floa
     return statistics.median(times) * 1e3
 
 
+def with_streams(name: str, function: Callable[..., Arrays], inputs: Arrays, like: Arrays, size: int) -> tuple[Callable[[], None], Arrays]:
+    """The job from and to host arrays that exist already, with `overlapped` staging. Also gives those."""
+    sources = [torch.from_numpy(array) for array in inputs]
+    targets = [torch.zeros_like(result, device="cpu") for result in like]
+    if name in ("softmax", "ndvi"):
+        return overlapped(function, sources, targets, size), tuple(targets)
+
+    def copier(source: Any, target: Any) -> Callable[[], object]:
+        is_large = source.nbytes > size
+        return overlapped(lambda part: [part], [source], [target], size) if is_large else lambda: target.copy_(source)
+
+    resident = [source.cuda() for source in sources]
+    uploads, downloads = list(map(copier, sources, resident)), list(map(copier, like, targets))
+
+    def job() -> None:
+        for upload in uploads:
+            upload()
+        for kept, result, download in zip(like, function(*resident), downloads):
+            kept.copy_(result)
+            download()
+
+    return job, tuple(targets)
+
+
 def measure(name: str, job: Callable[..., Arrays], inputs: Arrays) -> None:
     torch.compiler.reset()
-    expected, firsts = None, []
+    expected, firsts = [], []
+
+    def check(peer: str, results: Arrays) -> None:
+        """The peers must agree with each other, as far as sums in f32 allow."""
+        found = [numpy.ravel(result)[:: (numpy.size(result) // 100_000) | 1] for result in results]
+        expected[:] = expected or found
+        for own, other in zip(found, expected):
+            numpy.testing.assert_allclose(own, other, atol=1e-2 * numpy.nanmax(abs(other)), err_msg=f"{name}, {peer}")
+
     for peer, function, upload, download, wait in peers(job):
         resident = [upload(array) for array in inputs]
         first = milliseconds(lambda: wait(function(*resident)), 1)
         on_device = milliseconds(lambda: wait(function(*resident)), 3, 0.1)
         results: list[Arrays] = []
         from_host = milliseconds(lambda: results.append([download(r) for r in function(*map(upload, inputs))]), 1)
-        # The peers must agree with each other, as far as sums in f32 allow.
-        found = [numpy.ravel(result)[:: (numpy.size(result) // 100_000) | 1] for result in results[0]]
-        expected = expected or found
-        for own, other in zip(found, expected):
-            numpy.testing.assert_allclose(own, other, atol=1e-2 * numpy.nanmax(abs(other)), err_msg=f"{name}, {peer}")
+        check(peer, results[0])
+        # Chunks of another shape would have `torch.compile` compile again, and the link hides their kernels.
+        if peer == "PyTorch" or peer == "torch.compile" and name not in ("softmax", "ndvi"):
+            for size in CHUNK_BYTES[::2]:
+                staged, targets = with_streams(name, function, inputs, function(*resident), size)
+                staged()
+                check(peer, [target.numpy() for target in targets])
+                print(f"{name} best peer with streams: {peer}, {size >> 20} MiB\t{LEN}\t{milliseconds(staged, 3):.5f}")
         firsts.append((on_device, first))
         print(f"{name} best peer: {peer}\t{LEN}\t{on_device:.5f}")
         print(f"{name} best peer from host: {peer}\t{LEN}\t{from_host:.5f}", flush=True)

@@ -1,4 +1,4 @@
-// The link's ceiling, and hand-written CUDA C++ doing the same work as ndstream's benchmarks.
+// A bare transfer, and hand-written CUDA C++ doing the same work as ndstream's benchmarks.
 //
 // The benchmark builds this as a shared library, and checks and times its functions on the same
 // arrays as ndstream's. Each returns when its work is done. `adding` chooses between `a += b`,
@@ -7,7 +7,10 @@
 #include <cub/device/device_transform.cuh>
 #include <cuda_runtime.h>
 #include <omp.h>
+#include <sys/mman.h>
 
+#include <algorithm>
+#include <climits>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -25,19 +28,27 @@ constexpr size_t MOST_ELEMENTS = 1 << 28, MOST_IN_CHUNK = 1 << 20;
 
 cudaStream_t streams[STREAMS];
 float *da, *db, *ring;
+int processors;
 
-__global__ void add(float* a, const float* b, size_t n, int iter) {
-  for (size_t k = threadIdx.x + size_t(blockDim.x) * blockIdx.x; k < n; k += size_t(blockDim.x) * gridDim.x) {
-    float sum = a[k], step = b[k];
-    for (int p = 0; p < iter; ++p) sum += step;
+// Like ndstream's, these kernels move 16 bytes at a time, and take a grid of any size.
+#define EACH(k, n) for (size_t k = threadIdx.x + size_t(blockDim.x) * blockIdx.x; k < n; k += size_t(blockDim.x) * gridDim.x)
+
+__global__ void add(float4* a, const float4* b, size_t n, int iter) {
+  EACH(k, n) {
+    float4 sum = a[k], step = b[k];
+    for (int p = 0; p < iter; ++p) sum.x += step.x, sum.y += step.y, sum.z += step.z, sum.w += step.w;
     a[k] = sum;
   }
 }
 
-__global__ void process(const float* in, float* out, size_t n) {
-  size_t k = threadIdx.x + size_t(blockDim.x) * blockIdx.x;
-  if (k < n) out[k] = 2.0f * in[k] + 1.0f;
+__global__ void process(const float4* in, float4* out, size_t n) {
+  EACH(k, n) {
+    const float4 x = in[k];
+    out[k] = {2.0f * x.x + 1.0f, 2.0f * x.y + 1.0f, 2.0f * x.z + 1.0f, 2.0f * x.w + 1.0f};
+  }
 }
+
+__global__ void carry(const float4* from, float4* to, size_t n) { EACH(k, n) to[k] = from[k]; }
 
 __device__ inline void price(float spot, float strike, float years, float rate, float volatility, float& call, float& put) {
   auto cdf = [](float x) { return 0.5f * erff(x * float(M_SQRT1_2)) + 0.5f; };
@@ -107,9 +118,13 @@ struct Affine {
 
 int blocks(size_t n) { return int((n + 255) / 256); }
 
-void launch(bool adding, float* a, const float* b, size_t n, cudaStream_t stream) {
-  if (adding) add<<<blocks(n), 256, 0, stream>>>(a, b, n, ITER);
-  else process<<<blocks(n), 256, 0, stream>>>(b, a, n);
+// A small grid keeps a zero-copy kernel reading and writing at the same time.
+int grid_of(size_t threads_on_processor) { return int(processors * threads_on_processor / 256); }
+
+void launch(bool adding, float* a, const float* b, size_t n, cudaStream_t stream, int most_blocks = INT_MAX) {
+  const int grid = std::min(blocks(n / 4), most_blocks);
+  if (adding) add<<<grid, 256, 0, stream>>>((float4*)a, (const float4*)b, n / 4, ITER);
+  else process<<<grid, 256, 0, stream>>>((const float4*)b, (float4*)a, n / 4);
 }
 
 void finish() {
@@ -122,26 +137,63 @@ void finish_stream() {
   CHECK(cudaStreamSynchronize(streams[0]));
 }
 
+// Ordinary arrays, through a pinned ring: each thread owns two slots, and a stream for each.
+void through_ring(bool adding, float* a, const float* b, size_t n, size_t len, size_t threads, bool zero_copy) {
+  const size_t slots = 2 * threads, chunks = n / len;
+#pragma omp parallel num_threads(threads)
+  for (size_t me = omp_get_thread_num(), turn = 0, c = me; c < chunks + slots; c += threads, ++turn) {
+    size_t slot = 2 * me + turn % 2;
+    float *h = ring + slot * 2 * len, *d = da + slot * 2 * len;
+    if (turn >= 2) {
+      CHECK(cudaStreamSynchronize(streams[slot]));
+      std::memcpy(a + (c - slots) * len, h, len * 4);
+    }
+    if (c >= chunks) continue;
+    std::memcpy(h, (adding ? a : b) + c * len, len * 4);
+    if (adding) std::memcpy(h + len, b + c * len, len * 4);
+    if (zero_copy) {
+      launch(adding, h, adding ? h + len : h, len, streams[slot], grid_of(512));
+      continue;
+    }
+    CHECK(cudaMemcpyAsync(d, h, len * (adding ? 8 : 4), UP, streams[slot]));
+    launch(adding, d, adding ? d + len : d, len, streams[slot]);
+    CHECK(cudaMemcpyAsync(h, d, len * 4, DOWN, streams[slot]));
+  }
+  finish();
+}
+
 extern "C" {
 
 void set_up() {
   for (auto& stream : streams) CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  CHECK(cudaMallocHost(&ring, STREAMS * 2 * MOST_IN_CHUNK * 4));
+  CHECK(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, 0));
+  // The ring is on huge pages, as ndstream's is.
+  const size_t bytes = STREAMS * 2 * MOST_IN_CHUNK * 4;
+  ring = static_cast<float*>(std::aligned_alloc(2 << 20, bytes));
+  madvise(ring, bytes, MADV_HUGEPAGE);
+  std::memset(ring, 0, bytes);
+  CHECK(cudaHostRegister(ring, bytes, cudaHostRegisterMapped));
   CHECK(cudaMalloc(&da, MOST_ELEMENTS * 4));
   CHECK(cudaMalloc(&db, MOST_ELEMENTS * 4));
 }
 
-// The job's bytes, up and down at once, with no kernel.
-void copies_only(bool adding, float* a, const float* b, size_t n) {
-  for (int k = 0; k <= adding; ++k) CHECK(cudaMemcpyAsync(db, b, n * 4, UP, streams[0]));
-  CHECK(cudaMemcpyAsync(a, da, n * 4, DOWN, streams[1]));
+// Kernels that only move bytes. `ends` is the upload's source and target, then the download's.
+void cross(float4* const* ends, size_t up, size_t down, bool at_once, size_t threads) {
+  carry<<<grid_of(threads), 256, 0, streams[0]>>>(ends[0], ends[1], up / 16);
+  carry<<<grid_of(threads), 256, 0, streams[at_once]>>>(ends[2], ends[3], down / 16);
   finish();
 }
 
-// One kernel, on device memory or on pinned memory across the link.
+// One kernel on device memory.
 void plain(bool adding, float* a, const float* b, size_t n) {
   launch(adding, a, b, n, streams[0]);
-  finish();
+  finish_stream();
+}
+
+// One kernel on pinned memory, across the link.
+void zero_copy(bool adding, float* a, const float* b, size_t n, size_t threads) {
+  launch(adding, a, b, n, streams[0], grid_of(threads));
+  finish_stream();
 }
 
 // This one adds once.
@@ -166,25 +218,12 @@ void chunked(bool adding, float* a, const float* b, size_t n, size_t len, size_t
   finish();
 }
 
-// Ordinary arrays, through a pinned ring: each thread owns two slots, and a stream for each.
 void staged(bool adding, float* a, const float* b, size_t n, size_t len, size_t threads) {
-  const size_t slots = 2 * threads, chunks = n / len;
-#pragma omp parallel num_threads(threads)
-  for (size_t me = omp_get_thread_num(), turn = 0, c = me; c < chunks + slots; c += threads, ++turn) {
-    size_t slot = 2 * me + turn % 2;
-    float *h = ring + slot * 2 * len, *d = da + slot * 2 * len;
-    if (turn >= 2) {
-      CHECK(cudaStreamSynchronize(streams[slot]));
-      std::memcpy(a + (c - slots) * len, h, len * 4);
-    }
-    if (c >= chunks) continue;
-    std::memcpy(h, (adding ? a : b) + c * len, len * 4);
-    if (adding) std::memcpy(h + len, b + c * len, len * 4);
-    CHECK(cudaMemcpyAsync(d, h, len * (adding ? 8 : 4), UP, streams[slot]));
-    launch(adding, d, adding ? d + len : d, len, streams[slot]);
-    CHECK(cudaMemcpyAsync(h, d, len * 4, DOWN, streams[slot]));
-  }
-  finish();
+  through_ring(adding, a, b, n, len, threads, false);
+}
+
+void staged_zero_copy(bool adding, float* a, const float* b, size_t n, size_t len, size_t threads) {
+  through_ring(adding, a, b, n, len, threads, true);
 }
 
 // All cores, with enough independent sums in registers to keep their SIMD units full.

@@ -1,6 +1,6 @@
 """What a Python user gets for the same work on host arrays, with CuPy and PyTorch.
 
-Prints "name <tab> elements <tab> milliseconds": the median wall time, after one checked run.
+Prints "name <tab> elements <tab> milliseconds": the median wall time, after a first run that is checked.
 `add` adds once, which changes nothing while the link is the limit.
 """
 
@@ -15,6 +15,7 @@ import torch
 
 SAMPLE = slice(None, None, 61)
 RATE, VOLATILITY = 0.02, 0.3
+begun: set[tuple[str, int]] = set()
 rng = numpy.random.default_rng(1)
 
 
@@ -27,6 +28,11 @@ def report(name: str, n: int, job: Callable[[], object], out: numpy.ndarray, exp
         times.append(time.perf_counter() - start)
         if run == 0:
             numpy.testing.assert_allclose(out[SAMPLE], expected, rtol=0, atol=tolerance, err_msg=name)
+    kind = name.partition(":")[0]
+    # Later variants reuse the first one's memory.
+    if (kind, n) not in begun:
+        begun.add((kind, n))
+        print(f"{kind}, first run\t{n}\t{times[0] * 1e3:.5f}")
     print(f"{name}\t{n}\t{statistics.median(times[1:]) * 1e3:.5f}", flush=True)
 
 
@@ -47,6 +53,12 @@ def measure(n: int) -> None:
     process("CuPy", a, b, lambda: (cupy.asarray(b) * 2 + 1).get(out=a))
     process("PyTorch", a, b, lambda: ta.copy_(tb.cuda().mul_(2).add_(1)))
     process("stepped PyTorch", a[::2], b[::2], lambda: ta[::2].copy_(tb[::2].cuda().mul_(2).add_(1)))
+    pa, pb = ta.pin_memory(), tb.pin_memory()
+    for size in CHUNK_BYTES:
+        for memory, (x, y) in {"ordinary": (ta, tb), "pinned": (pa, pb)}.items():
+            name = f"{memory} PyTorch with streams: {size >> 20} MiB"
+            add(name, x.numpy(), y.numpy(), overlapped(lambda a, b: [a.add_(b)], [x, y], [x], size))
+            process(name, x.numpy(), y.numpy(), overlapped(lambda b: [b.mul_(2).add_(1)], [y], [x], size))
 
 
 def measure_options(n: int) -> None:
