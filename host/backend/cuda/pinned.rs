@@ -40,11 +40,12 @@ impl PinnedAllocator {
             let (start, len) = (mapping.memory.start, mapping.memory.len());
             pages::keep_from_children(&mapping.memory);
             // SAFETY: the mapping is kept until `free` has unpinned it.
-            check(OPERATION, unsafe {
-                sys::cuMemHostRegister_v2(start as _, len, PORTABLE_AND_MAPPED)
-            })?;
-            lock(&self.mappings).insert(start, mapping);
-            return Ok(start);
+            let status = unsafe { sys::cuMemHostRegister_v2(start as _, len, PORTABLE_AND_MAPPED) };
+            // Some hosts let the driver pin only memory of its own.
+            if check(OPERATION, status).is_ok() {
+                lock(&self.mappings).insert(start, mapping);
+                return Ok(start);
+            }
         }
         let mut host = null_mut();
         // SAFETY: the call only fills the address.
@@ -65,13 +66,16 @@ impl PinnedAllocator {
     /// # Safety
     /// It came from `allocate`, and nothing uses it any more.
     pub unsafe fn free(&self, address: Address) -> sys::CUresult {
-        let mapping = lock(&self.mappings).remove(&address);
-        // SAFETY: the caller's promise. A mapping is dropped only after this call.
-        unsafe {
-            match mapping {
-                Some(_) => sys::cuMemHostUnregister(address as _),
-                None => sys::cuMemFreeHost(address as _),
-            }
+        let Some(mapping) = lock(&self.mappings).remove(&address) else {
+            // SAFETY: the caller's promise.
+            return unsafe { sys::cuMemFreeHost(address as _) };
+        };
+        // SAFETY: likewise.
+        let status = unsafe { sys::cuMemHostUnregister(address as _) };
+        // While the driver still knows these addresses, nothing else may get them.
+        if status != sys::CUresult::CUDA_SUCCESS {
+            std::mem::forget(mapping);
         }
+        status
     }
 }
