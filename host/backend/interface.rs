@@ -95,6 +95,8 @@ pub(crate) trait Backend: Send + Sync {
 /// Compiling at run time, and sharing with other processes and libraries.
 pub(crate) trait Gpu {
     fn raw_context(&self) -> usize;
+    /// Makes this GPU's context current for good, if the thread has none.
+    fn adopt_thread(&self) -> Result<()>;
     /// Runs `work` with this GPU's context current. If that fails, it does not run.
     fn in_context(&self, work: &mut dyn FnMut()) -> Result<()>;
     /// Runs `work`, in which no capture refuses this thread's allocations.

@@ -1,4 +1,6 @@
 //! Raw handles, for working beside `cust`, cudarc or C++ in the same primary context.
+//!
+//! A handle is of no use without its context, so `as_raw` makes that current on a thread that has none.
 
 use super::device::handle::Device;
 use super::device::owned::Owned;
@@ -27,7 +29,7 @@ impl Device {
 impl Stream<'_> {
     /// The `CUstream`, valid while `self` lives. Do not destroy it, or capture on it.
     pub fn as_raw(&self) -> Result<*mut c_void> {
-        self.device().gpu(RAW)?;
+        self.device().gpu(RAW)?.adopt_thread()?;
         Ok(self.tracker.enter()?.1.0 as *mut c_void)
     }
 
@@ -39,7 +41,8 @@ impl Stream<'_> {
         array: impl Into<DeviceSliceMut<'d, T>>,
         enqueue: impl FnOnce(*mut c_void, u64) -> R,
     ) -> Result<R> {
-        let stream = self.as_raw()?;
+        self.device().gpu(RAW)?;
+        let stream = self.tracker.enter()?.1.0 as *mut c_void;
         let access = [array.into().0.access(true)];
         region::submit(&self.tracker, &access, |_, _| Ok(()))?;
         let enqueue = || self.device().in_context(|| enqueue(stream, access[0].address() as u64));
@@ -65,7 +68,7 @@ impl Stream<'static> {
 impl Event {
     /// The `CUevent`, valid while `self` lives. Wait on it or query it; do not record or destroy it.
     pub fn as_raw(&self) -> Result<*mut c_void> {
-        self.device().gpu(RAW)?;
+        self.device().gpu(RAW)?.adopt_thread()?;
         Ok(self.handle.id.0 as *mut c_void)
     }
 
@@ -87,7 +90,7 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
     /// The `CUdeviceptr`, valid while `self` lives. Work through it is not tracked: order it
     /// yourself, or use [`Stream::with_raw`].
     pub fn as_raw(&self) -> Result<u64> {
-        self.device().gpu(RAW)?;
+        self.device().gpu(RAW)?.adopt_thread()?;
         Ok(DeviceSlice::from(self).address() as u64)
     }
 

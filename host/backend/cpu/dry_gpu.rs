@@ -16,6 +16,10 @@ impl DryGpu {
 }
 
 impl Gpu for DryGpu {
+    fn adopt_thread(&self) -> Result<()> {
+        Ok(())
+    }
+
     fn in_context(&self, work: &mut dyn FnMut()) -> Result<()> {
         work();
         Ok(())

@@ -53,6 +53,13 @@ fn current() -> Result<CUcontext> {
 /// The context to make current again, if that has changed. It is null if the thread had none.
 pub(super) struct Bound(Option<CUcontext>);
 
+impl Bound {
+    /// Leaves the context current on a thread that had none.
+    pub fn keep_if_first(mut self) {
+        self.0.take_if(|previous| previous.is_null());
+    }
+}
+
 impl Drop for Bound {
     #[inline]
     fn drop(&mut self) {

@@ -343,6 +343,10 @@ impl Gpu for Cuda {
         self.context.raw() as usize
     }
 
+    fn adopt_thread(&self) -> Result<()> {
+        self.context.bind().map(context::Bound::keep_if_first)
+    }
+
     fn in_context(&self, work: &mut dyn FnMut()) -> Result<()> {
         self.context.bind().map(|_bound| work())
     }

@@ -179,7 +179,7 @@ impl Device {
         let outcome = self.backend()?.wait_for_device();
         drop(wait_until(&self.core.settled, lock(&self.core.deferred), |&mut left| left == 0));
         self.panics().resume(None);
-        lock(&self.core.unreported).take().map_or(outcome, Err)
+        outcome.and(lock(&self.core.unreported).take().map_or(Ok(()), Err))
     }
 
     /// Gives every GPU thread a stack of at least `bytes`, up to 256 KiB.

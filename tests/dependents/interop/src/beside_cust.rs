@@ -56,6 +56,8 @@ pub fn leave_no_context_behind(device: &Device) -> Outcome {
     let mut x = DeviceArray::<i32>::zeros(device, LEN)?;
     assert_eq!(device.stream()?.with_raw(&mut x, |_, _| current())?.cast(), device.raw_context()?);
     assert!(current().is_null());
+    x.as_raw()?;
+    assert_eq!(current().cast(), device.raw_context()?);
     Ok(())
 }
 
