@@ -6,9 +6,8 @@ use std::sync::Arc;
 /// A place in the one address space that the host and its GPUs share.
 pub(crate) type Address = usize;
 
-/// The bytes of a ring that any large job of two arrays fits, with the default settings. A GPU has
-/// pinned memory of this size ready for its first engine.
-pub(crate) const USUAL_RING: usize = 96 << 20;
+/// The pinned memory that an engine's jobs share by default. A GPU has so much ready for its first engine.
+pub(crate) const USUAL_RING: usize = 128 << 20;
 
 macro_rules! handles {
     ($($name:ident),*) => {$(

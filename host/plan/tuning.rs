@@ -4,7 +4,7 @@ pub(super) const KIB: usize = 1 << 10;
 pub(super) const MIB: usize = 1 << 20;
 
 pub(super) const DEVICE_BUDGET: usize = 256 * MIB;
-pub(super) const PINNED_BUDGET: usize = 128 * MIB;
+pub(super) const PINNED_BUDGET: usize = crate::backend::USUAL_RING;
 
 /// Broadcast arrays up to this size together stay on the device for the whole job.
 pub(super) const RESIDENT_BYTES: usize = 32 * MIB;

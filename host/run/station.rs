@@ -4,7 +4,7 @@
 use super::arena::Arena;
 use super::nesting::Inside;
 use super::values::{Reserved, Values};
-use crate::backend::{EventFlags, EventId, Memory};
+use crate::backend::{EventFlags, EventId, Memory, USUAL_RING};
 use crate::compile::InUse;
 use crate::plan::Settings;
 use crate::runtime::device::owned::Owned;
@@ -59,10 +59,12 @@ impl Station {
         let for_values = settings.budget.map(|budget| budget - budget.div_ceil(RING_SHARE));
         // Under a budget, values need the device memory that rings do not.
         let (is_gpu, has_budget) = (device.info().is_gpu(), settings.budget.is_some());
+        // A block that is only a part of the limit would leave jobs less room than their own would.
+        let pins_all = is_gpu && pinned <= USUAL_RING;
         Self {
             values: Arc::new(Values::new(&device, for_values)),
             on_device: Arena::new(device.clone(), Memory::Device, on_device, is_gpu && !has_budget),
-            pinned: Arena::new(device.clone(), Memory::Pinned, pinned, is_gpu),
+            pinned: Arena::new(device.clone(), Memory::Pinned, pinned, pins_all),
             idle: Mutex::default(),
             running: Mutex::default(),
             device,
