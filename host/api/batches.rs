@@ -2,8 +2,9 @@
 //! ordinary job with a share of the threads.
 
 use super::operand::OnHost;
+use crate::backend::cpu::cores;
 use crate::expr::Scalar;
-use crate::lazy::{Across, Manner};
+use crate::lazy::{Across, Manner, Value};
 use crate::run::Outcome;
 use crate::threads::InOrder;
 use crate::traits::{IntoLazy, Lazies};
@@ -11,9 +12,19 @@ use crate::{Engine, Error, Lazy, Result};
 use std::fmt;
 use std::iter::FusedIterator;
 
-/// The batches under way: one going up, one being computed, one coming down, and one whose thread
-/// is planning or waking.
-const UNDER_WAY: usize = 4;
+/// How many batches like this one to have under way.
+///
+/// Four keep the link busy if they are large: one going up, one being computed, one coming down,
+/// and one whose thread is planning or waking. A small one spends most of its time starting and
+/// ending, so it takes more of those.
+fn abreast(batch: &Value) -> usize {
+    const BYTES_UNDER_WAY: usize = 64 << 20;
+    let bytes = batch.shape().iter().fold(batch.of().size(), |all, &len| all.saturating_mul(len));
+    (BYTES_UNDER_WAY / bytes.max(1)).min(cores()).clamp(LEAST_ABREAST, MOST_ABREAST)
+}
+
+const LEAST_ABREAST: usize = 4;
+const MOST_ABREAST: usize = 16;
 
 /// The results of [`Engine::map_batches`], in order. After an error it ends.
 ///
@@ -21,8 +32,10 @@ const UNDER_WAY: usize = 4;
 #[must_use = "batches are taken only as results are asked for"]
 pub struct Batches<'a, R> {
     engine: Engine,
-    /// The work for each batch. It is `None` once that has ended.
-    work: Option<Box<dyn Iterator<Item = Work<R>> + 'a>>,
+    /// The work for each batch, and how many like it run abreast. It is `None` once that has ended.
+    work: Option<Box<dyn Iterator<Item = (Work<R>, usize)> + 'a>>,
+    /// That number for the latest batch.
+    abreast: usize,
     under_way: InOrder<(Result<R>, Option<Outcome>)>,
 }
 
@@ -38,7 +51,7 @@ impl<R: Send + 'static> Iterator for Batches<'_, R> {
             result
         });
         if result.is_err() {
-            (self.work, self.under_way) = (None, InOrder::new(UNDER_WAY));
+            (self.work, self.under_way) = (None, InOrder::new());
         }
         Some(result)
     }
@@ -48,13 +61,19 @@ impl<R: Send + 'static> FusedIterator for Batches<'_, R> {}
 
 impl<R: Send + 'static> Batches<'_, R> {
     fn fill(&mut self) -> Result<()> {
-        while let Some(batches) = self.work.as_mut().filter(|_| !self.under_way.is_full()) {
-            let Some(work) = batches.next() else {
+        while let Some(batches) = self.work.as_mut().filter(|_| self.under_way.len() < self.abreast)
+        {
+            let Some((work, abreast)) = batches.next() else {
                 self.work = None;
                 break;
             };
-            let engine = Engine { abreast: UNDER_WAY, ..self.engine.clone() };
+            self.abreast = abreast;
+            let engine = Engine { abreast, ..self.engine.clone() };
             self.under_way.push(move || (work(&engine), engine.take_last()))?;
+            // A slow source must not hold back a result that is ready.
+            if self.under_way.has_result() {
+                break;
+            }
         }
         Ok(())
     }
@@ -69,8 +88,8 @@ impl<R> fmt::Debug for Batches<'_, R> {
 impl Engine {
     /// Evaluates what `compute` makes of each batch: a lazy array, or a tuple of them.
     ///
-    /// While one batch is computed, the next goes up and the one before comes down. Up to four are
-    /// under way, so it takes three ahead of the result that it gives. They may differ in shape.
+    /// While one batch is computed, the next goes up and the one before comes down. Up to four
+    /// large ones are under way, or 16 small ones. They may differ in shape.
     ///
     /// The work goes on between calls of `next`, so it cannot borrow. A batch is an owned array, on
     /// the host or on the device, or a lazy array such as a [file's](Self::load). For the other
@@ -96,13 +115,16 @@ impl Engine {
     {
         let engine = self.clone();
         let work = batches.into_iter().map(move |batch| {
-            let results = compute(Lazy::new(&engine, batch.lift()));
-            Box::new(|engine: &Engine| engine.eval(results)) as Work<_>
+            let batch = batch.lift();
+            let abreast = batch.as_ref().map_or(LEAST_ABREAST, abreast);
+            let results = compute(Lazy::new(&engine, batch));
+            (Box::new(|engine: &Engine| engine.eval(results)) as Work<_>, abreast)
         });
         Batches {
             engine: self.clone(),
             work: Some(Box::new(work)),
-            under_way: InOrder::new(UNDER_WAY),
+            abreast: LEAST_ABREAST,
+            under_way: InOrder::new(),
         }
     }
 
@@ -138,13 +160,16 @@ impl Engine {
         let (mut batches, mut all) =
             ([Ok(first)].into_iter().chain(batches).fuse(), self.executor.blank_outcome());
         // It is dropped before this returns, even by a panic, so no work outlives the borrows.
-        let mut under_way = InOrder::new(UNDER_WAY);
+        let (mut under_way, mut manner) = (InOrder::new(), Manner::PLAIN);
         loop {
-            while let Some(batch) = (!under_way.is_full()).then(|| batches.next()).flatten() {
+            while let Some(batch) =
+                (under_way.len() < manner.abreast).then(|| batches.next()).flatten()
+            {
+                let batch = batch?;
+                manner.abreast = abreast(&batch);
                 // SAFETY: the batch is borrowed for `'a`, and `results` holds the other borrows.
-                let partials = unsafe { across.next(&self.executor, batch?)? };
-                let (executor, manner) =
-                    (self.executor.clone(), Manner { abreast: UNDER_WAY, ..Manner::PLAIN });
+                let partials = unsafe { across.next(&self.executor, batch)? };
+                let executor = self.executor.clone();
                 // SAFETY: likewise.
                 under_way.push(move || unsafe { partials.evaluate(&executor, manner) })?;
             }

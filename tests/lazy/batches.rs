@@ -55,10 +55,22 @@ fn it_takes_few_ahead_and_an_early_drop_lets_go_of_them() {
     let mut results = engine.map_batches(endless, |x| x.sum());
     for given in 1..20 {
         assert_eq!(results.next().unwrap().unwrap()[()], 100_000.0);
-        assert_eq!(taken.get(), given + 3);
+        assert!((given..given + 16).contains(&taken.get()));
     }
     drop(results);
     assert!(batch.try_into_owned_nocopy().is_ok(), "a batch is still held");
+}
+
+#[test]
+fn at_most_four_large_batches_are_under_way() {
+    let (engine, taken, one) = (common::engine(), Cell::new(0), array![1_u8]);
+    let large = engine.lazy_owned(one).broadcast(16 << 20);
+    let batches = std::iter::repeat_n(large, 6).inspect(|_| taken.set(taken.get() + 1));
+    for (given, most) in (1..).zip(engine.map_batches(batches, |x| x.max())) {
+        assert_eq!(most.unwrap()[()], 1);
+        assert!(taken.get() <= given + 3);
+    }
+    assert_eq!(taken.get(), 6);
 }
 
 #[test]
