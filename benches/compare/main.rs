@@ -116,7 +116,7 @@ fn main() -> Outcome {
                 // The sweep has too many races to be patient with, and the link drifts the most.
                 bench.patience = Duration::from_millis(match name {
                     "sizes" => 0,
-                    "link" => 1200,
+                    "link" => 700,
                     _ => 400,
                 });
                 // The other sections' figures are worth having all the same.

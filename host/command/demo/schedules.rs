@@ -1,6 +1,6 @@
 //! One job on several schedules, which shows what threads give and what overlap gives.
 
-use super::timing::Times;
+use super::timing::{TIMED_RUNS, Times};
 use crate::failure::{Failure, Result};
 use ndstream::ndarray::{ArrayView1, ArrayViewMut1};
 use ndstream::timeline::Timeline;
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 pub const ITER: u32 = 100;
 
-/// Prints a table of the times, and returns a recording of the defaults.
+/// Prints a table of the times, and returns the median recording of the defaults.
 pub fn compare(device: &Device, len: usize, out: &mut impl Write) -> Result<Timeline> {
     let (mut problem, builder) = (Problem::random(len), || Engine::builder(device));
     // In one chunk nothing can overlap, however many threads copy it.
@@ -51,14 +51,21 @@ pub fn compare(device: &Device, len: usize, out: &mut impl Write) -> Result<Time
             out,
             "Threads copy ordinary memory to and from pinned memory. Streams overlap that with the link."
         )?;
+        writeln!(
+            out,
+            "The defaults ran first. If the driver had never seen the kernel, it compiled it then."
+        )?;
     } else {
         writeln!(out, "The CPU device copies nothing, so any gain here comes from more cores.")?;
     }
 
     // Recording costs a little, so it has runs of its own.
     let recorded = builder().record(true).build()?;
-    (0..2).try_for_each(|_| problem.solve(&recorded).map(drop))?;
-    Ok(recorded.timeline().expect("the last run was recorded"))
+    problem.solve(&recorded)?;
+    let run = |_| Ok((problem.solve(&recorded)?, recorded.timeline().expect("it was recorded")));
+    let mut runs = (0..TIMED_RUNS).map(run).collect::<Result<Vec<(Duration, Timeline)>>>()?;
+    runs.sort_by_key(|run| run.0);
+    Ok(runs.swap_remove(TIMED_RUNS / 2).1)
 }
 
 struct Problem {

@@ -30,7 +30,7 @@ pub fn run(options: &Common, len: usize, out: &mut impl Write) -> Result<()> {
     if let Some(file) = timeline_file {
         file.save(&timeline, &title)?;
     }
-    writeln!(out, "\nOne more run with the defaults, recorded:\n")?;
+    writeln!(out, "\nA typical run with the defaults, recorded:\n")?;
     writeln!(out, "{}\n", timeline.chart(chart_width()).trim_end())?;
     writeln!(out, "{}\n", timeline.summary().to_string().trim_end())?;
     algorithm::compare(&device, len, out)
