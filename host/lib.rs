@@ -1,16 +1,17 @@
-//! Rust kernels over any [`ndarray`] view, with upload, compute and download overlapped.
+//! Algorithms written as in [`ndarray`], and run on the GPU: fused, over data of any size, with upload,
+//! compute and download overlapped.
 //!
 //! ```
-//! use ndstream::ndarray::{Array2, s};
+//! use ndstream::ndarray::{Array2, Axis};
 //! use ndstream::{Device, Engine};
 //!
 //! let device = Device::best()?; // the first GPU, else the CPU
 //! let engine = Engine::new(&device)?; // made once, and shared
+//! let samples = Array2::from_shape_fn((1000, 80), |(i, j)| (i % 2 + j) as f32);
 //!
-//! let (mut a, b) = (Array2::<f32>::zeros((500, 400)), Array2::<f32>::ones((400, 500)));
-//! engine.add(&mut a, b.t(), 100)?;
-//! let c = engine.map((a.slice(s![.., ..;2]), b.slice(s![0, ..200])), |a, b| (a * b).sqrt() + 1.0)?;
-//! assert!(c.iter().all(|&c| c == 11.0));
+//! let x = engine.lazy(&samples); // nothing moves yet
+//! let z = ((&x - x.mean_axis(Axis(0))) / x.std_axis(Axis(0), 0.0)).eval()?;
+//! assert!(z.iter().all(|z| (z.abs() - 1.0).abs() < 1e-4));
 //! # Ok::<(), ndstream::Error>(())
 //! ```
 //!
