@@ -6,7 +6,8 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Advice {
-    /// The host's threads are the limit, or copies of ordinary memory took a tenth of the time.
+    /// The host's threads are the limit, or copies of ordinary memory took a tenth of the time. It is
+    /// never given for a job on a file.
     PinArrays,
     /// The limiting stage ran as many short spans of under 128 KiB.
     LargerChunks,

@@ -2,7 +2,7 @@
 
 use super::advice::Advice;
 use super::summary::{Load, Summary, ratio};
-use super::{Stage, Timeline};
+use super::{Span, Stage, Timeline};
 use std::time::Duration;
 
 /// Pageable copies matter from this share of the wall time.
@@ -26,11 +26,12 @@ impl Timeline {
         let wall = self.wall();
         let loads = self.tracks().iter().map(|track| Load::of(track, wall)).collect();
         let figures = Summary { devices: self.devices.clone(), wall, loads, advice: Vec::new() };
-        Summary { advice: advise(&figures, self.is_light), ..figures }
+        let uses_file = self.spans.iter().any(Span::uses_file);
+        Summary { advice: advise(&figures, self.is_light, uses_file), ..figures }
     }
 }
 
-fn advise(summary: &Summary, is_light: bool) -> Vec<Advice> {
+fn advise(summary: &Summary, is_light: bool, uses_file: bool) -> Vec<Advice> {
     let Some(limit) = summary.limit().filter(|_| !summary.wall().is_zero()) else {
         return Vec::new();
     };
@@ -50,7 +51,8 @@ fn advise(summary: &Summary, is_light: bool) -> Vec<Advice> {
     // The plain CPU device has no link to spare or to hide.
     let has_link = summary.devices.iter().any(|device| !device.shares_host_memory());
     let rules = [
-        (Advice::PinArrays, has_link && host_copies),
+        // A file cannot be pinned, and reading it takes far longer than copying any array beside it.
+        (Advice::PinArrays, has_link && host_copies && !uses_file),
         (Advice::LargerChunks, is_finely_cut(limit)),
         (Advice::OverlapStreams, has_link && serial),
         // Without overlap, nothing would hide the extra work.

@@ -71,8 +71,15 @@ pub struct Span {
     /// Whether it is a copy from or to ordinary memory.
     pub pageable: bool,
     /// From when its stream reached it until it ended, counted from the start of the recording.
-    /// That includes any time in which it queued for an engine that another stream was using.
+    /// That includes any time in which it queued for an engine that another stream was using,
+    /// or in which a reduction waited for the chunk before.
     pub time: Range<Duration>,
+}
+
+impl Span {
+    pub(super) fn uses_file(&self) -> bool {
+        self.stage.is_staging() && matches!(self.name, "read" | "write" | "decode" | "encode")
+    }
 }
 
 /// The measured work of an engine's job or a scope.

@@ -102,6 +102,15 @@ fn staging_is_judged_by_its_threads() {
 }
 
 #[test]
+fn a_job_on_a_file_is_not_told_to_pin_it() {
+    for (stage, name) in [(Gather, "read"), (Gather, "decode"), (Scatter, "write")] {
+        let spans = [Span { name, ..span(stage, 0, 0..1000) }, span(Upload, 1, 0..700)];
+        let summary = on_link(spans).summary();
+        assert_eq!((summary.limiting_stage(), summary.advice()), (Some(stage), &[][..]));
+    }
+}
+
+#[test]
 fn the_cpu_device_runs_a_kernel_on_each_core_and_is_named() {
     let spans = vec![span(Kernel, 0, 0..10), span(Kernel, 1, 0..10), span(Kernel, 2, 0..20)];
     let timeline = Timeline::new(vec![cpu(2)], spans);
