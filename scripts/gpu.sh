@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the tests, lessons and benchmarks on a GPU host, which needs no Rust.
 #
-#   scripts/gpu.sh bundle [PART...]   where Rust is: builds bundle/PART.tar.gz, of
+#   scripts/gpu.sh bundle [PART...]   where Rust is: builds bundle/PART.tar.xz, of
 #                                     tests compositions conformance examples bench
 #   scripts/gpu.sh run [STEP...]      where the GPU is, with scripts/ and bundle/ copied there:
 #                                     the same, sanitize, or bench=SECTION,SECTION
@@ -55,10 +55,11 @@ bundle() {
         ;;
       *) echo "there is no part '$part'" >&2 && exit 2 ;;
     esac
-    tar -czf "bundle/$part.tar.gz" -C "$stage" .
+    # The programs share most of their code, which only a large dictionary finds.
+    tar -c -C "$stage" . | xz --lzma2=preset=1,dict=128MiB > "bundle/$part.tar.xz"
     rm -r "$stage"
   done
-  du -h bundle/*.tar.gz
+  du -h bundle/*.tar.xz
 }
 
 # attempt SECONDS LINES COMMAND...: logs all output, and shows its last LINES, or more on failure.
@@ -81,7 +82,7 @@ spread() {
 run() {
   RESULTS=${RESULTS:-$PWD/bundle/results} stage=$(mktemp -d) failed=0
   mkdir -p "$RESULTS" "$stage/timelines"
-  for archive in bundle/*.tar.gz; do tar -xzf "$archive" -C "$stage"; done
+  for archive in bundle/*.tar.*; do tar -xf "$archive" -C "$stage"; done
   export NDSTREAM_DEVICE=${NDSTREAM_DEVICE:-cuda} NDSTREAM_BIN=$stage/ndstream
   timeout 20 nvidia-smi --query-gpu=name,driver_version --format=csv,noheader | tee -a "$RESULTS/log.txt"
   local options=(--include-ignored --test-threads=1)
