@@ -9,6 +9,9 @@ use std::{env, fs};
 
 const REBUILD: &str = "NDSTREAM_REBUILD_KERNELS";
 
+/// The kernel crate's PTX, for the oldest GPUs first.
+const MODULES: [&str; 3] = ["kernels.ptx", "kernels.sm_80.ptx", "kernels.sm_90.ptx"];
+
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 
 fn main() -> ExitCode {
@@ -30,9 +33,12 @@ fn run() -> Outcome {
     if root.join("kernels-gpu").is_dir() {
         require_fresh_ptx(&root, &kernels, &out)?;
     }
-    let ptx = kernels.join("kernels.ptx");
-    println!("cargo::rerun-if-changed={}", ptx.display());
-    let cut = pieces::cut(&fs::read_to_string(ptx)?)
+    let mut modules: Vec<String> = Vec::new();
+    for file in MODULES.map(|name: &str| kernels.join(name)) {
+        println!("cargo::rerun-if-changed={}", file.display());
+        modules.push(fs::read_to_string(file)?);
+    }
+    let cut = pieces::cut(&modules)
         .map_err(|problem| format!("a piece of closures cannot be joined: {problem}"))?;
     fs::write(out.join("kernels.rs"), cut.kernels)?;
     fs::write(out.join("templates.rs"), cut.templates)?;

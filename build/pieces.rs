@@ -33,46 +33,53 @@ pub struct Cut {
     pub templates: String,
 }
 
-pub fn cut(ptx: &str) -> Result<Cut, String> {
-    // The first line names the compiler, and each module keeps it.
-    let (mut entries, mut header) =
-        (Vec::new(), ptx.split_inclusive('\n').take(1).collect::<String>());
-    let (mut pieces, mut helpers) = (Vec::new(), Vec::new());
-    for item in items(ptx) {
-        let name = name_of(&item);
-        if name.starts_with(PREFIX) {
-            pieces.push((name.to_owned(), item));
-        } else if [".version", ".target", ".address_size"]
-            .iter()
-            .any(|start| item.starts_with(start))
-        {
-            header += &item;
-        } else if item.starts_with(".visible .entry") {
-            let with = |bounds: &str| item.replacen("\n{\n", &format!("\n{bounds}\n{{\n"), 1);
-            entries.push((name.to_owned(), launch_bounds(name).map_or(item.clone(), with)));
-        } else {
-            helpers.push((name.to_owned(), item));
+/// `modules` are for ever newer GPUs. Only the first has whole kernels.
+pub fn cut(modules: &[String]) -> Result<Cut, String> {
+    let (mut headers, mut entries, mut helpers): (Vec<String>, Vec<Item>, Vec<Item>) =
+        Default::default();
+    let mut pieces: Vec<(Item, usize)> = Vec::new();
+    for (module, ptx) in modules.iter().enumerate() {
+        // The first line names the compiler, and each module keeps it.
+        let mut header: String = ptx.split_inclusive('\n').take(1).collect();
+        for text in items(ptx) {
+            let item: Item = (name_of(&text).to_owned(), text.clone());
+            if item.0.starts_with(PREFIX) {
+                pieces.push((item, module));
+            } else if [".version", ".target", ".address_size"]
+                .iter()
+                .any(|start| text.starts_with(start))
+            {
+                header += &text;
+            } else if text.starts_with(".visible .entry") {
+                let with = |bounds: &str| text.replacen("\n{\n", &format!("\n{bounds}\n{{\n"), 1);
+                entries.push((item.0.clone(), launch_bounds(&item.0).map_or(item.1, with)));
+            } else if !helpers.contains(&item) {
+                helpers.push(item);
+            }
         }
+        headers.push(header);
     }
     pieces.sort();
 
-    let mut templates = format!("const HEADER: &str = {header:?};\n");
+    let mut templates = format!("static HEADERS: &[&str] = &{headers:?};\n");
     let texts: Vec<&String> = helpers.iter().map(|(_, text)| text).collect();
     templates += &format!("static HELPERS: &[&str] = &{texts:?};\n");
     templates += "static TEMPLATES: &[Template] = &[\n";
-    for (name, item) in &pieces {
+    for ((name, item), module) in &pieces {
         let fields = template(name, item).map_err(|problem| format!("`{name}`: {problem}"))?;
         let helpers = helpers_of(item, &helpers);
         let name = &name[PREFIX.len()..];
-        let _ =
-            writeln!(templates, "Template {{ name: {name:?}, {fields}, helpers: &{helpers:?} }},");
+        let _ = writeln!(
+            templates,
+            "Template {{ name: {name:?}, {fields}, helpers: &{helpers:?}, header: {module} }},"
+        );
     }
-    let kernels = format!("{:?}", modules(&header, &entries, &helpers));
+    let kernels = format!("{:?}", kernel_modules(&headers[0], &entries, &helpers));
     Ok(Cut { kernels, templates: templates + "];\n" })
 }
 
 /// Each kernel with what it needs, and with the entry point that holds its stamp.
-fn modules(header: &str, entries: &[Item], helpers: &[Item]) -> Vec<Item> {
+fn kernel_modules(header: &str, entries: &[Item], helpers: &[Item]) -> Vec<Item> {
     let module = |(name, item): &Item| {
         let mut needed = helpers_of(item, helpers);
         needed.sort();

@@ -76,7 +76,7 @@ for crate in "${crates[@]}"; do
   tar -xzf "$CARGO_TARGET_DIR/package/$crate-$version.crate" -C "$scratch/packages"
   check_contents "$crate"
 done
-cmp kernels-gpu/kernels.ptx "$(unpacked ndstream-kernels)/kernels.ptx"
+for ptx in kernels-gpu/*.ptx; do cmp "$ptx" "$(unpacked ndstream-kernels)/${ptx##*/}"; done
 
 cd "$scratch"
 announce "cargo install --git"

@@ -187,6 +187,9 @@ fn reductions_scans_bins_and_products_assemble() {
     let columns = wide.cast::<Complex<f64>>().fft(Axis(0));
     engine.eval_on_device((&layer, &stack.matmul(&stack), &frames, &columns)).unwrap();
 
+    let (narrow, half) = (x.cast::<bf16>(), x.cast::<f16>());
+    engine.eval_on_device((&narrow.dot(narrow.t()), &half.t().dot(&half))).unwrap();
+
     let modules = gpu.take();
     assert!(modules.len() > 40, "{}", modules.len());
     for ptx in &modules {

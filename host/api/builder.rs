@@ -80,6 +80,13 @@ impl Builder {
         self
     }
 
+    /// Chooses kernels as for a GPU of at most this compute capability. With `(7, 0)`, products use no tensor
+    /// cores, and so have the bits that they have on such a GPU.
+    pub fn max_compute_capability(mut self, capability: (u32, u32)) -> Self {
+        self.settings.most_capability = Some(capability);
+        self
+    }
+
     /// Lets another device pull chunks too: a second GPU, or the CPU beside a GPU.
     ///
     /// Which device gets an element then varies from run to run, and `exp`, `sin` and the like may

@@ -124,6 +124,8 @@ pub(crate) trait Gpu {
         ptx: &str,
         entries: &[&'static str],
     ) -> Result<(ModuleId, Vec<FunctionId>)>;
+    /// Lets a kernel's launches have these `bytes` of shared memory, which may be more than the usual 48 KiB.
+    fn allow_shared_bytes(&self, function: FunctionId, bytes: usize) -> Result<()>;
     /// # Safety
     /// The module's kernels must not be running, nor be launched again.
     unsafe fn unload_module(&self, module: ModuleId);

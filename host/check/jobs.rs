@@ -5,7 +5,7 @@
 
 use super::checker::Checker;
 use crate::half::{bf16, f16};
-use crate::traits::Scalar;
+use crate::traits::{Numeric, Scalar};
 use crate::{
     Complex, DeviceArray, Edge, Engine, Expr, FftAxes, Keep, Lazy, Lookup, Neighbours, PinnedArray,
     Result, Stencil, Table, while_loop,
@@ -22,7 +22,7 @@ const SMALL_MATRICES: usize = 50;
 
 type BuiltinJob = fn(&Engine, &Array2<f32>) -> Result<ArrayD<f64>>;
 
-pub(super) const JOBS: [(&str, BuiltinJob); 24] = [
+pub(super) const JOBS: [(&str, BuiltinJob); 25] = [
     ("add", |engine, x| {
         let mut sum: Array2<f32> = x.clone();
         engine.add(&mut sum, x.slice(s![..;-1, ..]), 3)?;
@@ -116,6 +116,15 @@ pub(super) const JOBS: [(&str, BuiltinJob); 24] = [
             x.cast::<f64>().slice(s![.., ..32]).t().dot(x.cast::<f64>().slice(s![.., 1..20]))
         })
     }),
+    ("products on tensor cores", |engine, x| {
+        on_device(engine, x, |x| {
+            let square: Lazy<'_, f32, Ix2> = x.flatten().slice(s![..200 * 200]).reshape((200, 200));
+            macro_rules! sum_of_products {
+                ($($type:ty),*) => { square.cast::<f64>() $(+ products::<$type>(&square))* };
+            }
+            sum_of_products!(f16, bf16, f32, f64)
+        })
+    }),
     ("layer with a bias", |engine, x| {
         on_device(engine, x, |x| {
             let (inputs, weights) = (x.slice(s![.., ..32]), x.slice(s![..;5, 1..33]));
@@ -172,6 +181,12 @@ pub(super) const JOBS: [(&str, BuiltinJob); 24] = [
 /// A stack of the first elements of `x`, as square matrices with this `side`.
 fn small_matrices<'a>(x: &Lazy<'a, f32, Ix2>, side: usize) -> Lazy<'a, f32, Ix3> {
     x.flatten().slice(s![..SMALL_MATRICES * side * side]).reshape((SMALL_MATRICES, side, side))
+}
+
+/// The sum of two products of a matrix of `T` with itself, in which each factor has both orders in memory.
+fn products<'a, T: Numeric>(square: &Lazy<'a, f32, Ix2>) -> Lazy<'a, f64, Ix2> {
+    let square: Lazy<'a, T, Ix2> = square.cast();
+    square.dot(&square).cast::<f64>() + square.t().dot(square.t()).cast::<f64>()
 }
 
 /// The steps that a point of the Mandelbrot set's plane takes to escape, up to a limit.

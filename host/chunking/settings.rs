@@ -15,6 +15,8 @@ pub(crate) struct Settings {
     pub held: usize,
     /// Whether every host array is staged through pinned memory, even if a shorter route is open.
     pub always_stage: bool,
+    /// The highest compute capability whose instructions kernels may use.
+    pub most_capability: Option<(u32, u32)>,
 }
 
 impl Settings {

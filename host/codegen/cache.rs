@@ -117,7 +117,14 @@ pub(super) fn tiled(device: &Device, variant: TiledVariant) -> Result<(Arc<Loade
         |key| (&key.0, &key.1) == (device, &variant),
         || (device.clone(), variant.clone()),
     );
-    get_or_load(&entry, || LoadedModule::load(device, &variant.module(), &[TILED_ENTRY], None))
+    get_or_load(&entry, || {
+        let module: LoadedModule =
+            LoadedModule::load(device, &variant.module(), &[TILED_ENTRY], None)?;
+        device
+            .gpu("compiling")?
+            .allow_shared_bytes(module.functions[0], variant.kernel.shared_bytes)?;
+        Ok(module)
+    })
 }
 
 fn get_or_load(

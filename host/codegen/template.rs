@@ -14,9 +14,11 @@ pub(super) struct Template {
     pub text: &'static str,
     /// The numbers of the [`HELPERS`] that the piece uses.
     pub helpers: &'static [usize],
+    /// The number of the first of the [`HEADERS`] whose GPUs can run the piece.
+    pub header: usize,
 }
 
-// This defines `TEMPLATES`, sorted by name, the module's `HEADER`, and `HELPERS`, which are the
+// This defines `TEMPLATES`, sorted by name, the `HEADERS` of modules for ever newer GPUs, and `HELPERS`, which are the
 // tables and long functions of NVIDIA's library.
 include!(concat!(env!("OUT_DIR"), "/templates.rs"));
 
@@ -32,9 +34,9 @@ impl Template {
     }
 }
 
-/// What a module starts with, if its pieces use these helpers. They must be in ascending order.
-pub(super) fn preamble(helpers: impl Iterator<Item = usize>) -> String {
-    [HEADER].into_iter().chain(helpers.map(|number| HELPERS[number])).collect()
+/// What a module starts with, if its pieces need this header and these helpers, which must be in ascending order.
+pub(super) fn preamble(header: usize, helpers: impl Iterator<Item = usize>) -> String {
+    [HEADERS[header]].into_iter().chain(helpers.map(|number| HELPERS[number])).collect()
 }
 
 #[cfg(test)]

@@ -17,6 +17,8 @@ pub(crate) struct Room<'a> {
     pub settings: &'a Settings,
     /// The bytes that one step may take on the device.
     pub bytes: usize,
+    /// The compute capability for which kernels are chosen, if the device is a GPU.
+    pub capability: Option<(u32, u32)>,
 }
 
 /// The real type in which elements of `dtype` are multiplied and added.
@@ -83,9 +85,10 @@ impl Value {
         let product: Self = if is_complex(dtype) {
             complex_product([self, other], room)?
         } else {
-            let [left, right]: [Self; 2] =
-                [self.cast(computed_in(dtype))?, other.cast(computed_in(dtype))?];
-            with_few_stack_axes(&left, &right, &stack, room.bytes)?.cast(dtype)?
+            // The product's kernel takes floats of every width as they are.
+            let factor: Type = if computed_in(dtype) == Type::I64 { Type::I64 } else { dtype };
+            let [left, right]: [Self; 2] = [self.cast(factor)?, other.cast(factor)?];
+            with_few_stack_axes(&left, &right, &stack, room)?.cast(dtype)?
         };
         product.reshaped(&domain[..rank + 2])
     }
@@ -106,7 +109,7 @@ fn with_few_stack_axes(
     left: &Value,
     right: &Value,
     stack: &[usize],
-    bytes: usize,
+    Room { bytes, capability, .. }: Room<'_>,
 ) -> Result<Value> {
     let rank: usize = stack.len();
     let long_axes: Vec<usize> = (0..rank).filter(|&axis: &usize| stack[axis] > 1).collect();
@@ -116,7 +119,7 @@ fn with_few_stack_axes(
             let matrix: &[usize] = &factor.shape()[rank..];
             factor.stretched(&[stack, matrix].concat()).reshaped(&[&[count], matrix].concat())
         };
-        return matrix_product(&flat(left)?, &flat(right)?, &[count], bytes);
+        return matrix_product(&flat(left)?, &flat(right)?, &[count], bytes, capability);
     }
     let squeezed = |factor: &Value| {
         let axes = || long_axes.iter().copied().chain(rank..rank + 2);
@@ -124,7 +127,7 @@ fn with_few_stack_axes(
         factor.view(&IndexMap::picking(&shape, rank + 2, axes().map(Some)))
     };
     let lengths: Vec<usize> = long_axes.iter().map(|&axis: &usize| stack[axis]).collect();
-    matrix_product(&squeezed(left), &squeezed(right), &lengths, bytes)
+    matrix_product(&squeezed(left), &squeezed(right), &lengths, bytes, capability)
 }
 
 /// A complex product, from the four real ones of its factors' parts. Three would do, but lose digits.

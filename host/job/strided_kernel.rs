@@ -99,7 +99,6 @@ pub(crate) struct TiledLaunch {
     pub values: Vec<u64>,
     /// The number of tiles for each index of the outer axes.
     pub tiles: usize,
-    pub shared_bytes: usize,
 }
 
 /// The pieces of such a kernel. Equal ones share their compiled code.
@@ -113,6 +112,8 @@ pub(crate) struct TiledKernel {
     pub outer_axes: SmallVec<[usize; 4]>,
     /// The kernel is compiled so that a multiprocessor holds this many blocks at once.
     pub blocks_in_processor: usize,
+    /// The shared memory of each block.
+    pub shared_bytes: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -141,8 +142,8 @@ pub(crate) struct FormulaSite {
 }
 
 impl TiledLaunch {
-    pub fn new(kernel: TiledKernel, tiles: usize, shared_bytes: usize) -> Self {
-        Self { kernel, values: Vec::new(), tiles, shared_bytes }
+    pub fn new(kernel: TiledKernel, tiles: usize) -> Self {
+        Self { kernel, values: Vec::new(), tiles }
     }
 
     /// Adds a value to the launch, and returns the argument that stands for it.

@@ -260,9 +260,9 @@ impl StridedKernel for FourierKernel {
             ],
             outer_axes: (0..rank).filter(|&other: &usize| other != axis).collect(),
             blocks_in_processor: BLOCKS_IN_PROCESSOR,
+            shared_bytes: lanes * pitch * size,
         };
-        let mut launch: TiledLaunch =
-            TiledLaunch::new(kernel, chunk.lengths[axis].div_ceil(lanes), lanes * pitch * size);
+        let mut launch: TiledLaunch = TiledLaunch::new(kernel, chunk.lengths[axis].div_ceil(lanes));
 
         let tile: [Argument; 3] = [lanes, len, pitch].map(Fixed);
         let mut part = |formula: usize, present: usize| {

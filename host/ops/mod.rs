@@ -1,6 +1,6 @@
 //! The operations that have kernels of their own. A file holds the host side of one: the function
 //! that adds it to a graph, and its implementation of [`Operation`](crate::graph::Operation). The product and
-//! the transform each have a second file, which chooses the pieces of their kernels.
+//! the transform have further files, which choose the pieces of their kernels.
 //!
 //! Nothing that fuses, schedules, evaluates or distributes a graph names any of them.
 
@@ -15,7 +15,6 @@ mod merge;
 mod nonzero;
 mod on_host;
 mod product;
-mod product_kernel;
 mod row_kernel;
 mod select;
 mod sort;
@@ -42,7 +41,7 @@ mod tests {
         let quotes =
             page.split("```rust,ignore").skip(1).map(|rest| rest.split("```").next().unwrap());
         let found: Vec<bool> =
-            quotes.map(|quote| include_str!("product.rs").contains(quote.trim())).collect();
+            quotes.map(|quote| include_str!("product/mod.rs").contains(quote.trim())).collect();
         assert_eq!(found, [true; 2]);
     }
 }

@@ -79,6 +79,12 @@
 // The macro's output names this crate, here as in a user's crate.
 extern crate self as ndstream_kernels;
 
+// Clippy sees the GPU's modules too, though only the kernel compiler builds them.
+#[cfg(all(feature = "pieces", any(target_os = "cuda", clippy)))]
+#[macro_use]
+#[allow(dead_code)] // Each of the three modules of PTX uses only part of it.
+mod tiled;
+
 mod atomic;
 #[cfg(feature = "builtin")]
 #[doc(hidden)]
@@ -93,6 +99,11 @@ mod loops;
 mod math;
 mod neighbours;
 pub mod param;
+#[cfg(feature = "pieces")]
+#[allow(dead_code)] // Each of the three modules of PTX uses only part of it.
+mod registers;
+#[cfg(all(any(feature = "sm_80", feature = "sm_90"), any(target_os = "cuda", clippy)))]
+mod tensor_cores;
 
 pub use atomic::{AtomicF32, AtomicF64};
 pub use bytemuck;

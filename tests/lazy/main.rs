@@ -31,6 +31,7 @@ mod reach;
 mod reductions;
 mod saving;
 mod support;
+mod tensor_cores;
 mod twin_moves;
 mod twins;
 mod untyped;

@@ -24,9 +24,12 @@ enum Command {
         /// Write the PTX here, and the fingerprint beside it
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
-        /// The oldest GPU generation to run on: sm_70, the default, or sm_80
+        /// The oldest GPU generation to run on: sm_70, the default, sm_80 or sm_90
         #[arg(long, value_name = "SM")]
         architecture: Option<String>,
+        /// Also write kernels.SM.ptx for these newer generations, each with the feature of its name
+        #[arg(long, value_name = "SM", value_delimiter = ',')]
+        also_for: Vec<String>,
         /// Write nothing, and fail if the files differ from what the sources give
         #[arg(long)]
         check: bool,
@@ -65,8 +68,10 @@ fn run(command: Command) -> Result<String, Error> {
         Command::Setup => {
             format!("The kernel toolchain is ready in {}", ndstream_toolchain::setup()?.display())
         }
-        Command::Build { crate_dir, features, out, architecture, check } => {
-            let mut build = Build::new(crate_dir).features(features);
+        Command::Build { crate_dir, features, out, architecture, also_for, check } => {
+            let mut build: Build = also_for
+                .into_iter()
+                .fold(Build::new(crate_dir).features(features), Build::also_for);
             if let Some(file) = out {
                 build = build.out(file);
             }

@@ -211,7 +211,10 @@ fn what_cannot_work_fails_the_build_and_what_may_not_is_warned_of() {
         fails_saying(&mut build(&project, &[]), &[cause]);
         assert!(project.read("kernels/kernels.ptx") == ptx, "a failed build changed the PTX");
     }
-    fails_saying(&mut build(&project, &["--architecture", "sm_61"]), &["`sm_70` or `sm_80`"]);
+    fails_saying(
+        &mut build(&project, &["--architecture", "sm_61"]),
+        &["`sm_70`, `sm_80` or `sm_90`"],
+    );
 }
 
 #[test]

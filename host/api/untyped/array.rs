@@ -99,7 +99,11 @@ impl<'a> DynLazy<'a> {
 
     /// [`part_bytes`](Self::part_bytes), with the engine's settings.
     pub(crate) fn room(&self) -> Room<'_> {
-        Room { settings: self.engine.executor.settings(), bytes: self.part_bytes() }
+        let (settings, of_device) =
+            (self.engine.executor.settings(), self.engine.device().info().compute_capability());
+        let capability =
+            of_device.map(|own: (u32, u32)| own.min(settings.most_capability.unwrap_or(own)));
+        Room { settings, bytes: self.part_bytes(), capability }
     }
 
     /// The length of an axis along which `function` needs all elements together. That cannot be the axis

@@ -38,6 +38,10 @@ impl Gpu for DryGpu {
         Ok((ModuleId(0), vec![FunctionId(0); entries.len()]))
     }
 
+    fn allow_shared_bytes(&self, _: FunctionId, _: usize) -> Result<()> {
+        Ok(())
+    }
+
     unsafe fn unload_module(&self, _: ModuleId) {}
 
     fn raw_context(&self) -> usize {

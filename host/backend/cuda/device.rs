@@ -377,6 +377,15 @@ impl Gpu for Cuda {
         modules::load(ptx, entries)
     }
 
+    fn allow_shared_bytes(&self, function: FunctionId, bytes: usize) -> Result<()> {
+        let _bound = self.context.bind()?;
+        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the context is bound, and the function's module is loaded.
+        check("give a kernel more shared memory", unsafe {
+            sys::cuFuncSetAttribute(function.0 as _, attribute, bytes as i32)
+        })
+    }
+
     unsafe fn unload_module(&self, module: ModuleId) {
         if let Ok(_bound) = self.context.bind() {
             let _relaxed = RelaxedCaptureGuard::enter();

@@ -93,7 +93,8 @@ impl<'a> StridedLauncher<'a> {
         arguments: &ChunkArguments<'_>,
         in_use: &InUse,
     ) -> Result<Launch> {
-        let TiledLaunch { kernel, values, tiles, shared_bytes } = self.kernel.on_gpu(chunk);
+        let TiledLaunch { kernel, values, tiles } = self.kernel.on_gpu(chunk);
+        let shared_bytes: u32 = kernel.shared_bytes as u32;
         let mut lengths: Lengths = std::array::from_fn(|_| 1);
         lengths[1..][..chunk.lengths.len()].copy_from_slice(&chunk.lengths);
         let mut placed: Vec<Placed> = arguments.ports.to_vec();
@@ -143,7 +144,7 @@ impl<'a> StridedLauncher<'a> {
             function: in_use.keep(cache::tiled(&self.device, tiled)?).functions[0],
             grid: [(outer * tiles) as u32, chunk.parts.max(1) as u32, 1],
             block: [Launch::BLOCK, 1, 1],
-            shared_bytes: shared_bytes as u32,
+            shared_bytes,
             parameters: Parameters::of_words(&words),
         })
     }

@@ -43,6 +43,8 @@ pub(crate) struct PtxWriter {
     called: BTreeSet<&'static str>,
     /// The numbers of the functions and constants, in `preamble`'s list, that the joined pieces use.
     helpers: BTreeSet<usize>,
+    /// The number of the header that names the oldest GPU which can run all joined pieces.
+    header: usize,
 }
 
 impl PtxWriter {
@@ -55,6 +57,7 @@ impl PtxWriter {
             longest_copied,
             called: BTreeSet::new(),
             helpers: BTreeSet::new(),
+            header: 0,
         }
     }
 
@@ -197,7 +200,7 @@ impl PtxWriter {
         for name in std::mem::take(&mut self.called) {
             self.define(Template::named(name));
         }
-        preamble(self.helpers.into_iter()) + &self.body + &self.kernels
+        preamble(self.header, self.helpers.into_iter()) + &self.body + &self.kernels
     }
 
     /// Makes a function of a piece, for calls of it.
@@ -240,6 +243,7 @@ impl PtxWriter {
         fill: FillHole<'_>,
     ) {
         self.helpers.extend(template.helpers);
+        self.header = self.header.max(template.header);
         self.line(format_args!("{{ // {}", template.name));
         // In a template, `#` and a digit of base 36 stand for a register: first the operands, and then the
         // results. `#@` starts a line that describes a place for a formula, and `#_` stands for the hole.

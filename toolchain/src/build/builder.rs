@@ -12,7 +12,7 @@ use crate::fingerprint::{sources, with_unix_line_endings};
 use crate::setup::{Step, Toolchain};
 
 /// The GPU generations that the compiler writes PTX for. The first is the default.
-const ARCHITECTURES: [&str; 2] = ["sm_70", "sm_80"];
+const ARCHITECTURES: [&str; 3] = ["sm_70", "sm_80", "sm_90"];
 
 /// Compiles the kernel crate in `crate_dir` from a build script, to `kernels.ptx` in `OUT_DIR`.
 ///
@@ -45,13 +45,19 @@ pub struct Build {
     features: Vec<String>,
     out: Option<PathBuf>,
     architecture: String,
+    newer_architectures: Vec<String>,
 }
 
 impl Build {
     /// Prepares to compile the crate whose `Cargo.toml` is in `crate_dir`.
     pub fn new(crate_dir: impl Into<PathBuf>) -> Self {
-        let architecture = ARCHITECTURES[0].into();
-        Self { crate_dir: crate_dir.into(), features: Vec::new(), out: None, architecture }
+        Self {
+            crate_dir: crate_dir.into(),
+            features: Vec::new(),
+            out: None,
+            architecture: ARCHITECTURES[0].into(),
+            newer_architectures: Vec::new(),
+        }
     }
 
     /// Enables features, beside the default ones. An item may list several, as for cargo.
@@ -69,10 +75,18 @@ impl Build {
         self
     }
 
-    /// Names the oldest GPU generation that the PTX must run on: `sm_70`, the default, or `sm_80`,
-    /// which has an instruction that rounds to `bf16`.
+    /// Names the oldest GPU generation that the PTX must run on: `sm_70`, the default; `sm_80`,
+    /// which has an instruction that rounds to `bf16`; or `sm_90`, whose instructions inline assembly may then use.
     pub fn architecture(mut self, name: impl Into<String>) -> Self {
         self.architecture = name.into();
+        self
+    }
+
+    /// Also compiles a module for a newer generation, such as `kernels.sm_80.ptx`, for kernels that older GPUs
+    /// cannot run. The crate must have a feature with the generation's name, which is enabled in place of those
+    /// that [`features`](Self::features) names.
+    pub fn also_for(mut self, architecture: impl Into<String>) -> Self {
+        self.newer_architectures.push(architecture.into());
         self
     }
 
@@ -130,24 +144,34 @@ impl Build {
         Ok(self.ptx_file())
     }
 
-    /// The two output files and their contents.
-    fn compile(&self, crates: &LocalCrates) -> Result<[(PathBuf, String); 2]> {
-        let known = ARCHITECTURES.into_iter().find(|&name| name == self.architecture);
-        let architecture = known.ok_or_else(|| Error::Setting {
-            variable: "architecture",
-            problem: format!(
-                "expected `sm_70` or `sm_80`, not `{}`; PTX for either also runs on newer GPUs",
-                self.architecture
-            ),
-        })?;
-        let cache = Cache::open()?;
-        let toolchain = Toolchain::install(&cache, Step::ALL)?;
-        let workspace = Workspace::open(&cache, &toolchain, crates, architecture)?;
+    /// The output files and their contents. The fingerprint is last, so that it vouches for the others.
+    fn compile(&self, crates: &LocalCrates) -> Result<Vec<(PathBuf, String)>> {
         // Taken first, so that an edit during the build leaves the PTX marked as stale.
-        let fingerprint = fingerprint_of(&self.crate_dir)?;
-        let ptx = workspace.compile(&self.features)?;
-        let ptx_file = self.ptx_file();
-        let fingerprint_file = ptx_file.with_extension("fingerprint");
-        Ok([(ptx_file, ptx), (fingerprint_file, fingerprint + "\n")])
+        let fingerprint: String = fingerprint_of(&self.crate_dir)?;
+        let ptx_file: PathBuf = self.ptx_file();
+        let mut outputs: Vec<(PathBuf, String)> =
+            vec![(ptx_file.clone(), compile_module(crates, &self.architecture, &self.features)?)];
+        for name in &self.newer_architectures {
+            let features: &[String] = std::slice::from_ref(name);
+            let ptx: String =
+                compile_module(&LocalCrates::read(&self.crate_dir, features)?, name, features)?;
+            outputs.push((ptx_file.with_extension(format!("{name}.ptx")), ptx));
+        }
+        outputs.push((ptx_file.with_extension("fingerprint"), fingerprint + "\n"));
+        Ok(outputs)
     }
+}
+
+fn compile_module(crates: &LocalCrates, architecture: &str, features: &[String]) -> Result<String> {
+    let known: Option<&'static str> =
+        ARCHITECTURES.into_iter().find(|&name: &&str| name == architecture);
+    let architecture: &'static str = known.ok_or_else(|| Error::Setting {
+        variable: "architecture",
+        problem: format!(
+            "expected `sm_70`, `sm_80` or `sm_90`, not `{architecture}`; PTX for each also runs on newer GPUs"
+        ),
+    })?;
+    let cache: Cache = Cache::open()?;
+    let toolchain: Toolchain = Toolchain::install(&cache, Step::ALL)?;
+    Workspace::open(&cache, &toolchain, crates, architecture)?.compile(features)
 }

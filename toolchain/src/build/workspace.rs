@@ -26,6 +26,9 @@ pub(crate) const PTX_FILE: &str = "kernels.ptx";
 const PINS: &str = include_str!("../../assets/kernel-pins.lock");
 const RUSTC_WRAPPER: &str = include_str!("../../assets/rustc.sh");
 
+/// The compiler knows no later generation than this one, whose instructions all later ones have too.
+const NEWEST_COMPILED: &str = "sm_80";
+
 const HOME_PREFIX: &str = "kernels";
 
 /// A link to the kernel crate that a home is for.
@@ -57,7 +60,8 @@ impl<'a> Workspace<'a> {
         architecture: &'static str,
     ) -> Result<Self> {
         remove_orphans(cache);
-        let shared: PathBuf = cache.root.join(format!("build-{architecture}"));
+        let shared: PathBuf =
+            cache.root.join(format!("build-{}", architecture.min(NEWEST_COMPILED)));
         let lock: Lock = Lock::acquire(&shared)?;
         let origin: &Path = crates.kernel_crate().package.dir();
         let dir: PathBuf = shared.join("workspace");
@@ -78,7 +82,7 @@ impl<'a> Workspace<'a> {
     }
 
     /// Runs `cuda_builder`, and returns the PTX if it assembles. A comment that names the compiler
-    /// comes first, and the rest is as the compiler wrote it.
+    /// comes first. The rest is as the compiler wrote it, but for the target of a generation that it does not know.
     pub fn compile(&self, features: &[String]) -> Result<String> {
         let Toolchain { rust, cuda, backend, .. } = self.toolchain;
         let libraries = [backend.clone(), rust.join("lib"), cuda.join("nvvm/lib64")];
@@ -86,7 +90,7 @@ impl<'a> Workspace<'a> {
         let mut builder = cargo::with_old_rust(backend.join("builder"), rust, &self.dir);
         builder
             .arg(&ptx_file)
-            .arg(self.architecture)
+            .arg(self.architecture.min(NEWEST_COMPILED))
             .arg("--manifest-path")
             .arg(self.dir.join(self.crates.kernel_crate().mirror()).join("Cargo.toml"))
             .args(["--features", &features.join(",")])
@@ -106,9 +110,12 @@ impl<'a> Workspace<'a> {
             let dir = self.crates.kernel_crate().package.dir().to_owned();
             return Err(Error::Compile { dir, diagnostics: outcome.output });
         }
+        let [compiled, wanted]: [String; 2] =
+            [NEWEST_COMPILED, self.architecture].map(|name: &str| format!("\n.target {name}"));
+        let ptx: String = files::read_text(&ptx_file)?.replacen(&compiled, &wanted, 1);
+        files::write(&ptx_file, &ptx)?;
         let report = assemble::run_ptxas(self.toolchain, &ptx_file, self.architecture)?;
         assemble::warnings(&report).for_each(|warning| eprintln!("warning: {warning}"));
-        let ptx: String = files::read_text(&ptx_file)?;
         Ok(format!("// ndstream-toolchain compiler revision {}\n{ptx}", patch::REVISION))
     }
 

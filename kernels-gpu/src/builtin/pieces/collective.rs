@@ -12,13 +12,11 @@
 //! ```
 
 use super::types::Four;
-use crate::cooperative::{Block, WARP_LANES};
+use crate::cooperative::WARP_LANES;
 use crate::loops::thread_index;
+use crate::tiled::{shared, this_block};
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
-use cuda_std::thread::thread_idx_x;
-
-/// The threads in each block of a joined kernel.
-pub(super) const THREADS: usize = 256;
+use cuda_std::thread::{block_idx_x, thread_idx_x};
 
 /// The fields of a thread's number.
 #[derive(Clone, Copy)]
@@ -53,25 +51,7 @@ export!("thread_position", (group_bits: u64, thread_bits: u64, groups: u64) -> T
     ThreadPosition { lane, thread_in_lane, part, lane_in_group }
 });
 
-#[inline(always)]
-pub(super) fn this_block() -> Block<'static> {
-    #[cfg(target_os = "cuda")]
-    // SAFETY: the host launches every kernel that folds or multiplies in blocks of this shape.
-    return unsafe {
-        crate::cooperative::block(
-            crate::cooperative::thread::Thread::current(),
-            [THREADS as u32, 1, 1],
-        )
-    };
-    #[cfg(not(target_os = "cuda"))]
-    unreachable!("only Clippy compiles this module for the host")
-}
-
-/// The block's shared memory, whose size the launch chose.
-#[inline(always)]
-pub(super) fn shared<T>() -> *mut T {
-    cuda_std::shared::dynamic_shared_mem::<u8>().cast()
-}
+export!("tiled_block_number", () -> u64, block_idx_x().into());
 
 /// Swaps a word with the thread whose number differs in the bit `distance`.
 ///

@@ -24,9 +24,6 @@ mod skeleton;
 mod states;
 pub mod table;
 #[cfg(any(target_os = "cuda", clippy))]
-#[macro_use]
-mod tiled;
-#[cfg(any(target_os = "cuda", clippy))]
 mod tiled_fourier;
 #[cfg(any(target_os = "cuda", clippy))]
 mod tiled_product;

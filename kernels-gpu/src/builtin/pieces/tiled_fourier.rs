@@ -4,11 +4,10 @@
 //! length, and a store. It passes the lengths as constants, so the driver works out most indices as it
 //! compiles. The stages are Stockham's, which leave the results in their natural order.
 
-use super::collective::{shared, this_block, THREADS};
-use super::tiled::Passable;
 use super::Complex;
 use crate::builtin::fourier::{butterfly, times, PADDED_EVERY, TILE_BYTES};
 use crate::builtin::real::Real;
+use crate::tiled::{shared, this_block, Pair, Passable, THREADS};
 use cuda_std::thread::thread_idx_x;
 
 /// The numbers of the formulas that give the input, and that take the result.
@@ -17,11 +16,6 @@ const RESULT: usize = 1;
 
 /// Each thread has this many loads in flight, which hides the memory's latency.
 const LOADS: usize = 8;
-
-/// A complex number that one instruction moves.
-#[derive(Clone, Copy)]
-#[cfg_attr(target_os = "cuda", repr(simd))]
-struct Pair<T>(T, T);
 
 /// # Safety
 /// `at` must be readable, and aligned to the size of a pair.

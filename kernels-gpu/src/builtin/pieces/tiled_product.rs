@@ -1,32 +1,18 @@
-//! A GPU's matrix product. It is a piece so that the driver compiles only the shapes that are used.
+//! A GPU's matrix product without tensor cores. It is a piece so that the driver compiles only the shapes that
+//! are used.
 //!
 //! A block computes one tile of the result. It walks along the inner axis, and copies a thin panel
 //! of each factor into shared memory, from which every thread multiplies its own small square.
 
-use super::collective::{shared, this_block, THREADS};
-use super::tiled::Passable;
 use crate::builtin::product::Factor;
-use cuda_std::thread::{block_idx_y, thread_idx_x};
+use crate::tiled::product::{Matrix, Tile};
+use crate::tiled::{shared, this_block, Passable, Quad, THREADS};
+use cuda_std::thread::thread_idx_x;
 
 /// The length of a panel along the inner axis.
 const DEPTH: usize = 16;
 /// This padding keeps the threads that fill a panel out of each other's memory banks.
 const PADDING: usize = 4;
-
-/// The number of the result's formula. Those of the left and the right factor are 0 and 1.
-const RESULT: usize = 2;
-
-/// Four numbers that one or two instructions move.
-#[derive(Clone, Copy)]
-#[cfg_attr(target_os = "cuda", repr(simd))]
-struct Quad<T>(T, T, T, T);
-
-impl<T: Copy> Quad<T> {
-    #[inline(always)]
-    fn parts(self) -> [T; 4] {
-        [self.0, self.1, self.2, self.3]
-    }
-}
 
 // A factor's `LAYOUT` says along which axis it can be loaded in aligned vectors of four elements. A
 // *line* is a row of the left factor, or a column of the right.
@@ -61,7 +47,8 @@ impl<T: Factor + Passable, const SHARE: usize, const LAYOUT: u8> PanelLoader<T, 
 
     /// Neighbouring threads take elements that are neighbours in memory.
     #[inline(always)]
-    fn new(first: *const T, [across, along]: [isize; 2], lines: u64) -> Self {
+    fn new(factor: Matrix<T>, lines: u64) -> Self {
+        let [across, along]: [isize; 2] = factor.strides;
         let (thread, width, depth) = (thread_idx_x(), Self::LINES as u32, DEPTH as u32);
         let (position, position_step, strides) = match LAYOUT {
             INNER => ([thread / 2, thread % 2 * 4], [0, 0], [across, 1]),
@@ -71,7 +58,8 @@ impl<T: Factor + Passable, const SHARE: usize, const LAYOUT: u8> PanelLoader<T, 
             }
             _ => ([thread % width, thread / width], [0, THREADS as u32 / width], [across, along]),
         };
-        let next = first
+        let next = factor
+            .first
             .wrapping_offset(position[0] as isize * strides[0] + position[1] as isize * strides[1]);
         Self {
             next,
@@ -176,39 +164,11 @@ unsafe fn lines_of<T: Factor, const N: usize>(first: *const T, apart: usize) -> 
     lines
 }
 
-/// A matrix: its first element, and the elements in a step along each axis.
-type Matrix<T> = (*mut T, [isize; 2]);
-
-/// What the kernel does with each of the three matrices. The host passes constants, so the driver leaves out
-/// the code for all else.
-#[derive(Clone, Copy)]
-struct Uses {
-    /// A bit for each matrix that the kernel itself loads or stores. Its formula does that for any other.
-    moved: u64,
-    /// A bit for each matrix that has a formula.
-    formulas: u64,
-}
-
-impl Uses {
-    #[inline(always)]
-    fn moves(self, matrix: usize) -> bool {
-        self.moved >> matrix & 1 == 1
-    }
-
-    #[inline(always)]
-    fn has_formula(self, matrix: usize) -> bool {
-        self.formulas >> matrix & 1 == 1
-    }
-}
-
-/// The block computes the `tile` with this number. Each thread computes `ROWS` by `COLUMNS`, and fetches `LEFT` and `RIGHT` elements of each panel.
-///
-/// The grid's second axis cuts the inner axis into parts of `span` steps, which must be under 2^32.
-/// Each part has a separate result, `part_stride` elements after the one before. If `adds` is set,
-/// the product is added to what the result holds.
+/// The block computes its `tile`. Each thread computes `ROWS` by `COLUMNS`, and fetches `LEFT` and `RIGHT`
+/// elements of each panel.
 ///
 /// # Safety
-/// The matrices must have these lengths, and the launch shared memory for two panels of each factor.
+/// The tile's matrices must be valid, and the launch have shared memory for two panels of each factor.
 #[inline(always)]
 unsafe fn multiply<
     T: Factor + Passable,
@@ -219,12 +179,7 @@ unsafe fn multiply<
     const LEFT_LAYOUT: u8,
     const RIGHT_LAYOUT: u8,
 >(
-    [left, right, result]: [Matrix<T>; 3],
-    [rows, columns, inner, span]: [u64; 4],
-    tile: u32,
-    part_stride: isize,
-    adds: bool,
-    uses: Uses,
+    tile: Tile<T, T>,
 ) {
     let (height, width) =
         (PanelLoader::<T, LEFT, LEFT_LAYOUT>::LINES, PanelLoader::<T, RIGHT, RIGHT_LAYOUT>::LINES);
@@ -232,19 +187,8 @@ unsafe fn multiply<
         PanelLoader::<T, LEFT, LEFT_LAYOUT>::PANEL_STRIDE,
         PanelLoader::<T, RIGHT, RIGHT_LAYOUT>::PANEL_STRIDE,
     ];
-    let tiles_in_row = (((columns + width as u64 - 1) / width as u64) as u32).max(1);
-    let top = u64::from(tile / tiles_in_row) * height as u64;
-    let side = u64::from(tile % tiles_in_row) * width as u64;
-    let start = u64::from(block_idx_y()) * span;
-    let at = |(first, [down, along]): Matrix<T>, row: u64, column: u64| {
-        first.wrapping_offset(row as isize * down + column as isize * along)
-    };
-    let mut a = PanelLoader::<T, LEFT, LEFT_LAYOUT>::new(at(left, top, start), left.1, rows - top);
-    let mut b = PanelLoader::<T, RIGHT, RIGHT_LAYOUT>::new(
-        at(right, start, side),
-        [right.1[1], right.1[0]],
-        columns - side,
-    );
+    let mut a = PanelLoader::<T, LEFT, LEFT_LAYOUT>::new(tile.factors[0], tile.lines_left(0));
+    let mut b = PanelLoader::<T, RIGHT, RIGHT_LAYOUT>::new(tile.factors[1], tile.lines_left(1));
 
     // A warp covers 4 by 8 squares where it can, so that it reads few distinct lines.
     let (thread, across) = (thread_idx_x() as usize, width / COLUMNS);
@@ -254,22 +198,19 @@ unsafe fn multiply<
     };
     let apart = [height / (ROWS / 4), width / (COLUMNS / 4)];
     let mut sums = [[T::ZERO; COLUMNS]; ROWS];
-    let (mut steps, mut half) = (span.min(inner - start) as u32, 0);
-    let end: u64 = start + u64::from(steps);
-    // A factor that the kernel does not load has no steps to fetch.
-    let to_fetch = |factor: usize, steps: u32| if uses.moves(factor) { steps } else { 0 };
+    let (mut steps, mut half) = (tile.steps, 0);
     // SAFETY: every access to a matrix is tested against its lengths, and the shared memory holds two
     // panels of each factor. Threads fill one pair while the slowest still read the other, so one
     // barrier for each panel is enough.
     unsafe {
-        a.fetch(to_fetch(0, steps));
-        b.fetch(to_fetch(1, steps));
+        a.fetch(tile.steps_to_load(0, steps));
+        b.fetch(tile.steps_to_load(1, steps));
         while steps > 0 {
-            if uses.has_formula(0) {
-                a.apply_formula(0, [top, end - u64::from(steps)], steps);
+            if tile.has_formula(0) {
+                a.apply_formula(0, tile.panel_corner(0, steps), steps);
             }
-            if uses.has_formula(1) {
-                b.apply_formula(1, [side, end - u64::from(steps)], steps);
+            if tile.has_formula(1) {
+                b.apply_formula(1, tile.panel_corner(1, steps), steps);
             }
             let panel_a = shared::<T>().add(half);
             let panel_b = panel_a.add(DEPTH * panel_strides[0]);
@@ -278,8 +219,8 @@ unsafe fn multiply<
             this_block().sync();
             steps = steps.saturating_sub(DEPTH as u32);
             if steps > 0 {
-                a.fetch(to_fetch(0, steps));
-                b.fetch(to_fetch(1, steps));
+                a.fetch(tile.steps_to_load(0, steps));
+                b.fetch(tile.steps_to_load(1, steps));
             }
             unrolled!(depth < DEPTH, {
                 let x =
@@ -293,41 +234,17 @@ unsafe fn multiply<
             half ^= DEPTH * (panel_strides[0] + panel_strides[1]);
         }
 
-        let result = (result.0.wrapping_offset(block_idx_y() as isize * part_stride), result.1);
         unrolled!(
             i < ROWS,
             unrolled!(j < COLUMNS / 4, {
-                let row = top + (i / 4 * apart[0] + 4 * row + i % 4) as u64;
-                let column = side + (j * apart[1] + 4 * column) as u64;
-                if (row < rows) & (column < columns) {
-                    let mut four = [
-                        sums[i][4 * j],
-                        sums[i][4 * j + 1],
-                        sums[i][4 * j + 2],
-                        sums[i][4 * j + 3],
-                    ];
-                    if uses.has_formula(RESULT) {
-                        four = with_formula(four, [row, column], columns - column);
-                    }
-                    if uses.moves(RESULT) {
-                        store(at(result, row, column), result.1[1], columns - column, four, adds);
-                    }
-                }
+                let row: usize = i / 4 * apart[0] + 4 * row + i % 4;
+                let column: usize = j * apart[1] + 4 * column;
+                let four: [T; 4] =
+                    [sums[i][4 * j], sums[i][4 * j + 1], sums[i][4 * j + 2], sums[i][4 * j + 3]];
+                tile.store([row as u32, column as u32], 1, four, T::plus);
             })
         );
     }
-}
-
-/// Passes up to `room` neighbours in a row through the result's formula.
-#[inline(always)]
-fn with_formula<T: Passable>(mut four: [T; 4], [row, column]: [u64; 2], room: u64) -> [T; 4] {
-    unrolled!(
-        k < 4,
-        if (k as u64) < room {
-            four[k] = four[k].through_formula(RESULT, [row, column + k as u64]);
-        }
-    );
-    four
 }
 
 #[inline(always)]
@@ -339,48 +256,14 @@ fn add_outer_product<T: Factor, const ROWS: usize, const COLUMNS: usize>(
     unrolled!(i < ROWS, unrolled!(j < COLUMNS, sums[i][j] = sums[i][j].plus_product(x[i], y[j])));
 }
 
-/// # Safety
-/// `room` elements from `to` on, `stride` apart, must be this thread's.
-#[inline(always)]
-unsafe fn store<T: Factor>(to: *mut T, stride: isize, room: u64, four: [T; 4], adds: bool) {
-    let is_aligned = to as usize % core::mem::size_of::<Quad<T>>() == 0;
-    // SAFETY: at most `room` elements are written, and a vector only at an aligned address.
-    unsafe {
-        if (stride == 1) & (room >= 4) & is_aligned & !adds {
-            return *to.cast() = Quad(four[0], four[1], four[2], four[3]);
-        }
-        unrolled!(
-            k < 4,
-            if (k as u64) < room {
-                let to = to.offset(k as isize * stride);
-                *to = if adds { (*to).plus(four[k]) } else { four[k] };
-            }
-        );
-    }
-}
-
 macro_rules! products {
-    ($($name:literal $type:ty, $shape:tt;)*) => {$(products!(@one $name $type, $shape);)*};
-    (@one $name:literal $type:ty, [$($number:tt),*]) => {
-        export!(
+    ($($name:literal $type:ty, [$rows:tt, $columns:tt, $left:tt, $right:tt, $($layout:tt),*];)*) => {$(
+        export_product!(
             $name,
-            (
-                a: u64, a_down: i64, a_along: i64, b: u64, b_down: i64, b_along: i64,
-                c: u64, c_down: i64, c_along: i64,
-                rows: u64, columns: u64, inner: u64, span: u64, part_stride: i64, adds: u64,
-                tile: u64, moved: u64, formulas: u64
-            ),
-            {
-                let matrix = |first: u64, down: i64, along: i64| (first as *mut $type, [down as isize, along as isize]);
-                let matrices = [matrix(a, a_down, a_along), matrix(b, b_down, b_along), matrix(c, c_down, c_along)];
-                // SAFETY: the host passes matrices of these lengths, and shared memory for four
-                // panels.
-                unsafe {
-                    multiply::<$type, $($number),*>(matrices, [rows, columns, inner, span], tile as u32, part_stride as isize, adds != 0, Uses { moved, formulas })
-                }
-            }
+            [$left * THREADS / DEPTH, $right * THREADS / DEPTH],
+            multiply::<$type, $rows, $columns, $left, $right, $($layout),*>
         );
-    };
+    )*};
 }
 
 // The name has the tile's rows and columns, and the layout of each factor.

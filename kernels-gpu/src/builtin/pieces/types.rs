@@ -2,6 +2,7 @@
 
 use super::scaled::{Scaled, ScaledComplex};
 use super::states::{Moments, Ranked};
+use crate::registers::{whole_32, whole_64};
 use half::{bf16, f16};
 use num_complex::Complex;
 
@@ -86,27 +87,6 @@ pub struct Two<T>(pub T, pub T);
 /// Four registers.
 #[repr(C)]
 pub struct Four<T>(pub T, pub T, pub T, pub T);
-
-/// Makes a function that copies a register. The compiler cannot see through it, and so fetches the
-/// whole of an argument even if it needs only a byte. The host can then turn that fetch into a move.
-macro_rules! whole {
-    ($name:ident, $word:ty, $instruction:literal, $class:ident) => {
-        #[inline(always)]
-        fn $name(word: $word) -> $word {
-            #[cfg(target_os = "cuda")]
-            let mut word = word;
-            #[cfg(target_os = "cuda")]
-            // SAFETY: the instruction only copies a register.
-            unsafe {
-                core::arch::asm!($instruction, inout($class) word, options(pure, nomem, nostack))
-            };
-            word
-        }
-    };
-}
-
-whole!(whole_32, u32, "mov.b32 {0}, {0};", reg32);
-whole!(whole_64, u64, "mov.b64 {0}, {0};", reg64);
 
 macro_rules! typed {
     ($($type:ty = $name:ident in $registers:ty, |$unpacked:pat_param| $from:expr, |$value:pat_param| $into:expr;)*) => {$(

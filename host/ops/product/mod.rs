@@ -1,15 +1,23 @@
 //! The products of two stacks of matrices.
 //!
 //! The domain is the stacks' axes, the rows, the columns, and the inner axis, along which partial products
-//! are added. `product_kernel.rs` computes a box of that on either device.
+//! are added. `kernel.rs` computes a box of that on either device.
+
+mod cpu;
+mod gpu;
+mod kernel;
+mod matrices;
 
 use super::fused::{copy_formula, input_formula, result_formula};
-use super::product_kernel::ProductKernel;
 use crate::Result;
 use crate::graph::{IndexMap, NodeKind, Value, elements, whole};
 use crate::graph::{Invocation, Operation, Output, Reading, Runner, Writing};
 use crate::job::{Dataflow, FusedFormulas, Job, KERNEL_VALUE, Operand, Program, Role};
-use ndstream_kernels::builtin::pieces::{Type, folds};
+use crate::job::{Term, TermId, piece_for};
+use gpu::{Cores, Tiles};
+use kernel::ProductKernel;
+use matrices::{Matrix, RESULT};
+use ndstream_kernels::builtin::pieces::{Type, folds, table};
 
 /// A chunk of the product can span this many axes beside the rows, the columns and the inner axis.
 pub(crate) const MOST_STACK_AXES: usize = 3;
@@ -26,20 +34,23 @@ const LARGE_RESULT: usize = 1 << 21;
 const LINES_IN_MEMORY: usize = 128;
 
 struct MatrixProduct {
-    /// The type of all three matrices, which is `f32`, `f64` or `i64`.
+    /// The type of the factors, which is a float or `i64`.
     dtype: Type,
+    cores: Cores,
     /// For each factor, whether it is computed as it is loaded.
     is_fused: [bool; 2],
     takes_epilogue: bool,
 }
 
 /// The products of matrices of one type, which are the last two axes. The other axes must broadcast to `stack`,
-/// the inner lengths agree, and no length be 0. `bytes` is the memory that one step may take.
+/// the inner lengths agree, and no length be 0. `bytes` is the memory that one step may take, and
+/// `capability` that of the GPU, if there is one. A product of `f16` or `bf16` gives `f32`.
 pub(crate) fn matrix_product(
     left: &Value,
     right: &Value,
     stack: &[usize],
     bytes: usize,
+    capability: Option<(u32, u32)>,
 ) -> Result<Value> {
     let (rank, dtype): (usize, Type) = (stack.len(), left.dtype());
     let [rows, inner, columns] =
@@ -57,8 +68,9 @@ pub(crate) fn matrix_product(
     let has_enough_tiles: bool =
         inner <= SHORT_INNER_AXIS || domain[..rank + 2].iter().product::<usize>() >= LARGE_RESULT;
     let takes_epilogue: bool = has_enough_tiles && inner <= bytes / LINES_IN_MEMORY / dtype.size();
+    let cores: Cores = Cores::choose(dtype, &domain, capability);
     let product: MatrixProduct =
-        MatrixProduct { dtype, is_fused: [left, right].map(is_light), takes_epilogue };
+        MatrixProduct { dtype, cores, is_fused: [left, right].map(is_light), takes_epilogue };
     Ok(Value::call(product, &domain, inputs)?.remove(0))
 }
 
@@ -95,6 +107,29 @@ fn is_light(factor: &Value) -> bool {
     operations > 0
 }
 
+impl MatrixProduct {
+    /// The type of the sums.
+    fn result_type(&self) -> Type {
+        if matches!(self.dtype, Type::F16 | Type::Bf16) { Type::F32 } else { self.dtype }
+    }
+
+    /// The type in which the kernel holds the factors. Only tensor cores multiply `f16` and `bf16`.
+    fn held_type(&self) -> Type {
+        if matches!(self.cores, Cores::Tensor(_)) { self.dtype } else { self.result_type() }
+    }
+
+    /// Makes a factor's formula give the type that the kernel holds.
+    fn widened(&self, mut formula: Dataflow) -> Dataflow {
+        if let Some(piece) =
+            piece_for(table::to_f32(), self.dtype).filter(|_| self.held_type() != self.dtype)
+        {
+            let narrow: TermId = formula.results[0].0;
+            formula.results[0].0 = formula.push(Term::apply(piece, &[narrow]), Type::F32);
+        }
+        formula
+    }
+}
+
 impl Operation for MatrixProduct {
     fn name(&self) -> &'static str {
         "dot"
@@ -105,7 +140,7 @@ impl Operation for MatrixProduct {
     }
 
     fn outputs(&self) -> Vec<Output> {
-        vec![Output { takes_epilogue: self.takes_epilogue, ..Output::plain(self.dtype) }]
+        vec![Output { takes_epilogue: self.takes_epilogue, ..Output::plain(self.result_type()) }]
     }
 
     fn writing(&self) -> Writing {
@@ -114,7 +149,7 @@ impl Operation for MatrixProduct {
 
     /// Each tile reads all of its rows of the left matrix, and all of its columns of the right one.
     fn reads_on_gpu(&self, input: usize, lengths: &[usize]) -> usize {
-        ProductKernel::tiles(self.dtype, lengths)[1 - input]
+        Tiles::new(self.cores, self.held_type(), lengths).counts()[1 - input]
     }
 
     fn counted_elements(&self, lengths: &[usize]) -> usize {
@@ -141,15 +176,24 @@ impl Operation for MatrixProduct {
                 false => copy_formula(operands.len() + earlier_alike, KERNEL_VALUE, self.dtype),
             }
         };
-        let mut dataflows: Vec<Dataflow> = vec![factor_formula(0), factor_formula(1)];
+        let mut dataflows: Vec<Dataflow> =
+            [0, 1].map(|factor: usize| self.widened(factor_formula(factor))).into();
         operands.extend(inputs);
-        dataflows.push(result_formula(&formula, epilogue, self.dtype, operands.len()));
+        dataflows.push(result_formula(&formula, epilogue, self.result_type(), operands.len()));
         operands.push(match epilogue {
             Some(_) => outputs.remove(0),
             None => Operand { reads: true, ..outputs.remove(0).used_as(Role::Accumulator(None)) },
         });
         let formulas: FusedFormulas = FusedFormulas { dataflows, constants: formula.constants };
-        let kernel: ProductKernel = ProductKernel::new(self.dtype, formulas, &operands);
+        let types: [Type; 3] = [self.held_type(), self.held_type(), self.result_type()];
+        let matrices: [Matrix; 3] = [0, 1, RESULT]
+            .map(|number: usize| Matrix::new(number, types[number], &formulas, &operands));
+        let kernel: ProductKernel = ProductKernel {
+            cores: self.cores,
+            formulas,
+            matrices,
+            accumulates: epilogue.is_none(),
+        };
         let job: Job<'_> = Job {
             name: self.name(),
             folded: [domain.len() - 1].into_iter().collect(),

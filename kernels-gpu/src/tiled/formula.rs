@@ -1,24 +1,10 @@
-//! What the matrix product and the Fourier transform share. In both, a block works on one *tile* of
-//! the arrays, and the host can fuse a *formula* into each load and each store.
+//! The places in a kernel at which the host can fuse a *formula* into a load or a store.
 
-use super::Complex;
-use cuda_std::thread::block_idx_x;
-
-/// Repeats `$body` for each `$k` below `$count`, so that arrays stay in registers.
-macro_rules! unrolled {
-    ($k:ident < $count:expr, $body:expr) => {
-        unrolled!(@each $k, $count, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
-    };
-    (@each $k:ident, $count:expr, $body:expr, $($number:literal)*) => {{$({
-        let $k: usize = $number;
-        if $k < $count {
-            $body;
-        }
-    })*}};
-}
+#[cfg(feature = "builtin")]
+use num_complex::Complex;
 
 /// A value that a kernel can hand to a formula.
-pub(super) trait Passable: Copy {
+pub(crate) trait Passable: Copy {
     /// Marks the place at which the host inserts the formula with this `number`, from 0 to 2, for the
     /// element at `position`. The formula may read the value, and may replace it.
     fn through_formula(self, number: usize, position: [u64; 2]) -> Self;
@@ -63,11 +49,14 @@ macro_rules! passable {
 }
 
 passable! {
+    u16: |x| [u32::from(x), 0], |[word, _]| word as u16;
     i64: |x| [x as u64, 0], |[word, _]| word as i64;
     f32: |x| [x.to_bits(), 0], |[word, _]| f32::from_bits(word);
     f64: |x| [x.to_bits(), 0], |[word, _]| f64::from_bits(word);
+}
+
+#[cfg(feature = "builtin")]
+passable! {
     Complex<f32>: |z| [z.re.to_bits(), z.im.to_bits()], |[re, im]| Self::new(f32::from_bits(re), f32::from_bits(im));
     Complex<f64>: |z| [z.re.to_bits(), z.im.to_bits()], |[re, im]| Self::new(f64::from_bits(re), f64::from_bits(im));
 }
-
-export!("tiled_block_number", () -> u64, block_idx_x().into());

@@ -1,0 +1,107 @@
+//! Cuts a box of a matrix product into chunks, and hands each to the code for its device.
+
+use super::cpu;
+use super::gpu::{Cores, LONGEST_SIDE, Tiles};
+use super::matrices::{COLUMNS, INNER, Matrix, RESULT, ROWS, split};
+use crate::backend::DeviceInfo;
+use crate::job::{ChunkLimits, FormulasOnCpu, FusedFormulas, StridedChunk, StridedKernel};
+use crate::job::{FoldId, TiledLaunch, fold_for};
+use ndstream_kernels::builtin::pieces::folds;
+
+/// The kernels count the steps of the inner axis in 32 bits.
+const MOST_INNER_STEPS: usize = 1 << 31;
+/// A slow GPU does this many multiplications in under a second, which a display's watchdog allows.
+const WATCHED_MULTIPLICATIONS: usize = 1 << 34;
+
+pub(super) struct ProductKernel {
+    pub cores: Cores,
+    /// The formulas of the left factor, of the right factor, and of the result.
+    pub formulas: FusedFormulas,
+    pub matrices: [Matrix; 3],
+    /// Whether the result is an accumulator. If not, it may be streamed, and a chunk has the whole inner axis.
+    pub accumulates: bool,
+}
+
+/// Halves a chunk of the result until `is_too_large` no longer holds for it, or until no side is longer than
+/// `least_side`. The stack is cut first, and then the longer side, so that the factors are read least often.
+fn halve_while(lengths: &mut [usize], least_side: usize, is_too_large: impl Fn(&[usize]) -> bool) {
+    let rank: usize = lengths.len() - 3;
+    while is_too_large(lengths) {
+        // Rows are cut further than columns, since a row-major result is then copied in longer runs.
+        let side: usize = rank
+            + if 16 * lengths[rank + ROWS] > lengths[rank + COLUMNS]
+                && lengths[rank + ROWS] > least_side
+            {
+                ROWS
+            } else {
+                COLUMNS
+            };
+        let Some(axis) = (0..rank)
+            .find(|&axis: &usize| lengths[axis] > 1)
+            .or((lengths[side] > least_side).then_some(side))
+        else {
+            return;
+        };
+        lengths[axis] = lengths[axis].next_power_of_two() / 2;
+    }
+}
+
+impl StridedKernel for ProductKernel {
+    fn formulas(&self) -> &FusedFormulas {
+        &self.formulas
+    }
+
+    fn uses_of_element(&self, domain: &[usize]) -> usize {
+        if self.accumulates { 1 } else { split(domain).1[INNER] }
+    }
+
+    /// The factors are on the device. So a product is cut only to stream its result, for a watchdog, or to
+    /// share it among the CPU's cores.
+    fn chunk_lengths(&self, domain: &[usize], limits: ChunkLimits) -> Vec<usize> {
+        let mut lengths: Vec<usize> = if limits.is_gpu {
+            domain.to_vec()
+        } else {
+            cpu::chunk_lengths(self.matrices[RESULT].dtype, self.accumulates, domain, limits.memory)
+        };
+        let inner: usize = domain.len() - 1;
+        let results = |lengths: &[usize]| lengths[..inner].iter().product::<usize>();
+        if self.accumulates {
+            lengths[inner] = lengths[inner].min(MOST_INNER_STEPS);
+        } else {
+            halve_while(&mut lengths, 1, |lengths: &[usize]| results(lengths) > limits.elements);
+        }
+        if limits.has_watchdog {
+            halve_while(&mut lengths, LONGEST_SIDE, |lengths: &[usize]| {
+                results(lengths) * lengths[inner] > WATCHED_MULTIPLICATIONS
+            });
+        }
+        lengths
+    }
+
+    fn merging_fold(&self) -> Option<FoldId> {
+        self.accumulates.then(|| fold_for(folds::sum(), self.matrices[RESULT].dtype))
+    }
+
+    fn parts(
+        &self,
+        lengths: &[usize],
+        device: &DeviceInfo,
+        most_parts: usize,
+        shares_lanes: bool,
+    ) -> usize {
+        if device.is_gpu() {
+            Tiles::new(self.cores, self.matrices[0].dtype, lengths).parts(device, most_parts)
+        } else {
+            usize::from(shares_lanes).min(most_parts)
+        }
+    }
+
+    fn on_gpu(&self, chunk: &StridedChunk) -> TiledLaunch {
+        Tiles::new(self.cores, self.matrices[0].dtype, &chunk.lengths).launch(&self.matrices, chunk)
+    }
+
+    unsafe fn on_cpu(&self, chunk: &StridedChunk, formulas: &dyn FormulasOnCpu) {
+        // SAFETY: this function's conditions are those of `multiply_chunk`.
+        unsafe { cpu::multiply_chunk(&self.matrices, chunk, formulas) }
+    }
+}

@@ -1,0 +1,47 @@
+//! The matrix product on tensor cores, which the host chooses by a GPU's compute capability.
+//!
+//! A tensor core multiplies two small matrices, called *fragments*, whose elements are spread over the registers
+//! of a warp. A block walks along the inner axis, and copies a thin *panel* of each factor to shared memory. Its
+//! eight warps then each multiply their part of the tile, fragment by fragment.
+//!
+//! | File | What it has |
+//! |---|---|
+//! | `walk.rs` | the loop over the panels, and the store of the result |
+//! | `loader.rs`, `panel.rs` | how a panel gets to shared memory, and how it lies there |
+//! | `halves.rs`, `split.rs`, `doubles.rs` | how a warp multiplies `f16` and `bf16`, `f32`, and `f64` |
+
+#![cfg_attr(not(feature = "sm_80"), allow(dead_code))]
+
+/// Makes a method's four pieces. Each name ends in the axis along which each factor's elements are neighbours.
+macro_rules! export_method {
+    ($type:literal, $method:ty) => {
+        export_method!(@one $type "_inner_inner", $method, true, true);
+        export_method!(@one $type "_inner_outer", $method, true, false);
+        export_method!(@one $type "_outer_inner", $method, false, true);
+        export_method!(@one $type "_outer_outer", $method, false, false);
+    };
+    (@one $type:literal $layouts:literal, $method:ty, $left:literal, $right:literal) => {
+        export_product!(
+            concat!("tiled_product_", $type, $layouts),
+            [super::walk::HEIGHT, <$method as Method>::WIDTH],
+            super::walk::multiply::<$method, $left, $right>
+        );
+    };
+}
+
+/// Runs an instruction that the whole warp does together.
+macro_rules! warp_instruction {
+    ($($text_and_operands:tt)*) => {{
+        #[cfg(target_os = "cuda")]
+        core::arch::asm!($($text_and_operands)*);
+    }};
+}
+
+mod doubles;
+#[cfg(feature = "sm_80")]
+mod halves;
+mod loader;
+mod panel;
+#[cfg(feature = "sm_80")]
+mod split;
+mod walk;
