@@ -294,3 +294,19 @@ fn counts_and_indices_go_past_2_to_the_32() {
     assert_eq!((found.0[()], found.1[()], found.2), (len, len - 3, array![len - 3, 3]));
     assert_eq!(is_late.cummax(Axis(0)).sum().eval_scalar().unwrap(), 3);
 }
+
+#[test]
+fn a_running_sum_may_index_a_table_up_to_its_last_element() {
+    let engine = common::engine();
+    // A GPU's threads do not come out even at these lengths.
+    for len in [3, 77, 1001, 70_001] {
+        let table = engine.range(0, len as i64, 1).persist().unwrap();
+        let indices = engine.ones::<i64, _>(len).persist().unwrap().cumsum(Axis(0)) - 1;
+        let in_loop = engine.lazy_map((&indices, ndstream::Table(&table)), |k, table| {
+            ndstream::while_loop(k, 1, |k| table.at(k).ge(0), |k| k).0
+        });
+        let expected = ndarray::Array1::from_iter(0..len as i64);
+        assert_eq!(poisoned(&table.select(Axis(0), &indices), -1), expected);
+        assert_eq!(poisoned(&in_loop, -1), expected);
+    }
+}

@@ -9,11 +9,11 @@ use super::bins::WarpBins;
 use super::combine::RunningFold;
 use super::fold_thread::{FoldThread, LaneTile, TileRow};
 use super::terms::{identity, loads_first, value};
-use super::writer::PtxWriter;
+use super::writer::{PtxWriter, Register, Registers};
 use crate::codegen::parameters::ParameterLayout;
 use crate::codegen::stages::Stages;
 use crate::codegen::variant::{FoldVariant, KernelVariant};
-use crate::job::{Dataflow, Term, TermId};
+use crate::job::{Dataflow, Term, TermId, is_index_check};
 
 struct FoldKernel<'a> {
     dataflow: &'a Dataflow,
@@ -66,18 +66,41 @@ impl FoldKernel<'_> {
         wanted: impl Fn(TermId) -> bool,
     ) {
         for id in loads_first(self.dataflow).into_iter().filter(|&id| wanted(id)) {
-            for LaneTile { position, values, .. } in
+            for LaneTile { position, values, is_there } in
                 lane_tiles.iter_mut().filter(|lane_tile| lane_tile.values[id].is_empty())
             {
+                let guard: Option<(TermId, Register)> = self.guarded_operand(id).zip(*is_there);
                 let mut tile = self.thread.tile(writer, position);
                 let column = |column: usize| {
-                    value(&mut tile, self.dataflow, id, [column, 0], |operand| {
-                        values[operand][column].clone()
+                    let guarded: Option<(TermId, Registers)> = guard.map(|(operand, is_there)| {
+                        let own: &Registers = &values[operand][column];
+                        let zero: Register = tile.writer.number(0, own[0].bits);
+                        (operand, tile.writer.select(is_there, own, &[zero]))
+                    });
+                    value(&mut tile, self.dataflow, id, [column, 0], |operand: TermId| {
+                        match &guarded {
+                            Some((term, registers)) if *term == operand => registers.clone(),
+                            _ => values[operand][column].clone(),
+                        }
                     })
                 };
                 values[id] = (0..self.thread.variant.tile[0]).map(column).collect();
             }
         }
+    }
+
+    /// A tile past the lane's end repeats the last one, but a scan gives it values that no element has. Those
+    /// must not be reported as bad indices. So there, this operand of the term is 0: an index, or a loop's limit.
+    fn guarded_operand(&self, id: TermId) -> Option<TermId> {
+        let operand: TermId = match &self.dataflow.terms[id].0 {
+            Term::Apply { piece, operands } if is_index_check(piece) => operands[0],
+            Term::Loop(body, operands) => operands[body.states()],
+            _ => return None,
+        };
+        self.dataflow.terms[..id]
+            .iter()
+            .any(|(term, _)| matches!(term, Term::Scan(..)))
+            .then_some(operand)
     }
 
     fn store(

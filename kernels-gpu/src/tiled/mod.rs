@@ -1,8 +1,6 @@
 //! What the matrix products and the Fourier transform share. In each, a block works on one *tile* of
 //! the arrays.
 
-
-
 use crate::cooperative::Block;
 
 /// Repeats `$body` for each `$k` below `$count`, so that arrays stay in registers.
