@@ -1,9 +1,9 @@
 //! Brings a factor's panels to shared memory. They wait in registers while the panel before is multiplied.
 
 use super::panel::{Panel, Position};
+use crate::registers::whole_64;
 use crate::tiled::product::Matrix;
 use crate::tiled::{Passable, Quad, THREADS};
-use bytemuck::Pod;
 use core::mem::size_of;
 use cuda_std::thread::thread_idx_x;
 
@@ -15,13 +15,52 @@ const MOST_VECTORS: usize = 8;
 
 /// Neighbours in memory, as the words that one instruction loads.
 #[derive(Clone, Copy)]
-#[repr(align(16))]
 pub(super) struct Vector(pub [u32; 4]);
 
-impl Vector {
+/// A type of which a [`Vector`] holds several. Its elements are reached by shifts, since with pointers the
+/// compiler would keep each in a register of its own.
+pub(super) trait Element: Passable {
+    fn get(vector: &Vector, number: usize) -> Self;
+    fn put(self, vector: &mut Vector, number: usize);
+}
+
+impl Element for u16 {
     #[inline(always)]
-    fn elements<T: Pod>(&mut self) -> *mut T {
-        self.0.as_mut_ptr().cast()
+    fn get(Vector(words): &Vector, number: usize) -> Self {
+        (words[number / 2 % 4] >> (number % 2 * 16)) as u16
+    }
+
+    #[inline(always)]
+    fn put(self, Vector(words): &mut Vector, number: usize) {
+        let (word, shift): (&mut u32, usize) = (&mut words[number / 2 % 4], number % 2 * 16);
+        *word = *word & !(0xffff << shift) | u32::from(self) << shift;
+    }
+}
+
+impl Element for f32 {
+    #[inline(always)]
+    fn get(Vector(words): &Vector, number: usize) -> Self {
+        Self::from_bits(words[number % 4])
+    }
+
+    #[inline(always)]
+    fn put(self, Vector(words): &mut Vector, number: usize) {
+        words[number % 4] = self.to_bits();
+    }
+}
+
+impl Element for f64 {
+    #[inline(always)]
+    fn get(Vector(words): &Vector, number: usize) -> Self {
+        Self::from_bits(
+            u64::from(words[2 * number % 4]) | u64::from(words[(2 * number + 1) % 4]) << 32,
+        )
+    }
+
+    #[inline(always)]
+    fn put(self, Vector(words): &mut Vector, number: usize) {
+        words[2 * number % 4] = self.to_bits() as u32;
+        words[(2 * number + 1) % 4] = (self.to_bits() >> 32) as u32;
     }
 }
 
@@ -39,7 +78,7 @@ pub(super) struct Loader<T> {
     fetched: [Vector; MOST_VECTORS],
 }
 
-impl<T: Pod + Passable> Loader<T> {
+impl<T: Element> Loader<T> {
     const IN_VECTOR: usize = VECTOR_BYTES / size_of::<T>();
     /// The steps in a panel.
     pub const DEPTH: u32 = (LINE_BYTES / size_of::<T>()) as u32;
@@ -68,7 +107,7 @@ impl<T: Pod + Passable> Loader<T> {
     #[inline(always)]
     pub fn panel(&self, start: u32) -> Panel {
         let (lengths, element_bytes) = ([self.lines, Self::DEPTH], size_of::<T>() as u32);
-        Panel { start, lengths, element_bytes, is_inner: self.is_inner }
+        Panel { start, plane_start: 0, lengths, element_bytes, is_inner: self.is_inner }
     }
 
     /// The position of an element of the panel's vector with this number.
@@ -123,12 +162,26 @@ impl<T: Pod + Passable> Loader<T> {
     pub unsafe fn fetch(&mut self, steps: u32) {
         self.fetched = [Vector([0; 4]); MOST_VECTORS];
         if self.has_vectors {
+            // A thread's vectors lie one below the other, so those that exist come first.
+            let (axis, position): (usize, Position) =
+                (usize::from(!self.is_inner), self.position());
+            let (lengths, apart): ([u32; 2], u32) =
+                ([self.lines_inside, steps], self.distance(1, 0)[axis]);
+            let rows: u32 = if position[1 - axis] < lengths[1 - axis] {
+                lengths[axis].saturating_sub(position[axis])
+            } else {
+                0
+            };
+            let stride: u64 =
+                (apart as isize * self.strides[axis] * size_of::<T>() as isize) as u64;
+            // The compiler cannot see through `whole_64`. It would otherwise keep each vector's address in registers.
+            let mut address: u64 = (self.next as u64).wrapping_sub(stride);
             unrolled!(vector < MOST_VECTORS, {
-                let distance: Position = self.distance(vector, 0);
-                if self.has(vector) && self.exists(distance, steps) {
+                address = whole_64(address.wrapping_add(stride));
+                if self.has(vector) && vector as u32 * apart < rows {
                     // SAFETY: the first element exists, and so then does its whole, aligned vector.
-                    let words: Quad<u32> = unsafe { *self.further(distance).cast() };
-                    self.fetched[vector] = Vector(words.parts());
+                    self.fetched[vector] =
+                        Vector(unsafe { *(address as *const Quad<u32>) }.parts());
                 }
             });
         } else {
@@ -145,10 +198,8 @@ impl<T: Pod + Passable> Loader<T> {
         unrolled!(element < Self::IN_VECTOR, {
             let distance: Position = self.distance(vector, element);
             if self.has(vector) && self.exists(distance, steps) {
-                // SAFETY: the element lies inside the factor, and the vector has room for it.
-                unsafe {
-                    *self.fetched[vector].elements::<T>().add(element) = *self.further(distance)
-                };
+                // SAFETY: the element lies inside the factor.
+                unsafe { *self.further(distance) }.put(&mut self.fetched[vector], element);
             }
         });
     }
@@ -170,10 +221,8 @@ impl<T: Pod + Passable> Loader<T> {
                     corner[0] + u64::from(line) + u64::from(distance[0]),
                     corner[1] + u64::from(step) + u64::from(distance[1]),
                 ];
-                // SAFETY: the vector has this element, and is aligned for it.
-                let value: &mut T =
-                    unsafe { &mut *self.fetched[vector].elements::<T>().add(element) };
-                *value = value.through_formula(number, position);
+                let vector: &mut Vector = &mut self.fetched[vector];
+                T::get(vector, element).through_formula(number, position).put(vector, element);
             }
         });
     }

@@ -18,6 +18,8 @@ pub(super) type Position = [u32; 2];
 pub(super) struct Panel {
     /// The panel's first byte in shared memory.
     pub start: u32,
+    /// If the panel has several planes, the bytes from there to this one.
+    pub plane_start: u32,
     /// The numbers of lines and of steps, which are powers of two.
     pub lengths: [u32; 2],
     pub element_bytes: u32,
@@ -30,7 +32,7 @@ impl Panel {
     #[inline(always)]
     pub fn plane(self, number: usize, element_bytes: u32) -> Self {
         let bytes: u32 = self.lengths[0] * self.lengths[1] * element_bytes;
-        Self { start: self.start + number as u32 * bytes, element_bytes, ..self }
+        Self { plane_start: number as u32 * bytes, element_bytes, ..self }
     }
 
     #[inline(always)]
@@ -47,17 +49,18 @@ impl Panel {
         row * row_bytes + ((column * self.element_bytes) ^ (16 * swizzle))
     }
 
-    /// The byte in shared memory of the element at the sum of two positions, which must have no bits in common.
-    /// If `further` is a constant, the address costs at most one instruction beside that of `position`.
+    /// Two numbers whose sum is the byte in shared memory of the element at the sum of two positions, which must
+    /// have no bits in common. If `further` is a constant, so is the second number, which then costs no instruction.
     #[inline(always)]
-    pub fn byte(self, position: Position, further: Position) -> u32 {
+    pub fn near_and_far(self, position: Position, further: Position) -> (u32, u32) {
         let (near, far): (u32, u32) = (self.offset(position), self.offset(further));
-        self.start + (near ^ (far & VECTOR_BITS)) + (far & !VECTOR_BITS)
+        (self.start + (near ^ (far & VECTOR_BITS)), self.plane_start + (far & !VECTOR_BITS))
     }
 
     /// A pointer to that element.
     #[inline(always)]
     pub fn at<T>(self, position: Position, further: Position) -> *mut T {
-        shared::<u8>().wrapping_add(self.byte(position, further) as usize).cast()
+        let (near, far): (u32, u32) = self.near_and_far(position, further);
+        shared::<u8>().wrapping_add(near as usize).wrapping_add(far as usize).cast()
     }
 }

@@ -12,7 +12,9 @@
 use super::halves::{load, mma, Fragments, STEPS};
 use super::loader::{Loader, Vector};
 use super::panel::{Panel, Position};
-use super::walk::{group_and_member, warp_corner, FragmentRow, Method, Sums, DOWN, FRAGMENT};
+use super::walk::{
+    group_and_member, warp_corner, FragmentRow, Loaders, Method, Sums, DOWN, FRAGMENT,
+};
 use crate::tiled::{this_block, Pair};
 use cuda_std::thread::sync_threads_or;
 use cuda_std::GpuFloat;
@@ -39,18 +41,22 @@ impl Method for Split {
     const STORED_BYTES: usize = PARTS * PART_BYTES as usize;
 
     #[inline(always)]
-    unsafe fn store(loaders: &[Loader<f32>; 2], panels: [Panel; 2]) -> bool {
-        // SAFETY: no thread is reading the panels, and a barrier lies between the two ways of filling them.
-        unsafe {
-            unrolled!(factor < 2, store_parts(&loaders[factor], panels[factor]));
-            let can_be_split: bool = can_be_split(&loaders[0]) & can_be_split(&loaders[1]);
-            if sync_threads_or((!can_be_split).into()) == 0 {
-                return false;
-            }
-            unrolled!(factor < 2, loaders[factor].store(panels[factor]));
+    unsafe fn store(
+        loaders: &mut Loaders<Self>,
+        panels: [Panel; 2],
+        fetch: impl FnOnce(&mut Loaders<Self>),
+    ) -> bool {
+        // SAFETY: no thread is reading the panels.
+        unrolled!(factor < 2, unsafe { store_parts(&loaders[factor], panels[factor]) });
+        let can_be_split: bool = can_be_split(&loaders[0]) & can_be_split(&loaders[1]);
+        let needs_copies: bool = sync_threads_or((!can_be_split).into()) != 0;
+        if needs_copies {
+            // SAFETY: no thread reads the parts, and all have written theirs before the barrier.
+            unrolled!(factor < 2, unsafe { loaders[factor].store(panels[factor]) });
+            this_block().sync();
         }
-        this_block().sync();
-        true
+        fetch(loaders);
+        needs_copies
     }
 
     #[inline(always)]

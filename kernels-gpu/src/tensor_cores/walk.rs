@@ -1,6 +1,6 @@
 //! The loop over a tile's panels, and the store of its result.
 
-use super::loader::Loader;
+use super::loader::{Element, Loader};
 use super::panel::Panel;
 use crate::cooperative::WARP_LANES;
 use crate::tiled::product::Tile;
@@ -28,9 +28,11 @@ const PADDING: usize = 8;
 pub(super) type FragmentRow<S> = [[S; 4]; MOST_ACROSS];
 pub(super) type Sums<S> = [FragmentRow<S>; DOWN];
 
+pub(super) type Loaders<M> = [Loader<<M as Method>::Factor>; 2];
+
 /// How factors of one type are multiplied.
 pub(super) trait Method {
-    type Factor: Pod + Passable;
+    type Factor: Element;
     type Sum: Pod + Passable + Add<Output = Self::Sum>;
 
     /// The columns of a tile.
@@ -40,15 +42,21 @@ pub(super) trait Method {
     /// The bytes of shared memory for each element of a panel.
     const STORED_BYTES: usize = size_of::<Self::Factor>();
 
-    /// Stores what the loaders have fetched, and waits until the whole block has. Returns whether the panels
-    /// hold plain copies of the factors.
+    /// Stores what the loaders have fetched, has them `fetch` the next panels, and waits until the whole block has
+    /// stored. Returns whether the panels hold plain copies of the factors.
     ///
     /// # Safety
     /// The whole block must call it, and no thread be reading the panels.
     #[inline(always)]
-    unsafe fn store(loaders: &[Loader<Self::Factor>; 2], panels: [Panel; 2]) -> bool {
+    unsafe fn store(
+        loaders: &mut Loaders<Self>,
+        panels: [Panel; 2],
+        fetch: impl FnOnce(&mut Loaders<Self>),
+    ) -> bool {
         // SAFETY: no thread is reading the panels.
         unrolled!(factor < 2, unsafe { loaders[factor].store(panels[factor]) });
+        // After the barrier, the assembler would put some loads off until the multiplications have ended.
+        fetch(loaders);
         this_block().sync();
         true
     }
@@ -88,7 +96,7 @@ pub(super) unsafe fn multiply<M: Method, const LEFT_IS_INNER: bool, const RIGHT_
         let lines: [u64; 2] = [lines as u64, tile.lines_left(factor)];
         Loader::new(tile.factors[factor], lines, is_inner, tile.has_vectors(factor))
     };
-    let mut loaders: [Loader<M::Factor>; 2] =
+    let mut loaders: Loaders<M> =
         [loader(0, HEIGHT, LEFT_IS_INNER), loader(1, M::WIDTH, RIGHT_IS_INNER)];
     let depth: u32 = Loader::<M::Factor>::DEPTH;
     let bytes = |lines: usize| (lines * M::STORED_BYTES) as u32 * depth;
@@ -97,7 +105,7 @@ pub(super) unsafe fn multiply<M: Method, const LEFT_IS_INNER: bool, const RIGHT_
     // SAFETY: the loaders are told how many steps are left, and the whole block takes the same branches. Threads
     // fill one pair of panels while the slowest still read the other, so one barrier for each pair is enough.
     unsafe {
-        unrolled!(factor < 2, loaders[factor].fetch(tile.steps_to_load(factor, steps)));
+        fetch::<M>(&tile, &mut loaders, steps);
         while steps > 0 {
             unrolled!(factor < 2, {
                 if tile.has_formula(factor) {
@@ -106,14 +114,26 @@ pub(super) unsafe fn multiply<M: Method, const LEFT_IS_INNER: bool, const RIGHT_
             });
             let panels: [Panel; 2] =
                 [loaders[0].panel(start), loaders[1].panel(start + bytes(HEIGHT))];
-            let are_copies: bool = M::store(&loaders, panels);
             steps = steps.saturating_sub(depth);
-            unrolled!(factor < 2, loaders[factor].fetch(tile.steps_to_load(factor, steps)));
+            let are_copies: bool = M::store(
+                &mut loaders,
+                panels,
+                #[inline(always)]
+                |loaders| fetch::<M>(&tile, loaders, steps),
+            );
             M::multiply(panels, are_copies, &mut sums);
             start ^= bytes(HEIGHT + M::WIDTH);
         }
         store::<M>(&tile, &sums);
     }
+}
+
+/// # Safety
+/// The loaders must be the tile's, and its part have these `steps` left.
+#[inline(always)]
+unsafe fn fetch<M: Method>(tile: &Tile<M::Factor, M::Sum>, loaders: &mut Loaders<M>, steps: u32) {
+    // SAFETY: the factors have these steps left.
+    unrolled!(factor < 2, unsafe { loaders[factor].fetch(tile.steps_to_load(factor, steps)) });
 }
 
 /// Stores the tile, half of its rows at a time. The sums go through shared memory, so that neighbouring threads
