@@ -1,7 +1,7 @@
 //! Cuts the kernels' PTX into a module for each kernel, and a template for each piece of closures.
 //!
 //! The driver does not inline a function, so the host copies a piece's body to each place that uses
-//! it. There its parameters and results are registers. A template has `#0` to `#z` for
+//! it. There its parameters and results are registers. A template has `#000` to `#999` for
 //! those, `#_` where a hole is to be filled, and `#@` where a formula may be fused in. A body that is in any other form than
 //! expected here fails the build, so that it cannot fail a user's job.
 
@@ -10,7 +10,6 @@ use std::fmt::Write;
 const PREFIX: &str = "piece_";
 const STAMP: &str = "_stamp";
 const RESULT: &str = "func_retval0";
-const TOO_MANY: &str = "it has more than 35 registers to pass";
 
 /// Rust cannot declare a kernel's launch bounds, so the module of each sort declares them: a block's threads,
 /// and how many blocks a multiprocessor is to hold. The assembler would otherwise use so many registers that
@@ -167,6 +166,7 @@ fn template(name: &str, item: &str) -> Result<String, String> {
     let lines = body.lines().map(|line| line.split_whitespace().collect::<Vec<&str>>().join(" "));
     let mut lines: Vec<String> = lines.filter(|line| !line.is_empty()).collect();
     lines.pop();
+    name_long_parameters(&mut lines);
     let mut text = String::new();
     for (number, line) in lines.iter().enumerate() {
         let words: Vec<&str> =
@@ -176,11 +176,11 @@ fn template(name: &str, item: &str) -> Result<String, String> {
                 return Err("the compiler has copied its hole".into());
             }
             ["//", "hole", "answers", answer] => {
-                text += &format!("#_mov.b32 {answer}, #{};\n", add_for_hole(&mut registers, 32)?);
+                text += &format!("#_mov.b32 {answer}, #{};\n", add_for_hole(&mut registers, 32));
             }
             ["//", "hole", ref values @ ..] => {
                 for value in values {
-                    text += &format!("mov.b64 #{}, {value};\n", add_for_hole(&mut registers, 64)?);
+                    text += &format!("mov.b64 #{}, {value};\n", add_for_hole(&mut registers, 64));
                 }
                 text += "#_";
             }
@@ -199,7 +199,6 @@ fn template(name: &str, item: &str) -> Result<String, String> {
     if text.contains("$end_of_") {
         text += &format!("$end_of_{name}:\n");
     }
-    mark(registers.len()).ok_or(TOO_MANY)?;
 
     let is_work =
         |line: &&str| line.ends_with(';') && !line.starts_with('.') && !line.contains('#');
@@ -211,10 +210,33 @@ fn template(name: &str, item: &str) -> Result<String, String> {
     ))
 }
 
+/// The compiler fetches the words of a long parameter through its address. This names the parameter instead, as
+/// the fetch of a short one does.
+fn name_long_parameters(lines: &mut Vec<String>) {
+    let address_of = |line: &String| {
+        let (register, parameter) =
+            line.strip_prefix("mov.u64 ")?.strip_suffix(';')?.split_once(", ")?;
+        parameter.starts_with(PREFIX).then(|| (register.to_owned(), parameter.to_owned()))
+    };
+    let addresses: Vec<(String, String)> = lines.iter().filter_map(address_of).collect();
+    lines.retain(|line: &String| address_of(line).is_none());
+    for (register, parameter) in addresses {
+        for line in lines.iter_mut() {
+            if line.starts_with("ld.local.")
+                && ['+', ']'].iter().any(|end: &char| line.contains(&format!("[{register}{end}")))
+            {
+                *line = line
+                    .replace("ld.local.", "ld.param.")
+                    .replace(&format!("[{register}"), &format!("[{parameter}"));
+            }
+        }
+    }
+}
+
 /// Adds a register through which a skeleton and its hole pass a value, and returns its mark.
-fn add_for_hole(registers: &mut Vec<Register>, bits: usize) -> Result<char, &'static str> {
+fn add_for_hole(registers: &mut Vec<Register>, bits: usize) -> String {
     registers.push(Register { parameter: String::new(), offset: 0, bits });
-    mark(registers.len() - 1).ok_or(TOO_MANY)
+    mark(registers.len() - 1)
 }
 
 /// Turns the fetch of a whole parameter, or the return of a whole result, into a move.
@@ -228,7 +250,7 @@ fn as_move(words: &[&str], registers: &[Register]) -> Option<String> {
     let is_accessed = |register: &Register| {
         (&*register.parameter, register.offset, register.bits) == (parameter, offset, bits)
     };
-    let number = mark(registers.iter().position(is_accessed)?)?;
+    let number = mark(registers.iter().position(is_accessed)?);
     // A load may also widen, which a move would not.
     let is_long = other.starts_with("%rd") || other.starts_with("%fd");
     if other.starts_with('%') && is_long != (bits == 64) {
@@ -240,7 +262,7 @@ fn as_move(words: &[&str], registers: &[Register]) -> Option<String> {
     })
 }
 
-/// The character that stands for a register in a template.
-fn mark(number: usize) -> Option<char> {
-    char::from_digit(number as u32, 36)
+/// The three digits that stand for a register in a template.
+fn mark(number: usize) -> String {
+    format!("{number:03}")
 }

@@ -190,6 +190,15 @@ fn reductions_scans_bins_and_products_assemble() {
     let (narrow, half) = (x.cast::<bf16>(), x.cast::<f16>());
     engine.eval_on_device((&narrow.dot(narrow.t()), &half.t().dot(&half))).unwrap();
 
+    let (nearest, _) = x.dot(x.t()).smallest(Axis(1), 3);
+    engine
+        .eval_on_device((
+            &nearest,
+            &x.dot(thin.t()).argmin_axis(Axis(1)),
+            &wide.dot(wide.t()).var_axis(Axis(0), 0.0),
+        ))
+        .unwrap();
+
     let modules = gpu.take();
     assert!(modules.len() > 40, "{}", modules.len());
     for ptx in &modules {

@@ -22,7 +22,7 @@ const SMALL_MATRICES: usize = 50;
 
 type BuiltinJob = fn(&Engine, &Array2<f32>) -> Result<ArrayD<f64>>;
 
-pub(super) const JOBS: [(&str, BuiltinJob); 25] = [
+pub(super) const JOBS: [(&str, BuiltinJob); 26] = [
     ("add", |engine, x| {
         let mut sum: Array2<f32> = x.clone();
         engine.add(&mut sum, x.slice(s![..;-1, ..]), 3)?;
@@ -129,6 +129,20 @@ pub(super) const JOBS: [(&str, BuiltinJob); 25] = [
         on_device(engine, x, |x| {
             let (inputs, weights) = (x.slice(s![.., ..32]), x.slice(s![..;5, 1..33]));
             (inputs.abs().dot(weights.t()) + weights.column(0)).mapv(|x: Expr<f32>| x.max(0.0))
+        })
+    }),
+    ("folds of a product's rows", |engine, x| {
+        on_device(engine, x, |x| {
+            let points: Lazy<'_, f32, Ix2> = x.flatten().slice(s![..300 * 64]).reshape((300, 64));
+            let products = || points.dot(points.t());
+            let ((least, places), of_doubles) = (
+                products().smallest(Axis(1), 5),
+                points.cast::<f64>().dot(points.t().cast::<f64>()),
+            );
+            let sums: Lazy<'_, f64, Ix2> = of_doubles.abs().sum_axis(Keep(Axis(1)));
+            least.cast::<f64>()
+                + (1000 * places + products().argmax_axis(Keep(Axis(1)))).cast::<f64>()
+                + sums
         })
     }),
     ("stack of integer products", |engine, x| {

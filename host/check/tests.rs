@@ -101,7 +101,7 @@ fn the_suite_joins_every_piece_and_every_width_of_tile() {
     let ptx = gpu.take().concat();
     let joined =
         rustc_hash::FxHashSet::from_iter(ptx.lines().filter_map(|line| line.strip_prefix("{ // ")));
-    // Only the built-in jobs have tables, stencils and boxes.
+    // Only the built-in jobs have tables, stencils, boxes and shortlists.
     let for_jobs = [
         "look_up_",
         "is_within",
@@ -111,6 +111,13 @@ fn the_suite_joins_every_piece_and_every_width_of_tile() {
         "each_in_box",
         "one_in_box",
         "sum_f32",
+        "entry_",
+        "element_of_entry_",
+        "index_of_entry_",
+        "listed_entry_",
+        "shortlist_",
+        "merged_shortlists_",
+        "select_shortlist",
     ];
     // A cast to the same type is left out, and elements of up to 32 bits take a packed rank.
     let is_unused = |name: &str| match name.split('_').collect::<Vec<&str>>()[..] {

@@ -42,6 +42,16 @@ pub(crate) struct Placed {
 }
 
 impl Placed {
+    /// A buffer without gaps for a box of `lengths`, with the first axis innermost.
+    pub fn dense(first: Address, lengths: &Lengths, size: usize) -> Self {
+        let (mut placed, mut step): (Self, usize) = (Self { first, ..Self::default() }, size);
+        for (stride, &len) in placed.strides.iter_mut().zip(lengths).filter(|(_, len)| **len > 1) {
+            *stride = step as isize;
+            step *= len;
+        }
+        placed
+    }
+
     /// The address of the chunk's element at `index`.
     pub(super) fn address(&self, index: &[usize]) -> Address {
         let steps = index.iter().zip(&self.starts).zip(&self.strides);

@@ -8,7 +8,7 @@ use crate::chunking::{Machine, Plan, Settings, Transport};
 use crate::job::{Job, Program};
 
 /// The words of the parameter of [`every_piece`]'s kernel, which has room for any piece's operands.
-const PARAMETER_WORDS: usize = 20;
+const PARAMETER_WORDS: usize = 70;
 
 /// The kernel that a GPU would get for a closure's job.
 pub(crate) fn ptx_for(job: &Job<'_>, is_grid_stride: bool) -> String {

@@ -9,7 +9,7 @@ pub(super) struct Template {
     pub results: &'static [usize],
     /// How many instructions the piece has, beside its moves in and out.
     pub instructions: usize,
-    /// The piece's body. `#0` and so on stand for the operands and then the results. `#_` marks the
+    /// The piece's body. `#000` and so on stand for the operands and then the results. `#_` marks the
     /// *hole* of a skeleton, which is where other pieces are inserted. `#@` marks a place for a formula.
     pub text: &'static str,
     /// The numbers of the [`HELPERS`] that the piece uses.

@@ -129,6 +129,26 @@ impl Value {
         let (first, len): (usize, usize) = (others.len(), lengths.iter().product());
         let shape: Vec<usize> = [others, lengths].concat();
         let padding: Self = Self::zeros(&[others, &[len - present]].concat(), self.dtype());
+        // An axis along which the elements lie closer than along the lanes stays innermost in memory.
+        let strides: PerAxis<usize> = self.strides();
+        let (inner, outer): (Vec<usize>, Vec<usize>) =
+            (0..first).partition(|&axis: &usize| (1..strides[first]).contains(&strides[axis]));
+        let stored = |array: Self, lane_axes: Vec<usize>, lane: &[usize]| {
+            let lengths =
+                |axes: &[usize]| Vec::from_iter(axes.iter().map(|&axis: &usize| others[axis]));
+            let in_memory: Self = array
+                .permuted(&[&outer[..], &lane_axes, &inner].concat())?
+                .stored_row_major(&[&lengths(&outer), lane, &lengths(&inner)].concat());
+            let order: Vec<usize> = outer
+                .iter()
+                .copied()
+                .chain(first..first + lane.len())
+                .chain(inner.iter().copied())
+                .collect();
+            let mut back: Vec<usize> = (0..order.len()).collect();
+            back.sort_by_key(|&place: &usize| order[place]);
+            in_memory.permuted(&back)
+        };
         let mut array: Self =
             Self::concatenated(first, &[self.clone(), padding])?.reshaped(&shape)?;
         for (pass, &pass_len) in lengths.iter().enumerate() {
@@ -139,14 +159,17 @@ impl Value {
                 let indices: [Self; 2] =
                     [Self::index_along(&lengths[pass..], 0), Self::counter(&lengths[pass + 1..])];
                 let (n, dtype): (usize, Type) = (lengths[pass..].iter().product(), array.dtype());
+                // The roots are an array of their own, so that they are stored if many lanes share them.
+                let roots: Self = map(indices.each_ref(), |[k, j]| root(k * j, n, dtype))?;
                 // In this layout, each pass finds neighbouring lanes side by side.
-                array =
-                    map([&array, &indices[0], &indices[1]], |[z, k, j]| z * root(k * j, n, dtype))?
-                        .stored_row_major(&shape);
+                array = stored(
+                    map([&array, &roots], |[z, root]| z * root)?,
+                    (first..shape.len()).collect(),
+                    lengths,
+                )?;
             }
         }
-        let transposed: Vec<usize> = (0..first).chain((first..shape.len()).rev()).collect();
-        Ok(array.permuted(&transposed)?.stored_row_major(&[others, &[len]].concat()))
+        stored(array, (first..shape.len()).rev().collect(), &[len])
     }
 
     /// Bluestein's method. Since `2jk = j^2 + k^2 - (k - j)^2`, the transform is a convolution with the *chirp*

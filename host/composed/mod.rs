@@ -10,6 +10,7 @@ mod gather;
 mod grouping;
 mod reduce;
 mod select;
+mod shortlist;
 mod sort;
 mod tall_qr;
 mod unroll;

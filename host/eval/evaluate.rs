@@ -321,6 +321,7 @@ impl<'a> Evaluation<'a> {
             let invocation: Invocation<'_> = Invocation {
                 bounds,
                 continues,
+                folded: &kernel.folded,
                 formula: kernel.formula(),
                 epilogue: kernel.epilogue().map(|epilogue| epilogue.result),
                 inputs: operands.split_off(kernel.dataflow_inputs()),

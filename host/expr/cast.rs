@@ -53,7 +53,7 @@ pub(crate) fn cast(value: Value, to: Type) -> Value {
         (_, U64) => by(table::to_u64()),
         (_, F32) => by(table::to_f32()),
         (_, F64) => by(table::to_f64()),
-        (_, FourWords | Ranked | Moments | Scaled | ScaledComplex) => {
+        (_, FourWords | Ranked | Moments | Scaled | ScaledComplex | Shortlist) => {
             unreachable!("it is not a `Scalar`")
         }
     }

@@ -67,30 +67,18 @@ impl Fuser {
     ) -> Vec<KernelPort> {
         let used: Vec<(usize, Used)> = self.outputs.remove(&call.id).unwrap_or_default();
         // If each used output would only be copied to a result, the operation writes those itself.
-        let writes_results: bool = used.iter().all(|(_, (node, uses))| {
-            self.result_copied_from(uses).is_some_and(|(result, map): (ArrayId, &IndexMap)| {
-                match operation.writing() {
-                    Writing::Anywhere => *map == IndexMap::identity(&node.shape),
-                    Writing::OnDevice => {
-                        self.dense_results.contains(&result) && is_reshape(node, map)
-                    }
-                    _ => false,
-                }
-            })
+        let writes_results: bool = used.iter().all(|(_, (node, uses))| match operation.writing() {
+            Writing::Anywhere => self
+                .result_copied_from(uses)
+                .is_some_and(|(_, map)| *map == IndexMap::identity(&node.shape)),
+            Writing::OnDevice => self.is_dense_result(node, uses),
+            Writing::Merged { .. } => false,
         });
         let outputs: Vec<Output> = operation.outputs();
         let mut arrays: Vec<Option<ArrayId>> = vec![None; outputs.len()];
         for (number, (node, uses)) in used {
             arrays[number] = Some(if writes_results {
-                let copy: &mut KernelDraft = &mut self.drafts[uses[0].site.kernel];
-                copy.is_dropped = true;
-                let result: ArrayId = copy.kernel.outputs[0].array;
-                // A dense result has the same bytes in every shape, so it takes that of the output.
-                if self.arrays[result].shape != node.shape {
-                    let storage: Storage = self.arrays[result].storage.clone();
-                    self.arrays[result] = PlannedArray::for_node(&node, storage);
-                }
-                result
+                self.take_over_result(&node, &uses)
             } else {
                 let array: ArrayId =
                     self.add_array(PlannedArray::for_node(&node, Storage::Temporary));
@@ -108,6 +96,26 @@ impl Fuser {
             KernelPort::elements(array, IndexMap::picking(&view, shape.len(), axes))
         };
         outputs.into_iter().zip(arrays).map(port).collect()
+    }
+
+    /// Whether the only use of `node` is to be copied to a dense result, in the order of its own elements.
+    pub fn is_dense_result(&self, node: &Arc<Node>, uses: &[Usage]) -> bool {
+        self.result_copied_from(uses).is_some_and(|(result, map): (ArrayId, &IndexMap)| {
+            self.dense_results.contains(&result) && is_reshape(node, map)
+        })
+    }
+
+    /// Drops the kernel that would copy `node` to a result, and returns that result, for the node to be written to.
+    pub fn take_over_result(&mut self, node: &Node, uses: &[Usage]) -> ArrayId {
+        let copy: &mut KernelDraft = &mut self.drafts[uses[0].site.kernel];
+        copy.is_dropped = true;
+        let result: ArrayId = copy.kernel.outputs[0].array;
+        // A dense result has the same bytes in every shape, so it takes that of the node.
+        if self.arrays[result].shape != node.shape {
+            let storage: Storage = self.arrays[result].storage.clone();
+            self.arrays[result] = PlannedArray::for_node(node, storage);
+        }
+        result
     }
 
     /// If the only one of a node's `uses` is to be copied to a result, that result, and the view of the node

@@ -1,8 +1,10 @@
 //! Moves elementwise work into the operation whose output it reads, as that operation's *epilogue*.
 //!
-//! The operation then hands each result to that work, and stores only what comes of it.
+//! The operation then hands each result to that work, and stores only what comes of it. The work may end
+//! in a fold, such as the minimum of each row of a product.
 
 use super::array::{ArrayId, Storage};
+use super::finishing::Parted;
 use super::kernel::{Epilogue, Fused, KernelKind, KernelPort, PlannedKernel};
 use crate::graph::IndexMap;
 use crate::job::{Role, Term, TermId};
@@ -28,27 +30,45 @@ impl Fused {
                 .for_each(|(input, port)| readers[port.array].push((position, input)));
         }
         let mut is_moved: Vec<bool> = vec![false; self.kernels.len()];
+        let mut finishes: Vec<Option<PlannedKernel>> = vec![None; self.kernels.len()];
         // Of two operations that one kernel reads, the later takes that kernel. So the earlier has ended by then.
         for position in (0..self.kernels.len()).rev() {
             let call: &PlannedKernel = &self.kernels[position];
             let output: ArrayId = call.outputs[0].array;
             let [(reader, input)] = readers[output][..] else { continue };
-            if takes_epilogue(call) && self.is_epilogue(&self.kernels[reader], input) {
-                // The call moves to its reader's place, where all that the epilogue reads has been computed.
-                self.kernels[reader] = with_epilogue(call, &self.kernels[reader], input);
-                self.arrays[output].storage = Storage::Nowhere;
-                is_moved[position] = true;
+            if !(takes_epilogue(call) && self.is_epilogue(&self.kernels[reader], input)) {
+                continue;
             }
+            // The call moves to its reader's place, where all that the epilogue reads has been computed.
+            let work: &PlannedKernel = &self.kernels[reader];
+            self.kernels[reader] = match work.kind {
+                KernelKind::Map => with_epilogue(call, work, output),
+                _ if !can_fold(call, work, input) => continue,
+                KernelKind::WholeLanes => {
+                    let Some(Parted { fold, states, finish }) = work.parted(self.arrays.len())
+                    else {
+                        continue;
+                    };
+                    self.arrays.push(states);
+                    finishes[reader] = Some(finish);
+                    with_epilogue(call, &fold, output)
+                }
+                _ => with_epilogue(call, work, output),
+            };
+            self.arrays[output].storage = Storage::Nowhere;
+            is_moved[position] = true;
         }
-        let mut is_moved = is_moved.into_iter();
-        self.kernels.retain(|_| is_moved.next() == Some(false));
+        let all = std::mem::take(&mut self.kernels).into_iter().zip(is_moved).zip(finishes);
+        let staying = all.filter(|((_, is_moved), _)| !is_moved);
+        self.kernels =
+            staying.flat_map(|((kernel, _), finish)| [kernel].into_iter().chain(finish)).collect();
     }
 
-    /// Whether `kernel` is short, and computes one element from each element of its `input` with this number.
+    /// Whether `kernel` is short, and takes each element of its `input` with this number once.
     fn is_epilogue(&self, kernel: &PlannedKernel, input: usize) -> bool {
         let is_plain =
             |port: &KernelPort| port.region.is_none() && !matches!(port.role, Role::Window { .. });
-        matches!(kernel.kind, KernelKind::Map)
+        matches!(kernel.kind, KernelKind::Map | KernelKind::WholeLanes | KernelKind::Accumulate)
             && kernel.inputs.len() <= MOST_INPUTS
             && kernel.dataflow.terms.len() <= MOST_TERMS
             && !(kernel.dataflow.has_loop() || kernel.has_concatenations())
@@ -65,8 +85,20 @@ fn takes_epilogue(kernel: &PlannedKernel) -> bool {
     matches!(&operation.outputs()[..], [only] if only.takes_epilogue)
 }
 
-/// The kernel that does the work of `call`, and then that of `map`, whose `input` is the call's output.
-fn with_epilogue(call: &PlannedKernel, map: &PlannedKernel, input: usize) -> PlannedKernel {
+/// Whether the operation of `call` can fold along the lanes of `work`, whose `input` is the call's output.
+fn can_fold(call: &PlannedKernel, work: &PlannedKernel, input: usize) -> bool {
+    let (KernelKind::Call { operation, .. }, &[axis]) = (&call.kind, &work.folded[..]) else {
+        return false;
+    };
+    let read: &IndexMap = &work.inputs[input].map;
+    read.moves(axis)
+        && read.steps[axis].0 + operation.outputs()[0].foldable_axes >= read.offsets.len()
+}
+
+/// The kernel that does the work of `call`, and then that of `map`, which reads the call's `output`.
+fn with_epilogue(call: &PlannedKernel, map: &PlannedKernel, output: ArrayId) -> PlannedKernel {
+    let input: usize =
+        map.inputs.iter().position(|port: &KernelPort| port.array == output).expect("it is read");
     // This leads from the call's domain to its output, and from there back to the domain of `map`.
     let (written, read): (&IndexMap, &IndexMap) = (&call.outputs[0].map, &map.inputs[input].map);
     let axes = || (0..read.offsets.len()).map(|axis: usize| read.along(axis));
@@ -97,8 +129,15 @@ fn with_epilogue(call: &PlannedKernel, map: &PlannedKernel, input: usize) -> Pla
         }
         kernel.dataflow.push(term, dtype);
     }
+    let folded_axis: Option<usize> =
+        map.folded.first().and_then(|&axis: &usize| to_map.along(axis));
+    kernel.folded.insert_many(0, folded_axis);
     if let KernelKind::Call { epilogue, .. } = &mut kernel.kind {
-        *epilogue = Some(Epilogue { first_input, result: first_term + map.dataflow.results[0].0 });
+        *epilogue = Some(Epilogue {
+            first_input,
+            result: first_term + map.dataflow.results[0].0,
+            folded_axis,
+        });
     }
     kernel
 }

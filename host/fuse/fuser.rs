@@ -153,6 +153,10 @@ impl Fuser {
                 self.outputs.entry(call).or_default().push((number, (node, uses)));
             }
             NodeKind::Call(operation) => self.start_call(&node, operation),
+            NodeKind::Flatten if self.is_dense_result(&node, &uses) => {
+                let result: ArrayId = self.take_over_result(&node, &uses);
+                self.start_storing(&node, result);
+            }
             _ if needs_array || self.must_store(&node, &uses) => {
                 let array: ArrayId =
                     self.add_array(PlannedArray::for_node(&node, Storage::Temporary));

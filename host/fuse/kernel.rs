@@ -58,6 +58,8 @@ pub(crate) struct Epilogue {
     pub first_input: usize,
     /// The term that goes to the kernel's output.
     pub result: TermId,
+    /// The axis along which that term folds, if it does.
+    pub folded_axis: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -172,9 +174,10 @@ impl PlannedKernel {
         match &self.kind {
             KernelKind::Map | KernelKind::WholeLanes | KernelKind::Scan { .. } => false,
             KernelKind::Accumulate => true,
-            KernelKind::Call { operation, epilogue, .. } => {
-                epilogue.is_none() && !matches!(operation.writing(), Writing::Anywhere)
-            }
+            KernelKind::Call { operation, epilogue, .. } => epilogue
+                .map_or(!matches!(operation.writing(), Writing::Anywhere), |epilogue: Epilogue| {
+                    epilogue.folded_axis.is_some()
+                }),
         }
     }
 
@@ -211,7 +214,14 @@ impl PlannedKernel {
     /// How the kernel reads the input with this number.
     pub fn reading(&self, input: usize) -> Reading {
         let streamed = || Reading::Streamed(self.inputs[input].role.clone());
-        let KernelKind::Call { operation, .. } = &self.kind else { return streamed() };
+        let KernelKind::Call { operation, operands, .. } = &self.kind else { return streamed() };
+        // Finding the fused input that an array serves takes time, and only matters if that is read at loads.
+        let is_loaded = |k: usize| operation.reading(k) == Reading::AtLoads { on_device: true };
+        if input < self.dataflow_inputs()
+            && !(0..operands.len() + self.dataflow.results.len()).any(is_loaded)
+        {
+            return streamed();
+        }
         match self.operation_input(input).map(|number: usize| operation.reading(number)) {
             Some(Reading::AtLoads { on_device: true }) => Reading::OnDevice,
             Some(reading) if !reading.is_fused() => reading,
@@ -231,7 +241,8 @@ impl PlannedKernel {
             matches!(port.role, Role::Window { wraps: true, .. })
                 && port.role.reach(self.domain.len() - 1 - axis) > 0
         };
-        let needs_whole_sums: bool = self.epilogue().is_some() && self.folded.contains(&axis);
+        let needs_whole_sums: bool = self.folded.contains(&axis)
+            && self.epilogue().is_some_and(|epilogue: Epilogue| epilogue.folded_axis != Some(axis));
         !(needs_whole_sums
             || self.has_whole_lanes_along(axis)
             || self.inputs.iter().any(wraps_around))
@@ -366,8 +377,10 @@ impl PlannedKernel {
         for (term, dtype) in &mut dataflow.terms {
             if let Term::Constant(number) = term {
                 let (_, bits) = self.constants[std::mem::replace(number, constants.len())];
-                // The widest states of folds have four words, of which a constant sets only two.
-                constants.extend(bits.into_iter().chain([0; 2]).take(dtype.size().div_ceil(8)));
+                // The states of some folds have more words, of which a constant sets only two.
+                constants.extend(
+                    bits.into_iter().chain(std::iter::repeat(0)).take(dtype.size().div_ceil(8)),
+                );
             }
         }
         dataflow.results.iter_mut().for_each(|(_, port)| *port += self.inputs.len());

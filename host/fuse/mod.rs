@@ -6,6 +6,7 @@ mod calls;
 mod cells;
 mod draft;
 mod epilogues;
+mod finishing;
 mod fuser;
 mod kernel;
 mod rules;

@@ -111,12 +111,20 @@ pub(crate) struct Output {
     /// Whether elementwise work on the output can be fused in as an *epilogue*. The operation then gets the
     /// whole of its merged axes, and streams the epilogue's arrays and its result wherever they are.
     pub takes_epilogue: bool,
+    /// The epilogue may end in a fold along one of this many last axes. The operation then accumulates its states.
+    pub foldable_axes: usize,
 }
 
 impl Output {
     /// A row-major output without core axes.
     pub fn plain(dtype: Type) -> Self {
-        Self { dtype, core: PerAxis::new(), follows_inputs: false, takes_epilogue: false }
+        Self {
+            dtype,
+            core: PerAxis::new(),
+            follows_inputs: false,
+            takes_epilogue: false,
+            foldable_axes: 0,
+        }
     }
 }
 
@@ -127,9 +135,11 @@ impl Output {
 pub(crate) struct Invocation<'a> {
     /// The box, in the indices of the whole domain.
     pub bounds: &'a Bounds,
-    /// Whether the outputs hold results for earlier parts of the merged axes. If so, the operation
+    /// Whether the outputs hold results for earlier parts of the `folded` axes. If so, the operation
     /// must merge its results with those, instead of overwriting them.
     pub continues: bool,
+    /// The axes of the domain that are merged, after the one along which the epilogue folds, if it does.
+    pub folded: &'a [usize],
     /// The formula whose results are the fused inputs, in order.
     pub formula: Formula,
     /// If an epilogue has been fused in, the formula's term that is written in place of the output. In the

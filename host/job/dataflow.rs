@@ -180,6 +180,14 @@ impl Dataflow {
         part
     }
 
+    /// If the first result is a fold, that fold and the term whose values it takes.
+    pub fn result_fold(&self) -> Option<(FoldId, TermId)> {
+        match self.terms[self.results[0].0].0 {
+            Term::Fold(fold, operand) => Some((fold, operand)),
+            _ => None,
+        }
+    }
+
     pub fn type_of(&self, term: TermId) -> Type {
         self.terms[term].1
     }

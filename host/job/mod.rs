@@ -28,5 +28,5 @@ pub(crate) use store::{
 };
 pub(crate) use strided_kernel::{
     Argument, ChunkLimits, FormulaSite, FormulasOnCpu, FusedFormulas, KERNEL_VALUE, StridedArray,
-    StridedChunk, StridedKernel, TiledKernel, TiledLaunch,
+    StridedChunk, StridedKernel, TiledFold, TiledKernel, TiledLaunch,
 };

@@ -85,10 +85,11 @@ pub(crate) struct StridedChunk {
 /// Runs a kernel's formulas on the CPU device, a box at a time.
 pub(crate) trait FormulasOnCpu {
     /// Runs the formula with this number on a box of the chunk. `values` holds the kernel's own value for
-    /// each element of that box.
+    /// each element of that box. A formula that folds takes the box into the states in its port.
     ///
     /// # Safety
     /// The box must lie in the chunk. `values` must have room for it, and hold values if the formula reads them.
+    /// If the formula folds, the box must have at most two axes longer than 1.
     unsafe fn run(&self, formula: usize, bounds: &[Range<usize>], values: &StridedArray);
 }
 
@@ -97,7 +98,7 @@ pub(crate) struct TiledLaunch {
     pub kernel: TiledKernel,
     /// The values of the arguments that are [`Argument::Varying`].
     pub values: Vec<u64>,
-    /// The number of tiles for each index of the outer axes.
+    /// The number of blocks for each index of the outer axes.
     pub tiles: usize,
 }
 
@@ -114,6 +115,22 @@ pub(crate) struct TiledKernel {
     pub blocks_in_processor: usize,
     /// The shared memory of each block.
     pub shared_bytes: usize,
+    /// How the kernel folds its results, if it does.
+    pub fold: Option<TiledFold>,
+}
+
+/// A fold of a kernel's results along one axis of its tiles, which have rows and columns. The launch then has a
+/// block for each part of the lanes and each tile across them. The places of the fold follow all others.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct TiledFold {
+    /// The formula whose result is the fold, and the axes of a tile's rows and columns.
+    pub site: FormulaSite,
+    /// Whether each row is a lane. If not, each column is.
+    pub lanes_are_rows: bool,
+    pub lanes_in_tile: usize,
+    /// The number of tiles across the lanes, along them, and in one part of them; the bytes between the states
+    /// of two parts; and whether the states are merged with those that the last port holds.
+    pub numbers: [Argument; 5],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

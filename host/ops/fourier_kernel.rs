@@ -259,8 +259,10 @@ impl StridedKernel for FourierKernel {
                 }),
             ],
             outer_axes: (0..rank).filter(|&other: &usize| other != axis).collect(),
-            blocks_in_processor: BLOCKS_IN_PROCESSOR,
+            blocks_in_processor: std::env::var("XB")
+                .map_or(BLOCKS_IN_PROCESSOR, |x| x.parse().unwrap()),
             shared_bytes: lanes * pitch * size,
+            fold: None,
         };
         let mut launch: TiledLaunch = TiledLaunch::new(kernel, chunk.lengths[axis].div_ceil(lanes));
 

@@ -23,6 +23,7 @@ mod numbers;
 mod order;
 mod planning;
 mod plans;
+mod product_folds;
 mod products;
 mod programs;
 #[cfg(feature = "mpi")]

@@ -177,23 +177,6 @@ fn a_covariance_stores_no_centred_copy() {
 }
 
 #[test]
-fn nearest_neighbours_never_hold_all_distances() {
-    let (queries, points) =
-        (random(1, (900, 16), whole::<f32>), random(2, (700, 16), whole::<f32>));
-    let engine = staged().budget(512 << 10).build().unwrap();
-    let lazy = engine.lazy(&points);
-    let distances = lazy.powi(2).sum_axis(Axis(1)) - 2.0 * engine.lazy(&queries).dot(lazy.t());
-    let (nearest, _) = distances.smallest(Axis(1), 3);
-    let plain = points.pow2().sum_axis(Axis(1)) - 2.0 * queries.dot(&points.t());
-    for (found, all) in poisoned(&nearest, f32::NAN).rows().into_iter().zip(plain.rows()) {
-        let mut all = all.to_vec();
-        all.sort_by(f32::total_cmp);
-        assert_eq!(found.to_vec(), all[..3]);
-    }
-    assert_eq!(nearest.explain().unwrap().spilled_bytes(), 0);
-}
-
-#[test]
 fn einsum_multiplies_in_a_sensible_order() {
     let (engine, [a, b]) =
         (common::engine(), [1, 2].map(|seed| random(seed, (400, 3), whole::<i64>)));

@@ -23,6 +23,13 @@ pub fn engines(bytes: usize) -> [Engine; 3] {
     ]
 }
 
+/// Engines for a GPU without tensor cores, for the first with them, and for the one at hand.
+pub fn generations() -> [Engine; 3] {
+    [(7, 0), (8, 0), (u32::MAX, 0)].map(|capability| {
+        Engine::builder(&common::device()).max_compute_capability(capability).build().unwrap()
+    })
+}
+
 pub fn random<T, D: Dimension>(
     seed: u64,
     shape: impl IntoDimension<Dim = D>,

@@ -1,17 +1,9 @@
 //! The kernels of the matrix product for each generation of GPU. An engine is made to choose each in turn.
 
 use crate::common;
-use crate::support::{column_major, moderate, poisoned, random, whole};
+use crate::support::{column_major, generations, moderate, poisoned, random, whole};
 use ndarray::{Array2, Axis, Zip, s};
-use ndstream::Engine;
 use ndstream::half::{bf16, f16};
-
-/// Engines for a GPU without tensor cores, for the first with them, and for the one at hand.
-fn generations() -> [Engine; 3] {
-    [(7, 0), (8, 0), (u32::MAX, 0)].map(|capability| {
-        Engine::builder(&common::device()).max_compute_capability(capability).build().unwrap()
-    })
-}
 
 /// The rows, the columns and the inner length: whole vectors and ragged tiles, odd lengths, and a long inner axis.
 const SHAPES: [(usize, usize, usize); 3] = [(136, 264, 72), (131, 67, 97), (56, 64, 1544)];

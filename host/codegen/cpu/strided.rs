@@ -6,9 +6,12 @@ use crate::chunking::Lengths;
 use crate::codegen::parameters::{self, ChunkArguments, Placed, Words};
 use crate::codegen::variant::{KernelVariant, PortVariant, Spacing};
 use crate::job::{Dataflow, FormulasOnCpu, FusedFormulas, KERNEL_VALUE, Port, Role};
+use crate::job::{FoldId, TermId};
 use crate::job::{StridedArray, StridedChunk, StridedKernel};
 use crate::sync::lock;
+use ndarray::Dimension;
 use ndstream_kernels::__private::{Definition, Origin, Parameters};
+use ndstream_kernels::builtin::pieces::folds::FoldBlock;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Mutex;
@@ -65,7 +68,42 @@ unsafe fn run(mut parameters: Parameters<'_>) {
         let (chunk, placed) = lock(&tasks.waiting).1.remove(&number).expect("a launch runs once");
         let task: Task<'_> =
             Task { chunk, placed, ports: tasks.ports, formulas: tasks.kernel.formulas() };
+        task.start_folds();
         tasks.kernel.on_cpu(&task.chunk, &task);
+    }
+}
+
+impl Task<'_> {
+    /// Gives the states of each formula that folds their first values, unless the chunk continues their lanes.
+    ///
+    /// # Safety
+    /// The chunk's arrays must be valid, and nothing else may use the states.
+    unsafe fn start_folds(&self) {
+        for dataflow in self.formulas.dataflows.iter().filter(|_| !self.chunk.adds) {
+            let Some((fold, _)) = dataflow.result_fold() else { continue };
+            let ((first, strides), identity) =
+                (&self.chunk.arrays[dataflow.results[0].1], (fold.identity)());
+            let lanes = self
+                .chunk
+                .lengths
+                .iter()
+                .zip(strides)
+                .map(|(&len, &stride)| if stride == 0 { 1 } else { len });
+            for lane in ndarray::indices(Vec::from_iter(lanes)) {
+                let distance: isize = lane
+                    .slice()
+                    .iter()
+                    .zip(strides)
+                    .map(|(&index, stride)| index as isize * stride)
+                    .sum();
+                let state: *mut u8 = first.wrapping_add_signed(distance) as *mut u8;
+                // SAFETY: the state is one of the chunk's, and has the identity's type.
+                unsafe {
+                    state
+                        .copy_from_nonoverlapping(identity.as_ptr().cast(), fold.step.result.size())
+                };
+            }
+        }
     }
 }
 
@@ -77,6 +115,14 @@ impl FormulasOnCpu for Task<'_> {
             Some((term, _)) => dataflow.type_of(term).size(),
             None => dataflow.type_of(dataflow.results[0].0).size(),
         };
+        // What a formula folds goes to a buffer first, which is yet another port.
+        let (fold, states_port): (Option<(FoldId, TermId)>, usize) =
+            (dataflow.result_fold(), dataflow.results[0].1);
+        if let Some((_, operand)) = fold {
+            dataflow = dataflow.extract(&[(operand, self.ports.len() + 1)], |_| None);
+        }
+        let folded_size: Option<usize> =
+            fold.map(|_| dataflow.type_of(dataflow.results[0].0).size());
         let read = dataflow.terms.iter_mut().filter_map(|(term, _)| term.port_mut());
         for port in read.chain([&mut dataflow.results[0].1]).filter(|port| **port == KERNEL_VALUE) {
             *port = self.ports.len();
@@ -106,12 +152,17 @@ impl FormulasOnCpu for Task<'_> {
         let mut placed: Vec<Placed> =
             self.ports.iter().zip(&self.placed).zip(&self.chunk.arrays).map(in_box).collect();
         placed.push(reordered(values.0, &values.1));
+        let elements: usize = lengths.iter().product();
+        let mut buffer: Vec<u128> =
+            Vec::with_capacity((elements * folded_size.unwrap_or(0)).div_ceil(16));
+        placed.extend(
+            folded_size
+                .map(|size: usize| Placed::dense(buffer.as_mut_ptr() as Address, &lengths, size)),
+        );
 
-        let roles = self
-            .ports
-            .iter()
-            .map(|port: &Port| (&port.role, port.size))
-            .chain([(&Role::Elements, size)]);
+        let roles = self.ports.iter().map(|port: &Port| (&port.role, port.size)).chain(
+            [size].into_iter().chain(folded_size).map(|size: usize| (&Role::Elements, size)),
+        );
         let port_variant = |(number, (role, size)): (usize, (&Role, usize))| {
             // A port of another formula must not make this one's blocks narrow.
             let is_used: bool = dataflow.reads().any(|(_, read)| read.port == number)
@@ -139,8 +190,20 @@ impl FormulasOnCpu for Task<'_> {
         let words: Words =
             parameters::words(&variant, &arguments, constants, 0, &Lengths::default(), &lengths);
         // SAFETY: the words describe a box inside the chunk's arrays, and `values`, which has room for it.
-        unsafe {
-            BlockRunner::new(dataflow, constants, variant, lengths.iter().product()).run(&words)
-        };
+        unsafe { BlockRunner::new(dataflow, constants, variant, elements).run(&words) };
+        if let Some((fold, _)) = fold {
+            let Placed { first, strides, .. } = placed[states_port];
+            let block: FoldBlock = FoldBlock {
+                width: lengths[0],
+                rows: lengths[1],
+                values: buffer.as_ptr().cast(),
+                states: first as *mut u8,
+                strides: [strides[0], strides[1]],
+                before: std::ptr::null_mut(),
+            };
+            // SAFETY: the buffer has been filled for the box, which has at most two axes if it is folded. The
+            // states are the chunk's, and have been started.
+            unsafe { (fold.on_cpu)(&block) };
+        }
     }
 }

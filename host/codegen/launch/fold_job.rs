@@ -246,7 +246,7 @@ impl<'a> FoldJob<'a> {
         states[self.rank + 1] = parts;
         let mut next = arguments.partials.start;
         for &size in &self.buffers {
-            ports.push(dense(next, &states, size));
+            ports.push(Placed::dense(next, &states, size));
             next += (states.iter().product::<usize>() * size).next_multiple_of(ALIGNMENT);
         }
         ports.push(Placed { first: arguments.continues.into(), ..Placed::default() });
@@ -294,16 +294,6 @@ impl<'a> FoldJob<'a> {
             .iter()
             .try_for_each(|scan| run(scan.launch(&chunk, None, threads.as_ref(), in_use)))
     }
-}
-
-/// A dense buffer of states for a box of `lengths`, with the first axis innermost.
-fn dense(first: usize, lengths: &Lengths, size: usize) -> Placed {
-    let (mut placed, mut step) = (Placed { first, ..Placed::default() }, size);
-    for (stride, &len) in placed.strides.iter_mut().zip(lengths).filter(|(_, len)| **len > 1) {
-        *stride = step as isize;
-        step *= len;
-    }
-    placed
 }
 
 fn scan_in(dataflow: &Dataflow) -> Option<(TermId, FoldId, [TermId; 2])> {

@@ -95,6 +95,7 @@ impl<'a> StridedLauncher<'a> {
     ) -> Result<Launch> {
         let TiledLaunch { kernel, values, tiles } = self.kernel.on_gpu(chunk);
         let shared_bytes: u32 = kernel.shared_bytes as u32;
+        let parts: u32 = if kernel.fold.is_some() { 1 } else { chunk.parts.max(1) as u32 };
         let mut lengths: Lengths = std::array::from_fn(|_| 1);
         lengths[1..][..chunk.lengths.len()].copy_from_slice(&chunk.lengths);
         let mut placed: Vec<Placed> = arguments.ports.to_vec();
@@ -125,8 +126,11 @@ impl<'a> StridedLauncher<'a> {
 
         // A formula's addresses take far fewer instructions if the common strides are compiled in.
         let mut fixed_words: Vec<(usize, u64)> = Vec::new();
-        for (number, port) in
-            self.ports.iter().enumerate().filter(|_| kernel.formulas.iter().any(Option::is_some))
+        for (number, port) in self
+            .ports
+            .iter()
+            .enumerate()
+            .filter(|_| kernel.fold.is_some() || kernel.formulas.iter().any(Option::is_some))
         {
             let strides = (1..variant.rank).map(|axis: usize| layout.stride(number, axis));
             let strides = strides
@@ -142,7 +146,7 @@ impl<'a> StridedLauncher<'a> {
             TiledVariant { kernel, dataflows, variant, fixed_words, words: words.len() };
         Ok(Launch {
             function: in_use.keep(cache::tiled(&self.device, tiled)?).functions[0],
-            grid: [(outer * tiles) as u32, chunk.parts.max(1) as u32, 1],
+            grid: [(outer * tiles) as u32, parts, 1],
             block: [Launch::BLOCK, 1, 1],
             shared_bytes,
             parameters: Parameters::of_words(&words),

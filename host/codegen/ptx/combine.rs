@@ -32,6 +32,22 @@ fn distances(thread: &FoldThread<'_>, writer: &mut PtxWriter) -> Vec<Register> {
         .collect()
 }
 
+/// Each of `states`, merged with those of the threads whose numbers differ in the bits `distances`.
+pub(super) fn combined(
+    writer: &mut PtxWriter,
+    fold: FoldId,
+    mut states: TileRow,
+    distances: &[Register],
+) -> TileRow {
+    for &distance in distances {
+        for state in &mut states {
+            let other: Registers = exchange(writer, state, distance);
+            *state = apply(writer, fold.0.merger().step.name, state, &other);
+        }
+    }
+    states
+}
+
 impl RunningFold {
     /// The values of a tile that belong to one of its lanes.
     fn values<'v>(&self, tile: &'v LaneTile, lane: usize) -> &'v [Registers] {
@@ -59,14 +75,9 @@ impl RunningFold {
 
     /// Combines the states of all threads of the lane. Each of them gets the result.
     pub fn totals(&self, thread: &FoldThread<'_>, writer: &mut PtxWriter) -> TileRow {
-        let mut totals: TileRow = self.states.iter().map(|state| writer.variable(state)).collect();
-        for distance in distances(thread, writer) {
-            for total in &mut totals {
-                let other = exchange(writer, total, distance);
-                *total = apply(writer, self.fold.0.merger().step.name, total, &other);
-            }
-        }
-        totals
+        let states: TileRow = self.states.iter().map(|state| writer.variable(state)).collect();
+        let distances: Vec<Register> = distances(thread, writer);
+        combined(writer, self.fold, states, &distances)
     }
 
     /// Gives the term the state before each element, and moves the states past the tiles of all

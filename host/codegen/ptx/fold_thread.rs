@@ -48,7 +48,11 @@ fn clamped(writer: &mut PtxWriter, index: Register, len: Register) -> (Register,
     (writer.one("select_u64", &[is_below, index, last]), is_below)
 }
 
-fn divide(writer: &mut PtxWriter, number: Register, by: Register) -> (Register, Register) {
+pub(super) fn divide(
+    writer: &mut PtxWriter,
+    number: Register,
+    by: Register,
+) -> (Register, Register) {
     let quotient = writer.one("quotient", &[number, by]);
     let passed = writer.one("mul_u64", &[quotient, by]);
     (quotient, writer.one("sub_u64", &[number, passed]))

@@ -15,6 +15,7 @@ mod module;
 mod operations;
 mod terms;
 mod tile;
+mod tiled_fold;
 mod tiled_kernel;
 mod writer;
 

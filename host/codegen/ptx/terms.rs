@@ -57,8 +57,8 @@ pub(super) fn identity(writer: &mut PtxWriter, fold: FoldId) -> Registers {
 fn constant(tile: &mut Tile<'_>, word: usize, dtype: Type) -> Registers {
     if !tile.variant.has_constants_in_launch {
         let constants = tile.word(parameters::ADDRESS);
-        let address = tile.plus(constants, 8 * word as isize);
-        return tile.load_parts(address, dtype);
+        let address = tile.writer.plus(constants, 8 * word as isize);
+        return tile.writer.load_parts(address, dtype);
     }
     let (first, size) = (8 * tile.layout.constant(word), dtype.parts().1.max(4));
     (0..dtype.parts().0).map(|part| tile.writer.parameter(first + part * size, 8 * size)).collect()

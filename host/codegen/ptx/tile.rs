@@ -80,14 +80,6 @@ impl<'a> Tile<'a> {
         self.writer.parameter(8 * word, 64)
     }
 
-    pub fn plus(&mut self, value: Register, number: isize) -> Register {
-        if number == 0 {
-            return value;
-        }
-        let number = self.number(number);
-        self.writer.one("add_i64", &[value, number])
-    }
-
     /// A cell's value of an index, or its address in any other port.
     pub fn index(&mut self, port: usize, cell: Cell) -> Register {
         self.address(port, &self.steps(cell, &[]))
@@ -113,7 +105,7 @@ impl<'a> Tile<'a> {
         }
         if !self.takes_vectors(read.port) {
             let address = self.address(read.port, &steps);
-            return self.load_parts(address, dtype);
+            return self.writer.load_parts(address, dtype);
         }
         let column = std::mem::take(&mut steps[0]) as usize;
         let (address, (access, in_word)) =
@@ -135,12 +127,8 @@ impl<'a> Tile<'a> {
     pub fn store(&mut self, port: usize, dtype: Type, row: usize, values: &[Registers]) {
         if !self.takes_vectors(port) {
             for (column, value) in values.iter().enumerate() {
-                let (address, size) =
-                    (self.address(port, &self.steps([column, row], &[])), dtype.parts().1);
-                for (part, &value) in value.iter().enumerate() {
-                    let address = self.plus(address, (part * size) as isize);
-                    self.writer.perform(&format!("store_1x{size}"), &[address, value]);
-                }
+                let address: Register = self.address(port, &self.steps([column, row], &[]));
+                self.writer.store_parts(address, dtype, value);
             }
             return;
         }
@@ -154,15 +142,6 @@ impl<'a> Tile<'a> {
             operands.push(parts.iter().enumerate().skip(1).fold(parts[0], insert));
         }
         self.writer.perform(&format!("store_{access}"), &operands);
-    }
-
-    pub fn load_parts(&mut self, address: Register, dtype: Type) -> Registers {
-        let (parts, size) = dtype.parts();
-        let part = |part: usize| {
-            let address = self.plus(address, (part * size) as isize);
-            self.writer.one(&format!("load_1x{size}"), &[address])
-        };
-        (0..parts).map(part).collect()
     }
 
     /// A neighbour that may lie past the edge along the axes `uncertain`, where the rule says what
@@ -187,7 +166,7 @@ impl<'a> Tile<'a> {
         for (&axis, step) in uncertain.iter().zip(wanted) {
             let (centre, box_len) =
                 (self.in_box(read.port, axis), self.word(self.layout.box_length(read.port, axis)));
-            let position = self.plus(centre, step);
+            let position = self.writer.plus(centre, step);
             if !outside.is_empty() {
                 let is_within = self.writer.one("is_within", &[position, box_len]);
                 exists = self.writer.one("bitand_bool", &[exists, is_within]);
@@ -196,7 +175,7 @@ impl<'a> Tile<'a> {
             let step = self.writer.one("sub_i64", &[resolved, centre]);
             address = self.step(address, step, read.port, axis);
         }
-        let found = self.load_parts(address, dtype);
+        let found = self.writer.load_parts(address, dtype);
         if outside.is_empty() {
             return found;
         }

@@ -2,10 +2,11 @@
 
 use super::terms::{loads_first, value};
 use super::tile::Tile;
+use super::tiled_fold::FoldOfTiles;
 use super::writer::{PtxWriter, Register, Registers};
 use crate::codegen::parameters::ParameterLayout;
 use crate::codegen::variant::KernelVariant;
-use crate::job::{Argument, Dataflow, FormulaSite, Term, TiledKernel};
+use crate::job::{Argument, Dataflow, FormulaSite, Term, TermId, TiledKernel};
 
 /// The name of such a kernel in its module.
 pub(crate) const TILED_ENTRY: &str = "tiled";
@@ -33,36 +34,26 @@ impl TiledVariant {
             .for_each(|&(word, value): &(usize, u64)| writer.fix_parameter(8 * word, value));
         let (tile_number, position): (Register, Vec<Register>) =
             self.place_of_block(&mut writer, &layout);
-        for (piece, arguments) in &self.kernel.pieces {
-            let register = |argument: &Argument| match *argument {
-                Argument::Fixed(number) => writer.number(number as u64, 64),
-                Argument::Varying(number) => writer.parameter(8 * (layout.words + 1 + number), 64),
-                Argument::Tile => tile_number,
-                Argument::First(port) if self.variant.ports[port].spacing().is_none() => {
-                    writer.parameter(8 * layout.first(port), 64)
-                }
-                Argument::First(port) => {
-                    Tile::at(&mut writer, &self.variant, &layout, &position).index(port, [0, 0])
-                }
-            };
-            let operands: Vec<Register> = arguments.iter().map(register).collect();
-            writer.with_formulas(
-                piece,
-                &operands,
-                |writer: &mut PtxWriter, number: usize, registers: &[Register]| {
-                    let Some(site) = self.kernel.formulas[number] else { return };
-                    let mut position: Vec<Register> = position.clone();
-                    site.axes
-                        .iter()
-                        .zip(registers)
-                        .for_each(|(&axis, &index)| position[1 + axis] = index);
-                    self.join_formula(
-                        &mut Tile::at(writer, &self.variant, &layout, &position),
-                        site,
-                        &registers[2..],
-                    );
-                },
-            );
+        let block: Block<'_> = Block { variant: self, layout: &layout, position };
+        match &self.kernel.fold {
+            None => block.join_pieces(&mut writer, tile_number, None),
+            Some(plan) => {
+                let dataflow: &Dataflow = &self.dataflows[plan.site.formula];
+                let numbers = plan
+                    .numbers
+                    .map(|number: Argument| block.argument(&mut writer, number, tile_number));
+                let fold: FoldOfTiles<'_> =
+                    FoldOfTiles::new(&mut writer, plan, dataflow, numbers, tile_number);
+                fold.walk(&mut writer, |writer: &mut PtxWriter, number: Register| {
+                    block.join_pieces(writer, number, Some(&fold))
+                });
+                let axis: usize = plan.site.axes[usize::from(!plan.lanes_are_rows)];
+                let lanes: Register = writer.parameter(8 * layout.length(1 + axis), 64);
+                let address = |writer: &mut PtxWriter, lane: Register| {
+                    block.tile(writer, &[axis], &[lane]).index(dataflow.results[0].1, [0, 0])
+                };
+                fold.store(&mut writer, lanes, address);
+            }
         }
         writer.end_kernel(TILED_ENTRY, self.words, Some(self.kernel.blocks_in_processor));
         writer.finish()
@@ -94,24 +85,110 @@ impl TiledVariant {
         position[1 + outermost] = rest;
         (tile_number, position)
     }
+}
 
-    /// Joins a formula for one element. `passed` has the kernel's value, and takes what the formula hands back.
-    fn join_formula(&self, tile: &mut Tile<'_>, site: FormulaSite, passed: &[Register]) {
-        let dataflow: &Dataflow = &self.dataflows[site.formula];
-        let mut values: Vec<Registers> = vec![Registers::new(); dataflow.terms.len()];
-        for id in loads_first(dataflow) {
+/// What a block's pieces are joined with.
+struct Block<'a> {
+    variant: &'a TiledVariant,
+    layout: &'a ParameterLayout,
+    /// The block's index along each of the variant's axes.
+    position: Vec<Register>,
+}
+
+impl Block<'_> {
+    /// The one element that has the block's position, but for these `indices` along some of the job's `axes`.
+    fn tile<'w>(
+        &'w self,
+        writer: &'w mut PtxWriter,
+        axes: &[usize],
+        indices: &[Register],
+    ) -> Tile<'w> {
+        let mut position: Vec<Register> = self.position.clone();
+        axes.iter().zip(indices).for_each(|(&axis, &index)| position[1 + axis] = index);
+        Tile::at(writer, &self.variant.variant, self.layout, &position)
+    }
+
+    fn argument(
+        &self,
+        writer: &mut PtxWriter,
+        argument: Argument,
+        tile_number: Register,
+    ) -> Register {
+        match argument {
+            Argument::Fixed(number) => writer.number(number as u64, 64),
+            Argument::Varying(number) => writer.parameter(8 * (self.layout.words + 1 + number), 64),
+            Argument::Tile => tile_number,
+            Argument::First(port) if self.variant.variant.ports[port].spacing().is_none() => {
+                writer.parameter(8 * self.layout.first(port), 64)
+            }
+            Argument::First(port) => self.tile(writer, &[], &[]).index(port, [0, 0]),
+        }
+    }
+
+    /// Joins the kernel's pieces for one tile.
+    fn join_pieces(
+        &self,
+        writer: &mut PtxWriter,
+        tile_number: Register,
+        fold: Option<&FoldOfTiles<'_>>,
+    ) {
+        let sites: &[Option<FormulaSite>] = &self.variant.kernel.formulas;
+        let fill = |writer: &mut PtxWriter, number: usize, registers: &[Register]| match (
+            sites.get(number),
+            fold,
+        ) {
+            (Some(&Some(site)), _) => self.join_formula(writer, site, registers),
+            (None, Some(fold)) => {
+                fold.fill_place(writer, number - sites.len(), |writer: &mut PtxWriter| {
+                    self.compute(writer, fold.plan.site, registers, fold.operand)
+                })
+            }
+            _ => {}
+        };
+        for (piece, arguments) in &self.variant.kernel.pieces {
+            let register = |&argument: &Argument| self.argument(writer, argument, tile_number);
+            let operands: Vec<Register> = arguments.iter().map(register).collect();
+            writer.with_formulas(piece, &operands, fill);
+        }
+    }
+
+    /// Joins a formula for one element. The place's `registers` have the element's position, and then the kernel's
+    /// value, which is replaced by what the formula hands back.
+    fn join_formula(&self, writer: &mut PtxWriter, site: FormulaSite, registers: &[Register]) {
+        let dataflow: &Dataflow = &self.variant.dataflows[site.formula];
+        let (result, port): (TermId, usize) = dataflow.results[0];
+        let value: Registers = self.compute(writer, site, registers, result);
+        if Some(port) == site.returned {
+            writer.assign(&registers[2..], &value);
+        } else {
+            self.tile(writer, &site.axes, registers).store(
+                port,
+                dataflow.type_of(result),
+                0,
+                &[value],
+            );
+        }
+    }
+
+    /// Joins a formula's terms up to `last`, and returns the value of that one.
+    fn compute(
+        &self,
+        writer: &mut PtxWriter,
+        site: FormulaSite,
+        registers: &[Register],
+        last: TermId,
+    ) -> Registers {
+        let (dataflow, mut tile) =
+            (&self.variant.dataflows[site.formula], self.tile(writer, &site.axes, registers));
+        let mut values: Vec<Registers> = vec![Registers::new(); last + 1];
+        for id in loads_first(dataflow).into_iter().filter(|&id: &TermId| id <= last) {
             values[id] = match &dataflow.terms[id] {
                 (Term::Read(read), dtype) if Some(read.port) == site.passed => {
-                    tile.writer.variable(&passed[..dtype.parts().0])
+                    tile.writer.variable(&registers[2..][..dtype.parts().0])
                 }
-                _ => value(tile, dataflow, id, [0, 0], |operand| values[operand].clone()),
+                _ => value(&mut tile, dataflow, id, [0, 0], |operand| values[operand].clone()),
             };
         }
-        let (result, port) = dataflow.results[0];
-        if Some(port) == site.returned {
-            tile.writer.assign(passed, &values[result]);
-        } else {
-            tile.store(port, dataflow.type_of(result), 0, &values[result..=result]);
-        }
+        values.swap_remove(last)
     }
 }

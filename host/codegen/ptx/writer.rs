@@ -8,6 +8,7 @@
 
 use crate::backend::Launch;
 use crate::codegen::template::{Template, preamble};
+use ndstream_kernels::builtin::pieces::Type;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
@@ -113,6 +114,33 @@ impl PtxWriter {
             self.one(&format!("select_u{}", yes.bits), &[holds, yes, no])
         };
         yes.iter().zip(no).map(part).collect()
+    }
+
+    pub fn plus(&mut self, value: Register, number: isize) -> Register {
+        if number == 0 {
+            return value;
+        }
+        let number: Register = self.number(number as u64, 64);
+        self.one("add_i64", &[value, number])
+    }
+
+    /// Loads a value of any type, with an access for each of its parts.
+    pub fn load_parts(&mut self, address: Register, dtype: Type) -> Registers {
+        let (parts, size): (usize, usize) = dtype.parts();
+        let part = |part: usize| {
+            let address: Register = self.plus(address, (part * size) as isize);
+            self.one(&format!("load_1x{size}"), &[address])
+        };
+        (0..parts).map(part).collect()
+    }
+
+    /// Stores a value in the same way.
+    pub fn store_parts(&mut self, address: Register, dtype: Type, value: &[Register]) {
+        let size: usize = dtype.parts().1;
+        for (part, &value) in value.iter().enumerate() {
+            let address: Register = self.plus(address, (part * size) as isize);
+            self.perform(&format!("store_1x{size}"), &[address, value]);
+        }
     }
 
     /// A copy of `value` that may be assigned to.
@@ -245,7 +273,7 @@ impl PtxWriter {
         self.helpers.extend(template.helpers);
         self.header = self.header.max(template.header);
         self.line(format_args!("{{ // {}", template.name));
-        // In a template, `#` and a digit of base 36 stand for a register: first the operands, and then the
+        // In a template, `#` and three digits stand for a register: first the operands, and then the
         // results. `#@` starts a line that describes a place for a formula, and `#_` stands for the hole.
         let mut parts = template.text.split('#');
         self.body += parts.next().unwrap_or("");
@@ -257,13 +285,17 @@ impl PtxWriter {
                 self.body += rest;
                 continue;
             }
-            let mark = char::from(part.as_bytes()[0]);
-            let mut registers = operands.iter().chain(results);
-            match mark.to_digit(36).and_then(|number| registers.nth(number as usize)) {
-                Some(register) => drop(write!(self.body, "{register}")),
-                None => fill(self, 0, results),
+            if let Some(rest) = part.strip_prefix('_') {
+                fill(self, 0, results);
+                self.body += rest;
+                continue;
             }
-            self.body += &part[1..];
+            let (digits, rest): (&str, &str) = part.split_at(3);
+            let number: usize = digits.parse().expect("a register has a number");
+            let register: &Register =
+                operands.get(number).unwrap_or_else(|| &results[number - operands.len()]);
+            // Writing to a string cannot fail.
+            let _ = write!(self.body, "{register}{rest}");
         }
         self.body += "}\n";
     }

@@ -18,10 +18,10 @@ const CPU_SIDE: usize = 256;
 const CPU_MULTIPLICATIONS: usize = 1 << 23;
 const CPU_CHUNKS: usize = 32;
 
-/// The lengths of a core's chunk of a product of `dtype`. Its inner axis is whole unless the result `accumulates`.
+/// The lengths of a core's chunk of a product of `dtype`. Its inner axis is whole unless it `can_be_cut`.
 pub(super) fn chunk_lengths(
     dtype: Type,
-    accumulates: bool,
+    can_be_cut: bool,
     domain: &[usize],
     memory: usize,
 ) -> Vec<usize> {
@@ -33,7 +33,7 @@ pub(super) fn chunk_lengths(
             < CPU_CHUNKS;
     // Each core that takes a part of the inner axis needs memory for its partial result.
     let has_room: bool = height * width * dtype.size() <= memory / 64;
-    let depth: usize = match accumulates && has_few_chunks && has_room {
+    let depth: usize = match can_be_cut && has_few_chunks && has_room {
         true => inner.min(CPU_SIDE.max(CPU_MULTIPLICATIONS / (height * width))),
         false => inner,
     };
@@ -102,7 +102,7 @@ unsafe fn multiply_block(
             MATRIX_AXES[matrix].map(|axis: usize| arrays[matrix].1[rank + axis] / size as isize),
         )
     };
-    let adds: bool = chunk.adds || block[rank + INNER].start > 0;
+    let adds: bool = (chunk.adds && !has_formula(RESULT)) || block[rank + INNER].start > 0;
     let product: CpuProduct = CpuProduct { matrices: [0, 1, RESULT].map(matrix), lengths, adds };
     // SAFETY: the matrices are the box's parts of the chunk's arrays, or buffers, and all hold this type.
     unsafe {

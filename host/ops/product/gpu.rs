@@ -4,7 +4,9 @@
 
 use super::matrices::{COLUMNS, INNER, Matrix, RESULT, ROWS, split};
 use crate::backend::DeviceInfo;
-use crate::job::{Argument, FormulaSite, KERNEL_VALUE, StridedChunk, TiledKernel, TiledLaunch};
+use crate::job::{
+    Argument, FormulaSite, KERNEL_VALUE, StridedChunk, TiledFold, TiledKernel, TiledLaunch,
+};
 use ndstream_kernels::builtin::pieces::Type;
 
 /// Without tensor cores, a tile has these rows and columns: for `f32`, for a thin result of `f32`, and for a
@@ -75,11 +77,13 @@ pub(super) struct Tiles<'a> {
     tile: [usize; 2],
     /// Whether the kernel computes the transposed product, by taking the right factor as its left one.
     is_transposed: bool,
+    /// The axis, `ROWS` or `COLUMNS`, along which the results are folded, if they are.
+    folded: Option<usize>,
 }
 
 impl<'a> Tiles<'a> {
     /// The tiles that waste least on a box with these `lengths`.
-    pub fn new(cores: Cores, dtype: Type, lengths: &'a [usize]) -> Self {
+    pub fn new(cores: Cores, dtype: Type, lengths: &'a [usize], folded: Option<usize>) -> Self {
         let (stack, [rows, columns, _]): (&[usize], [usize; 3]) = split(lengths);
         let (tile, is_transposed): ([usize; 2], bool) = match (cores, dtype) {
             (Cores::Tensor(_), Type::F16 | Type::Bf16) => (WIDE_TILE, columns <= WIDE_TILE[0]),
@@ -88,7 +92,14 @@ impl<'a> Tiles<'a> {
             _ if rows.min(columns) > THIN_SIDE => (SQUARE_TILE, false),
             _ => (THIN_TILE, rows < columns),
         };
-        Self { cores, dtype, lengths, tile, is_transposed }
+        // Rows can be lanes only if all sums of a tile fit in shared memory at once.
+        let holds_all_sums: bool = match cores {
+            Cores::Ordinary => tile != SQUARE_TILE,
+            Cores::Tensor(_) => dtype == Type::F32,
+        };
+        let is_transposed: bool =
+            folded.filter(|_| !holds_all_sums).map_or(is_transposed, |axis: usize| axis == COLUMNS);
+        Self { cores, dtype, lengths, tile, is_transposed, folded }
     }
 
     /// The number of tiles along the rows of one result, and along its columns.
@@ -124,12 +135,23 @@ impl<'a> Tiles<'a> {
         }
     }
 
-    /// Into how many parts, up to `most_parts`, the inner axis is cut, if there are too few tiles to keep all
-    /// multiprocessors busy. If it is not cut, that is 0.
+    /// Into how many parts, up to `most_parts`, the folded axis or else the inner one is cut, so that all
+    /// multiprocessors are busy. If it is not cut, that is 0.
     pub fn parts(&self, device: &DeviceInfo, most_parts: usize) -> usize {
         let (stack, [.., inner]): (&[usize], [usize; 3]) = split(self.lengths);
         let tiles: usize = stack.iter().chain(&self.counts()).product();
-        let wanted: usize = device.processors() * self.blocks_in_processor().min(2) / tiles;
+        let at_once: usize = device.processors() * self.blocks_in_processor().min(2);
+        if let Some(axis) = self.folded {
+            // Starting and ending a part costs about as much as a tile.
+            let along: usize = self.counts()[axis];
+            let time = |&parts: &usize| {
+                (tiles / along * parts).div_ceil(at_once) * (along.div_ceil(parts) + 1)
+            };
+            let parts: usize =
+                (1..=along.min(at_once).min(most_parts)).min_by_key(time).unwrap_or(1);
+            return if parts == 1 { 0 } else { parts };
+        }
+        let wanted: usize = at_once / tiles;
         match wanted.min(inner / LEAST_PART).min(most_parts) {
             0 | 1 => 0,
             parts => inner.div_ceil(inner.div_ceil(parts).next_multiple_of(self.depth())),
@@ -152,8 +174,13 @@ impl<'a> Tiles<'a> {
         format!("tiled_product_{height}x{width}_{dtype}_{left}_{right}")
     }
 
-    /// What computes `chunk`, which must have the box's lengths.
-    pub fn launch(&self, matrices: &[Matrix; 3], chunk: &StridedChunk) -> TiledLaunch {
+    /// What computes `chunk`, which must have the box's lengths. A fold's states have `state_bytes` each.
+    pub fn launch(
+        &self,
+        matrices: &[Matrix; 3],
+        state_bytes: usize,
+        chunk: &StridedChunk,
+    ) -> TiledLaunch {
         let (stack, lengths): (&[usize], [usize; 3]) = split(self.lengths);
         let ([left, right], [rows, columns]) =
             if self.is_transposed { ([1, 0], [COLUMNS, ROWS]) } else { ([0, 1], [ROWS, COLUMNS]) };
@@ -174,8 +201,20 @@ impl<'a> Tiles<'a> {
             outer_axes: (0..stack.len()).collect(),
             blocks_in_processor: self.blocks_in_processor(),
             shared_bytes: self.shared_bytes(),
+            fold: None,
         };
         let mut launch: TiledLaunch = TiledLaunch::new(kernel, self.counts().iter().product());
+
+        if let Some(axis) = self.folded {
+            self.fold_results(&mut launch, axis, state_bytes, chunk);
+        }
+        let lanes: usize = launch
+            .kernel
+            .fold
+            .as_ref()
+            .map_or(0, |fold: &TiledFold| if fold.lanes_are_rows { 1 } else { 2 });
+        let (inner_parts, adds): (usize, bool) =
+            if lanes == 0 { (chunk.parts.max(1), chunk.adds) } else { (1, false) };
 
         let layouts: [Layout; 2] =
             [0, 1].map(|k: usize| Layout::new(&matrices[taken[k].0], chunk, taken[k].1));
@@ -190,20 +229,49 @@ impl<'a> Tiles<'a> {
             ));
         }
         let steps_in_part: usize =
-            lengths[INNER].div_ceil(chunk.parts.max(1)).next_multiple_of(self.depth());
+            lengths[INNER].div_ceil(inner_parts).next_multiple_of(self.depth());
         let results: usize = self.lengths[..stack.len() + INNER].iter().product();
         let numbers: [usize; 5] =
             [lengths[rows], lengths[columns], lengths[INNER], steps_in_part, results];
         arguments.extend(numbers.map(|number: usize| launch.varying(number)));
         arguments.extend([
-            launch.varying(chunk.adds.into()),
+            Argument::Fixed(adds.into()),
             Argument::Tile,
             bits(taken.map(|(number, _)| matrices[number].is_moved)),
             bits(taken.map(|(number, _)| matrices[number].has_formula)),
             bits(layouts.map(|layout: Layout| layout.has_vectors)),
+            Argument::Fixed(lanes),
         ]);
         launch.kernel.pieces.push((self.piece(layouts), arguments));
         launch
+    }
+
+    /// Has a launch fold its results along `axis`, where it would pass them to the result's formula.
+    fn fold_results(
+        &self,
+        launch: &mut TiledLaunch,
+        axis: usize,
+        state_bytes: usize,
+        chunk: &StridedChunk,
+    ) {
+        let ((stack, lengths), kept) = (split(self.lengths), ROWS + COLUMNS - axis);
+        let (counts, parts): ([usize; 2], usize) = (self.counts(), chunk.parts.max(1));
+        let part_bytes: usize = stack.iter().product::<usize>() * lengths[kept] * state_bytes;
+        let numbers: [usize; 5] = [
+            counts[kept],
+            counts[axis],
+            counts[axis].div_ceil(parts),
+            part_bytes,
+            chunk.adds.into(),
+        ];
+        let kept_in_tile: usize = kept ^ usize::from(self.is_transposed);
+        launch.kernel.fold = Some(TiledFold {
+            site: launch.kernel.formulas[RESULT].take().expect("a fold is a formula"),
+            lanes_are_rows: kept_in_tile == ROWS,
+            lanes_in_tile: self.tile[kept_in_tile],
+            numbers: numbers.map(|number: usize| launch.varying(number)),
+        });
+        launch.tiles = counts[kept] * parts;
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::cpu;
 use super::gpu::{Cores, LONGEST_SIDE, Tiles};
-use super::matrices::{COLUMNS, INNER, Matrix, RESULT, ROWS, split};
+use super::matrices::{COLUMNS, Ending, INNER, Matrix, RESULT, ROWS, split};
 use crate::backend::DeviceInfo;
 use crate::job::{ChunkLimits, FormulasOnCpu, FusedFormulas, StridedChunk, StridedKernel};
 use crate::job::{FoldId, TiledLaunch, fold_for};
@@ -18,8 +18,20 @@ pub(super) struct ProductKernel {
     /// The formulas of the left factor, of the right factor, and of the result.
     pub formulas: FusedFormulas,
     pub matrices: [Matrix; 3],
-    /// Whether the result is an accumulator. If not, it may be streamed, and a chunk has the whole inner axis.
-    pub accumulates: bool,
+    pub ending: Ending,
+}
+
+impl ProductKernel {
+    fn tiles<'a>(&self, lengths: &'a [usize]) -> Tiles<'a> {
+        let folded: Option<usize> =
+            if let Ending::Folded(axis) = self.ending { Some(axis) } else { None };
+        Tiles::new(self.cores, self.matrices[0].dtype, lengths, folded)
+    }
+
+    /// The bytes of the accumulator for each lane, if there is one.
+    fn state_bytes(&self) -> usize {
+        self.merging_fold().map_or(0, |fold: FoldId| fold.step.result.size())
+    }
 }
 
 /// Halves a chunk of the result until `is_too_large` no longer holds for it, or until no side is longer than
@@ -52,7 +64,7 @@ impl StridedKernel for ProductKernel {
     }
 
     fn uses_of_element(&self, domain: &[usize]) -> usize {
-        if self.accumulates { 1 } else { split(domain).1[INNER] }
+        if self.ending == Ending::Added { 1 } else { split(domain).1[INNER] }
     }
 
     /// The factors are on the device. So a product is cut only to stream its result, for a watchdog, or to
@@ -61,11 +73,16 @@ impl StridedKernel for ProductKernel {
         let mut lengths: Vec<usize> = if limits.is_gpu {
             domain.to_vec()
         } else {
-            cpu::chunk_lengths(self.matrices[RESULT].dtype, self.accumulates, domain, limits.memory)
+            cpu::chunk_lengths(
+                self.matrices[RESULT].dtype,
+                self.ending == Ending::Added,
+                domain,
+                limits.memory,
+            )
         };
         let inner: usize = domain.len() - 1;
         let results = |lengths: &[usize]| lengths[..inner].iter().product::<usize>();
-        if self.accumulates {
+        if self.ending == Ending::Added {
             lengths[inner] = lengths[inner].min(MOST_INNER_STEPS);
         } else {
             halve_while(&mut lengths, 1, |lengths: &[usize]| results(lengths) > limits.elements);
@@ -75,11 +92,25 @@ impl StridedKernel for ProductKernel {
                 results(lengths) * lengths[inner] > WATCHED_MULTIPLICATIONS
             });
         }
+        // If a lane is shared among chunks, each of those needs memory for its own states.
+        if let Ending::Folded(axis) = self.ending
+            && split(&lengths).1[axis] < split(domain).1[axis]
+        {
+            let (rank, mut room): (usize, usize) =
+                (domain.len() - 3, limits.memory / 64 / self.state_bytes());
+            for kept in [rank + (ROWS + COLUMNS - axis)].into_iter().chain((0..rank).rev()) {
+                lengths[kept] = room.clamp(1, lengths[kept]);
+                room /= lengths[kept];
+            }
+        }
         lengths
     }
 
     fn merging_fold(&self) -> Option<FoldId> {
-        self.accumulates.then(|| fold_for(folds::sum(), self.matrices[RESULT].dtype))
+        match self.ending {
+            Ending::Added => Some(fold_for(folds::sum(), self.matrices[RESULT].dtype)),
+            _ => self.formulas.dataflows[RESULT].result_fold().map(|(fold, _)| fold),
+        }
     }
 
     fn parts(
@@ -90,14 +121,14 @@ impl StridedKernel for ProductKernel {
         shares_lanes: bool,
     ) -> usize {
         if device.is_gpu() {
-            Tiles::new(self.cores, self.matrices[0].dtype, lengths).parts(device, most_parts)
+            self.tiles(lengths).parts(device, most_parts)
         } else {
             usize::from(shares_lanes).min(most_parts)
         }
     }
 
     fn on_gpu(&self, chunk: &StridedChunk) -> TiledLaunch {
-        Tiles::new(self.cores, self.matrices[0].dtype, &chunk.lengths).launch(&self.matrices, chunk)
+        self.tiles(&chunk.lengths).launch(&self.matrices, self.state_bytes(), chunk)
     }
 
     unsafe fn on_cpu(&self, chunk: &StridedChunk, formulas: &dyn FormulasOnCpu) {

@@ -17,6 +17,18 @@ pub(super) fn split<T: Copy>(all: &[T]) -> (&[T], [T; 3]) {
     (stack, *own)
 }
 
+/// What becomes of a chunk's sums.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ending {
+    /// They are added to an accumulator, so a chunk may have any part of the inner axis. The other endings need
+    /// all of it.
+    Added,
+    /// They go through an epilogue, whose result may be streamed.
+    Stored,
+    /// They go through an epilogue that folds along `ROWS` or `COLUMNS`, into an accumulator.
+    Folded(usize),
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Matrix {
     /// The type in which the kernel holds the matrix's elements.
@@ -35,7 +47,7 @@ impl Matrix {
         let formula: &Dataflow = &formulas.dataflows[number];
         let (result, result_port) = formula.results[0];
         let port: Option<(usize, Type)> = if number == RESULT {
-            Some((result_port, formula.type_of(result)))
+            formula.result_fold().is_none().then(|| (result_port, formula.type_of(result)))
         } else {
             fullest_port(formula, operands)
         };

@@ -16,7 +16,7 @@ use crate::job::{Dataflow, FusedFormulas, Job, KERNEL_VALUE, Operand, Program, R
 use crate::job::{Term, TermId, piece_for};
 use gpu::{Cores, Tiles};
 use kernel::ProductKernel;
-use matrices::{Matrix, RESULT};
+use matrices::{Ending, Matrix, RESULT};
 use ndstream_kernels::builtin::pieces::{Type, folds, table};
 
 /// A chunk of the product can span this many axes beside the rows, the columns and the inner axis.
@@ -140,7 +140,11 @@ impl Operation for MatrixProduct {
     }
 
     fn outputs(&self) -> Vec<Output> {
-        vec![Output { takes_epilogue: self.takes_epilogue, ..Output::plain(self.result_type()) }]
+        vec![Output {
+            takes_epilogue: self.takes_epilogue,
+            foldable_axes: if self.takes_epilogue { 2 } else { 0 },
+            ..Output::plain(self.result_type())
+        }]
     }
 
     fn writing(&self) -> Writing {
@@ -149,7 +153,7 @@ impl Operation for MatrixProduct {
 
     /// Each tile reads all of its rows of the left matrix, and all of its columns of the right one.
     fn reads_on_gpu(&self, input: usize, lengths: &[usize]) -> usize {
-        Tiles::new(self.cores, self.held_type(), lengths).counts()[1 - input]
+        Tiles::new(self.cores, self.held_type(), lengths, None).counts()[1 - input]
     }
 
     fn counted_elements(&self, lengths: &[usize]) -> usize {
@@ -160,6 +164,7 @@ impl Operation for MatrixProduct {
         let domain: Vec<usize> = invocation.lengths();
         let Invocation {
             continues,
+            folded,
             formula,
             epilogue,
             formula_inputs: mut operands,
@@ -180,23 +185,23 @@ impl Operation for MatrixProduct {
             [0, 1].map(|factor: usize| self.widened(factor_formula(factor))).into();
         operands.extend(inputs);
         dataflows.push(result_formula(&formula, epilogue, self.result_type(), operands.len()));
-        operands.push(match epilogue {
-            Some(_) => outputs.remove(0),
-            None => Operand { reads: true, ..outputs.remove(0).used_as(Role::Accumulator(None)) },
+        let ending: Ending = match (epilogue, folded) {
+            (None, _) => Ending::Added,
+            (Some(_), &[axis, _]) => Ending::Folded(axis + 3 - domain.len()),
+            (Some(_), _) => Ending::Stored,
+        };
+        operands.push(match ending {
+            Ending::Stored => outputs.remove(0),
+            _ => Operand { reads: true, ..outputs.remove(0).used_as(Role::Accumulator(None)) },
         });
         let formulas: FusedFormulas = FusedFormulas { dataflows, constants: formula.constants };
         let types: [Type; 3] = [self.held_type(), self.held_type(), self.result_type()];
         let matrices: [Matrix; 3] = [0, 1, RESULT]
             .map(|number: usize| Matrix::new(number, types[number], &formulas, &operands));
-        let kernel: ProductKernel = ProductKernel {
-            cores: self.cores,
-            formulas,
-            matrices,
-            accumulates: epilogue.is_none(),
-        };
+        let kernel: ProductKernel = ProductKernel { cores: self.cores, formulas, matrices, ending };
         let job: Job<'_> = Job {
             name: self.name(),
-            folded: [domain.len() - 1].into_iter().collect(),
+            folded: folded.into(),
             continues,
             ..Job::over(domain, operands, Program::Strided(&kernel))?
         };

@@ -1,8 +1,8 @@
 //! Products of `f64`. Here tensor cores round as a chain of fused multiply-adds does.
 
 use super::loader::Loader;
+use super::method::{group_and_member, warp_corner, Method, Sums, DOWN, FRAGMENT};
 use super::panel::{Panel, Position};
-use super::walk::{group_and_member, warp_corner, Method, Sums, DOWN, FRAGMENT};
 
 /// A fragment has this many steps.
 const STEPS: usize = 4;
@@ -12,15 +12,16 @@ struct Doubles;
 impl Method for Doubles {
     type Factor = f64;
     type Sum = f64;
+    type Fallback = Self;
 
     const WIDTH: usize = 128;
 
+    const PHASES: usize = Loader::<f64>::DEPTH as usize / STEPS;
+
     #[inline(always)]
-    unsafe fn multiply(panels: [Panel; 2], _: bool, sums: &mut Sums<f64>) {
-        unrolled!(k < Loader::<f64>::DEPTH as usize / STEPS, {
-            // SAFETY: the whole block is here, and the panels have these steps.
-            unsafe { multiply_fragments(panels, (k * STEPS) as u32, sums) }
-        });
+    unsafe fn multiply(panels: [Panel; 2], phase: usize, sums: &mut Sums<f64>) {
+        // SAFETY: the whole block is here, and the panels have these steps.
+        unsafe { multiply_fragments(panels, (phase * STEPS) as u32, sums) }
     }
 }
 

@@ -1,8 +1,8 @@
 //! Products of `f16` and of `bf16`, which are summed in `f32`.
 
 use super::loader::Loader;
+use super::method::{warp_corner, Method, Sums, DOWN, FRAGMENT};
 use super::panel::{Panel, Position};
-use super::walk::{warp_corner, Method, Sums, DOWN, FRAGMENT};
 use crate::cooperative::WARP_LANES;
 use crate::tiled::shared;
 use cuda_std::thread::thread_idx_x;
@@ -19,26 +19,16 @@ struct Halves<const IS_BF16: bool>;
 impl<const IS_BF16: bool> Method for Halves<IS_BF16> {
     type Factor = u16;
     type Sum = f32;
+    type Fallback = Self;
 
     /// With fewer columns, the tensor cores would wait for shared memory.
     const WIDTH: usize = 256;
 
-    #[inline(always)]
-    unsafe fn multiply(panels: [Panel; 2], _: bool, sums: &mut Sums<f32>) {
-        unrolled!(k < Loader::<u16>::DEPTH as usize / STEPS, {
-            // SAFETY: the whole block is here, and the panels have these steps.
-            unsafe { Self::multiply_fragments(panels, k * STEPS, sums) }
-        });
-    }
-}
+    const PHASES: usize = Loader::<u16>::DEPTH as usize / STEPS;
 
-impl<const IS_BF16: bool> Halves<IS_BF16> {
-    /// Multiplies the warp's fragments that start at this `step`.
-    ///
-    /// # Safety
-    /// The whole warp must call it, and the panels be filled.
     #[inline(always)]
-    unsafe fn multiply_fragments(panels: [Panel; 2], step: usize, sums: &mut Sums<f32>) {
+    unsafe fn multiply(panels: [Panel; 2], phase: usize, sums: &mut Sums<f32>) {
+        let step: usize = phase * STEPS;
         // SAFETY: the whole warp is here, and all fragments lie in its part of the panels.
         unsafe {
             let mut right: [Fragments; 4] = [[0; 4]; 4];
@@ -135,9 +125,10 @@ pub(super) unsafe fn mma<const IS_BF16: bool>(
     }
     // SAFETY: the whole warp is here, and the instruction uses only registers.
     unsafe {
-        match IS_BF16 {
-            true => multiply!("bf16.bf16"),
-            false => multiply!("f16.f16"),
+        if IS_BF16 {
+            multiply!("bf16.bf16")
+        } else {
+            multiply!("f16.f16")
         }
     }
     bytemuck::cast([a, b, c, d])

@@ -1,9 +1,10 @@
 //! Brings a factor's panels to shared memory. They wait in registers while the panel before is multiplied.
 
 use super::panel::{Panel, Position};
-use crate::registers::whole_64;
+use crate::registers::whole_32;
 use crate::tiled::product::Matrix;
 use crate::tiled::{Passable, Quad, THREADS};
+use bytemuck::Zeroable;
 use core::mem::size_of;
 use cuda_std::thread::thread_idx_x;
 
@@ -19,7 +20,7 @@ pub(super) struct Vector(pub [u32; 4]);
 
 /// A type of which a [`Vector`] holds several. Its elements are reached by shifts, since with pointers the
 /// compiler would keep each in a register of its own.
-pub(super) trait Element: Passable {
+pub(super) trait Element: Passable + Zeroable {
     fn get(vector: &Vector, number: usize) -> Self;
     fn put(self, vector: &mut Vector, number: usize);
 }
@@ -65,9 +66,11 @@ impl Element for f64 {
 }
 
 /// Loads one thread's share of each panel of a factor. Neighbouring threads take neighbouring vectors.
+///
+/// The share is handed on vector by vector, and each is replaced at once by the same vector of the next panel.
 pub(super) struct Loader<T> {
-    /// The thread's first element in the next panel.
-    next: *const T,
+    /// The thread's first element in the panel that is being fetched.
+    first: *const T,
     strides: [isize; 2],
     /// The number of a panel's lines, and how many of those lie inside the factor.
     lines: u32,
@@ -75,7 +78,11 @@ pub(super) struct Loader<T> {
     is_inner: bool,
     /// Whether a vector can be loaded at once. If not, it is gathered from its elements.
     has_vectors: bool,
+    /// The lines and the steps that exist from the thread's first element on, in the panel that is being fetched.
+    room: Position,
     fetched: [Vector; MOST_VECTORS],
+    /// The same for the panel before, which is being handed on.
+    room_before: Position,
 }
 
 impl<T: Element> Loader<T> {
@@ -91,16 +98,23 @@ impl<T: Element> Loader<T> {
         has_vectors: bool,
     ) -> Self {
         let mut loader: Self = Self {
-            next: factor.first,
+            first: factor.first,
             strides: factor.strides,
             lines: lines as u32,
             lines_inside: lines_left.min(lines) as u32,
             is_inner,
             has_vectors,
+            room: [0; 2],
             fetched: [Vector([0; 4]); MOST_VECTORS],
+            room_before: [0; 2],
         };
-        loader.next = loader.further(loader.position());
+        loader.first = loader.further(loader.first, loader.position());
         loader
+    }
+
+    /// The number of a thread's vectors in a panel of these `lines`.
+    pub const fn vectors(lines: usize) -> usize {
+        lines * LINE_BYTES / VECTOR_BYTES / THREADS
     }
 
     /// The panel that starts at this byte of shared memory.
@@ -132,123 +146,88 @@ impl<T: Element> Loader<T> {
 
     /// The distance from there to an element of the thread's vector with this number.
     #[inline(always)]
-    fn distance(&self, vector: usize, element: usize) -> Position {
+    pub fn distance(&self, vector: usize, element: usize) -> Position {
         self.place((vector * THREADS) as u32, element)
     }
 
     #[inline(always)]
-    fn has(&self, vector: usize) -> bool {
-        vector * THREADS * VECTOR_BYTES < self.lines as usize * LINE_BYTES
+    fn further(&self, from: *const T, [lines, steps]: Position) -> *const T {
+        from.wrapping_offset(lines as isize * self.strides[0] + steps as isize * self.strides[1])
     }
 
+    /// Whether an element of the thread's `vector` lies within this `room`.
     #[inline(always)]
-    fn further(&self, [lines, steps]: Position) -> *const T {
-        self.next
-            .wrapping_offset(lines as isize * self.strides[0] + steps as isize * self.strides[1])
+    fn exists(&self, vector: usize, element: usize, room: Position) -> bool {
+        let (distance, axis): (Position, usize) =
+            (self.distance(vector, element), usize::from(!self.is_inner));
+        (distance[axis] < room[axis]) & (element == 0 || distance[1 - axis] < room[1 - axis])
     }
 
-    /// Whether the element at this distance lies inside a factor that has these `steps` left.
-    #[inline(always)]
-    fn exists(&self, distance: Position, steps: u32) -> bool {
-        let [line, step]: Position = self.position();
-        (line + distance[0] < self.lines_inside) & (step + distance[1] < steps)
-    }
-
-    /// Fetches the thread's share of the next panel. What lies outside the factor is zero.
+    /// Fetches those elements of the thread's `vector` that lie inside the factor.
+    /// The others keep their values, which at first are zero.
     ///
     /// # Safety
-    /// The factor must be readable, have these `steps` left, and have vectors if the loader was told so.
+    /// The factor must be readable, have the steps that `advance` was told of, and have vectors if the loader was told so.
     #[inline(always)]
-    pub unsafe fn fetch(&mut self, steps: u32) {
-        self.fetched = [Vector([0; 4]); MOST_VECTORS];
-        if self.has_vectors {
-            // A thread's vectors lie one below the other, so those that exist come first.
-            let (axis, position): (usize, Position) =
-                (usize::from(!self.is_inner), self.position());
-            let (lengths, apart): ([u32; 2], u32) =
-                ([self.lines_inside, steps], self.distance(1, 0)[axis]);
-            let rows: u32 = if position[1 - axis] < lengths[1 - axis] {
-                lengths[axis].saturating_sub(position[axis])
-            } else {
-                0
-            };
-            let stride: u64 =
-                (apart as isize * self.strides[axis] * size_of::<T>() as isize) as u64;
-            // The compiler cannot see through `whole_64`. It would otherwise keep each vector's address in registers.
-            let mut address: u64 = (self.next as u64).wrapping_sub(stride);
-            unrolled!(vector < MOST_VECTORS, {
-                address = whole_64(address.wrapping_add(stride));
-                if self.has(vector) && vector as u32 * apart < rows {
-                    // SAFETY: the first element exists, and so then does its whole, aligned vector.
-                    self.fetched[vector] =
-                        Vector(unsafe { *(address as *const Quad<u32>) }.parts());
+    pub unsafe fn fetch(&mut self, vector: usize) {
+        let first: *const T = self.further(self.first, self.distance(vector, 0));
+        if !self.has_vectors {
+            unrolled!(element < Self::IN_VECTOR, {
+                if self.exists(vector, element, self.room) {
+                    // SAFETY: the element lies inside the factor.
+                    unsafe { *self.further(first, self.distance(0, element)) }
+                        .put(&mut self.fetched[vector % MOST_VECTORS], element);
                 }
             });
-        } else {
-            // SAFETY: this function's conditions are those of `gather`.
-            unrolled!(vector < MOST_VECTORS, unsafe { self.gather(vector, steps) });
+        } else if self.exists(vector, 0, self.room) {
+            // SAFETY: the first element exists, and so then does its whole, aligned vector.
+            self.fetched[vector % MOST_VECTORS] =
+                Vector(unsafe { *first.cast::<Quad<u32>>() }.parts());
         }
-        self.next = self.further([0, Self::DEPTH]);
     }
 
-    /// # Safety
-    /// The factor must be readable, and have these `steps` left.
+    /// Moves on by `passed` steps, to a panel that has these `steps`.
     #[inline(always)]
-    unsafe fn gather(&mut self, vector: usize, steps: u32) {
-        unrolled!(element < Self::IN_VECTOR, {
-            let distance: Position = self.distance(vector, element);
-            if self.has(vector) && self.exists(distance, steps) {
-                // SAFETY: the element lies inside the factor.
-                unsafe { *self.further(distance) }.put(&mut self.fetched[vector], element);
-            }
-        });
-    }
-
-    /// Passes each fetched element that exists through the formula with this `number`. The panel starts at the
-    /// factor's line and step `corner`, from which on the factor has these `steps`.
-    #[inline(always)]
-    pub fn apply_formula(&mut self, number: usize, corner: [u64; 2], steps: u32) {
-        unrolled!(vector < MOST_VECTORS, self.apply_to_vector(vector, number, corner, steps));
-    }
-
-    #[inline(always)]
-    fn apply_to_vector(&mut self, vector: usize, number: usize, corner: [u64; 2], steps: u32) {
+    pub fn advance(&mut self, passed: u32, steps: u32) {
         let [line, step]: Position = self.position();
+        let room: Position = [self.lines_inside.saturating_sub(line), steps.saturating_sub(step)];
+        // With both 0 if either is, one comparison tests a vector. The compiler cannot see through `whole_32`,
+        // and so does not turn that comparison into branches.
+        let or_none = |length: u32| whole_32(if room[0].min(room[1]) > 0 { length } else { 0 });
+        (self.room_before, self.room) = (self.room, [or_none(room[0]), or_none(room[1])]);
+        self.first = self.further(self.first, [0, passed]);
+    }
+
+    /// The thread's `vector`, as it was last fetched.
+    #[inline(always)]
+    pub fn fetched(&self, vector: usize) -> Vector {
+        self.fetched[vector % MOST_VECTORS]
+    }
+
+    /// That vector, after each element that exists has passed through the formula with this `number`. Its panel
+    /// starts at the factor's line and step `corner`.
+    #[inline(always)]
+    pub fn with_formula(&self, vector: usize, number: usize, corner: [u64; 2]) -> Vector {
+        let (mut result, [line, step]): (Vector, Position) = (Vector([0; 4]), self.position());
+        if !self.exists(vector, 0, self.room_before) {
+            return result;
+        }
+        // The first element stands in for one that does not exist. A branch would make each load wait for the last.
         unrolled!(element < Self::IN_VECTOR, {
-            let distance: Position = self.distance(vector, element);
-            if self.has(vector) && self.exists(distance, steps) {
-                let position: [u64; 2] = [
-                    corner[0] + u64::from(line) + u64::from(distance[0]),
-                    corner[1] + u64::from(step) + u64::from(distance[1]),
-                ];
-                let vector: &mut Vector = &mut self.fetched[vector];
-                T::get(vector, element).through_formula(number, position).put(vector, element);
-            }
+            let exists: bool = self.has_vectors | self.exists(vector, element, self.room_before);
+            let (own, first): (Position, Position) =
+                (self.distance(vector, element), self.distance(vector, 0));
+            let (lines, steps): (u32, u32) =
+                if exists { (own[0], own[1]) } else { (first[0], first[1]) };
+            let position: [u64; 2] = [
+                corner[0] + u64::from(line) + u64::from(lines),
+                corner[1] + u64::from(step) + u64::from(steps),
+            ];
+            let [own, first]: [T; 2] =
+                [T::get(&self.fetched(vector), element), T::get(&self.fetched(vector), 0)];
+            let value: T = (if exists { own } else { first }).through_formula(number, position);
+            (if exists { value } else { T::zeroed() }).put(&mut result, element);
         });
-    }
-
-    /// Calls `visit` with each fetched vector, and its distance from the thread's first element.
-    #[inline(always)]
-    pub fn for_each_vector(&self, mut visit: impl FnMut(Vector, Position)) {
-        unrolled!(vector < MOST_VECTORS, {
-            if self.has(vector) {
-                visit(self.fetched[vector], self.distance(vector, 0));
-            }
-        });
-    }
-
-    /// Copies the fetched vectors to `panel`.
-    ///
-    /// # Safety
-    /// The panel must be this loader's, and lie in shared memory that no thread is reading.
-    #[inline(always)]
-    pub unsafe fn store(&self, panel: Panel) {
-        self.for_each_vector(
-            #[inline(always)]
-            |Vector([a, b, c, d]): Vector, distance: Position| {
-                // SAFETY: the vector lies in the panel, and no other thread has the same one.
-                unsafe { *panel.at(self.position(), distance) = Quad(a, b, c, d) }
-            },
-        );
+        result
     }
 }

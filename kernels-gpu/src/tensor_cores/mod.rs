@@ -2,12 +2,13 @@
 //!
 //! A tensor core multiplies two small matrices, called *fragments*, whose elements are spread over the registers
 //! of a warp. A block walks along the inner axis, and copies a thin *panel* of each factor to shared memory. Its
-//! eight warps then each multiply their part of the tile, fragment by fragment.
+//! eight warps each multiply their part of the tile, fragment by fragment, while the next panels are being copied.
 //!
 //! | File | What it has |
 //! |---|---|
-//! | `walk.rs` | the loop over the panels, and the store of the result |
+//! | `walk.rs`, `results.rs` | the loop over the panels, and the store of the sums |
 //! | `loader.rs`, `panel.rs` | how a panel gets to shared memory, and how it lies there |
+//! | `method.rs` | which sums each thread has, and the interface of the next three |
 //! | `halves.rs`, `split.rs`, `doubles.rs` | how a warp multiplies `f16` and `bf16`, `f32`, and `f64` |
 
 #![cfg_attr(not(feature = "sm_80"), allow(dead_code))]
@@ -23,8 +24,8 @@ macro_rules! export_method {
     (@one $type:literal $layouts:literal, $method:ty, $left:literal, $right:literal) => {
         export_product!(
             concat!("tiled_product_", $type, $layouts),
-            [super::walk::HEIGHT, <$method as Method>::WIDTH],
-            super::walk::multiply::<$method, $left, $right>
+            [super::method::HEIGHT, <$method as Method>::WIDTH],
+            super::walk::compute::<$method, $left, $right>
         );
     };
 }
@@ -34,6 +35,8 @@ macro_rules! warp_instruction {
     ($($text_and_operands:tt)*) => {{
         #[cfg(target_os = "cuda")]
         core::arch::asm!($($text_and_operands)*);
+        #[cfg(not(target_os = "cuda"))]
+        let _ = stringify!($($text_and_operands)*);
     }};
 }
 
@@ -41,7 +44,9 @@ mod doubles;
 #[cfg(feature = "sm_80")]
 mod halves;
 mod loader;
+mod method;
 mod panel;
+mod results;
 #[cfg(feature = "sm_80")]
 mod split;
 mod walk;

@@ -6,17 +6,15 @@
 //! Tensor cores add by cutting digits off, which would make a long sum drift. So they add only the products of
 //! 16 steps, from the smallest parts to the largest, and ordinary rounded additions do the rest.
 //!
-//! A panel that has an infinity, or a number whose parts' products could overflow or underflow, is not split. The
-//! block multiplies it with fused multiply-adds, as on a GPU without tensor cores.
+//! A panel that has an infinity, NaN, or a number whose parts' products could overflow or underflow, is declined.
+//! From there on, the block multiplies its tile with fused multiply-adds, as on a GPU without tensor cores.
 
 use super::halves::{load, mma, Fragments, STEPS};
 use super::loader::{Loader, Vector};
+use super::method::{group_and_member, warp_corner, FragmentRow, Method, Sums, DOWN, FRAGMENT};
 use super::panel::{Panel, Position};
-use super::walk::{
-    group_and_member, warp_corner, FragmentRow, Loaders, Method, Sums, DOWN, FRAGMENT,
-};
-use crate::tiled::{this_block, Pair};
-use cuda_std::thread::sync_threads_or;
+use crate::tiled::Pair;
+#[cfg(target_os = "cuda")]
 use cuda_std::GpuFloat;
 
 const PARTS: usize = 3;
@@ -40,73 +38,61 @@ impl Method for Split {
     const WIDTH: usize = 128;
     const STORED_BYTES: usize = PARTS * PART_BYTES as usize;
 
+    const PHASES: usize = DEPTH as usize / STEPS;
+    const DECLINES: bool = true;
+    type Fallback = Unsplit;
+
+    /// Each part goes to its own plane of the panel.
     #[inline(always)]
     unsafe fn store(
-        loaders: &mut Loaders<Self>,
-        panels: [Panel; 2],
-        fetch: impl FnOnce(&mut Loaders<Self>),
+        Vector(words): Vector,
+        panel: Panel,
+        position: Position,
+        distance: Position,
     ) -> bool {
-        // SAFETY: no thread is reading the panels.
-        unrolled!(factor < 2, unsafe { store_parts(&loaders[factor], panels[factor]) });
-        let can_be_split: bool = can_be_split(&loaders[0]) & can_be_split(&loaders[1]);
-        let needs_copies: bool = sync_threads_or((!can_be_split).into()) != 0;
-        if needs_copies {
-            // SAFETY: no thread reads the parts, and all have written theirs before the barrier.
-            unrolled!(factor < 2, unsafe { loaders[factor].store(panels[factor]) });
-            this_block().sync();
-        }
-        fetch(loaders);
-        needs_copies
+        let [mut first, mut second]: [[f32; 2]; 2] = bytemuck::cast(words);
+        unrolled!(part < PARTS, {
+            let parts: Pair<u32> = Pair(take_parts(&mut first), take_parts(&mut second));
+            // SAFETY: the four parts lie in the plane, and no other thread has the same ones.
+            unsafe { *panel.plane(part, PART_BYTES).at(position, distance) = parts };
+        });
+        can_be_split(words)
     }
 
     #[inline(always)]
-    unsafe fn multiply(panels: [Panel; 2], are_copies: bool, sums: &mut Sums<f32>) {
-        // SAFETY: the whole block takes the same branch, which is the one for what the panels hold.
-        unsafe {
-            if are_copies {
-                multiply_copies(panels, sums);
-            } else {
-                unrolled!(k < DEPTH as usize / STEPS, multiply_parts(panels, k * STEPS, sums));
-            }
-        }
+    unsafe fn multiply(panels: [Panel; 2], phase: usize, sums: &mut Sums<f32>) {
+        // SAFETY: the whole block is here, and the panels hold parts.
+        unsafe { multiply_parts(panels, phase * STEPS, sums) }
     }
 }
 
-/// Whether all that a thread has fetched can be split. A NaN can, since its parts are NaN.
-#[inline(always)]
-fn can_be_split(loader: &Loader<f32>) -> bool {
-    // Doubling the bits drops the sign. Taking one away then makes zero the greatest of all.
-    let rank = |bits: u32| bits.wrapping_mul(2).wrapping_sub(1);
-    let (mut least, mut most): (u32, f32) = (u32::MAX, 0.0);
-    loader.for_each_vector(
-        #[inline(always)]
-        |Vector(words): Vector, _| {
-            unrolled!(k < 4, {
-                least = least.min(rank(words[k]));
-                most = most.max(GpuFloat::abs(f32::from_bits(words[k])));
-            })
-        },
-    );
-    (least >= rank(LEAST_SPLIT)) & (most <= f32::from_bits(MOST_SPLIT))
+/// The method for what cannot be split. Each thread adds to the same sums as it has in the fragments.
+struct Unsplit;
+
+impl Method for Unsplit {
+    type Factor = f32;
+    type Sum = f32;
+
+    const WIDTH: usize = Split::WIDTH;
+    const PHASES: usize = 1;
+    type Fallback = Self;
+
+    #[inline(always)]
+    unsafe fn multiply(panels: [Panel; 2], _: usize, sums: &mut Sums<f32>) {
+        // SAFETY: the panels hold copies of the factors.
+        unsafe { multiply_copies(panels, sums) }
+    }
 }
 
-/// Stores each part of the fetched numbers in its own plane of the panel.
-///
-/// # Safety
-/// The panel must be the loader's, and lie in shared memory that no thread is reading.
 #[inline(always)]
-unsafe fn store_parts(loader: &Loader<f32>, panel: Panel) {
-    loader.for_each_vector(
-        #[inline(always)]
-        |Vector(words): Vector, distance: Position| {
-            let [mut first, mut second]: [[f32; 2]; 2] = bytemuck::cast(words);
-            unrolled!(part < PARTS, {
-                let parts: Pair<u32> = Pair(take_parts(&mut first), take_parts(&mut second));
-                // SAFETY: the four parts lie in the plane, and no other thread has the same ones.
-                unsafe { *panel.plane(part, PART_BYTES).at(loader.position(), distance) = parts };
-            });
-        },
-    );
+fn can_be_split(words: [u32; 4]) -> bool {
+    // Doubling the bits drops the sign. Taking one away then makes zero the greatest of all.
+    let (mut least, mut most): (u32, u32) = (u32::MAX, 0);
+    unrolled!(k < 4, {
+        least = least.min((words[k] << 1).wrapping_sub(1));
+        most = most.max(words[k] << 1);
+    });
+    (least >= (LEAST_SPLIT << 1) - 1) & (most <= MOST_SPLIT << 1)
 }
 
 /// Rounds two numbers to `bf16`, and leaves them what remains, which is exact. Returns both parts in one word.
@@ -173,17 +159,14 @@ unsafe fn add_products(
     let mut products: [[f32; 4]; ACROSS] = [[0.0; 4]; ACROSS];
     unrolled!(number < PRODUCTS.len(), {
         let [a, b]: [usize; 2] = PRODUCTS[number];
-        // SAFETY: the whole warp is here.
-        unrolled!(
-            j < ACROSS,
-            products[j] = unsafe { mma::<true>(left[a], right[j / 2][b], j % 2, products[j]) }
-        );
+        unrolled!(j < ACROSS, {
+            // SAFETY: the whole warp is here.
+            products[j] = unsafe { mma::<true>(left[a], right[j / 2][b], j % 2, products[j]) };
+        });
     });
     unrolled!(j < ACROSS, unrolled!(k < 4, sums[j][k] += products[j][k]));
 }
 
-/// Multiplies panels that were not split. Each thread adds to the same sums as it has in the fragments.
-///
 /// # Safety
 /// The panels must hold copies of the factors.
 #[inline(always)]

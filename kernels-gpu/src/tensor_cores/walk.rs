@@ -1,184 +1,197 @@
-//! The loop over a tile's panels, and the store of its result.
+//! The loop over a tile's panels.
 
-use super::loader::{Element, Loader};
+use super::loader::{Loader, Vector};
+use super::method::{Method, Sums, HEIGHT};
 use super::panel::Panel;
-use crate::cooperative::WARP_LANES;
+use super::results;
 use crate::tiled::product::Tile;
-use crate::tiled::{shared, this_block, Pair, Passable, THREADS};
-use bytemuck::{Pod, Zeroable};
-use core::mem::size_of;
-use core::ops::Add;
-use cuda_std::thread::thread_idx_x;
+use crate::tiled::this_block;
+use bytemuck::Zeroable;
+use cuda_std::thread::sync_threads_or;
 
-/// The rows of a tile. Its warps lie in two rows of four.
-pub(super) const HEIGHT: usize = 128;
-const WARPS_ACROSS: usize = 4;
-const WARP_HEIGHT: usize = 64;
-
-/// A fragment of the result has these rows and columns.
-pub(super) const FRAGMENT: [usize; 2] = [16, 8];
-/// A warp has this many rows of fragments, and at most this many columns of them.
-pub(super) const DOWN: usize = WARP_HEIGHT / FRAGMENT[0];
-const MOST_ACROSS: usize = 8;
-
-/// Each row of the result is followed by this many unused sums in shared memory, so that rows use different banks.
-const PADDING: usize = 8;
-
-/// A thread's four elements of each fragment in one of its warp's rows of fragments.
-pub(super) type FragmentRow<S> = [[S; 4]; MOST_ACROSS];
-pub(super) type Sums<S> = [FragmentRow<S>; DOWN];
-
-pub(super) type Loaders<M> = [Loader<<M as Method>::Factor>; 2];
-
-/// How factors of one type are multiplied.
-pub(super) trait Method {
-    type Factor: Element;
-    type Sum: Pod + Passable + Add<Output = Self::Sum>;
-
-    /// The columns of a tile.
-    const WIDTH: usize;
-    /// The number of a warp's columns of fragments.
-    const ACROSS: usize = Self::WIDTH / WARPS_ACROSS / FRAGMENT[1];
-    /// The bytes of shared memory for each element of a panel.
-    const STORED_BYTES: usize = size_of::<Self::Factor>();
-
-    /// Stores what the loaders have fetched, has them `fetch` the next panels, and waits until the whole block has
-    /// stored. Returns whether the panels hold plain copies of the factors.
-    ///
-    /// # Safety
-    /// The whole block must call it, and no thread be reading the panels.
-    #[inline(always)]
-    unsafe fn store(
-        loaders: &mut Loaders<Self>,
-        panels: [Panel; 2],
-        fetch: impl FnOnce(&mut Loaders<Self>),
-    ) -> bool {
-        // SAFETY: no thread is reading the panels.
-        unrolled!(factor < 2, unsafe { loaders[factor].store(panels[factor]) });
-        // After the barrier, the assembler would put some loads off until the multiplications have ended.
-        fetch(loaders);
-        this_block().sync();
-        true
-    }
-
-    /// Adds the warp's part of the panels' product to `sums`.
-    ///
-    /// # Safety
-    /// The whole block must call it, after [`store`](Self::store) has filled the panels and returned `are_copies`.
-    unsafe fn multiply(panels: [Panel; 2], are_copies: bool, sums: &mut Sums<Self::Sum>);
-}
-
-/// The first row and the first column of this warp's part of the tile.
-#[inline(always)]
-pub(super) fn warp_corner<M: Method>() -> [u32; 2] {
-    let warp: usize = thread_idx_x() as usize / WARP_LANES;
-    let (down, across): (usize, usize) = (warp / WARPS_ACROSS, warp % WARPS_ACROSS);
-    [(down * WARP_HEIGHT) as u32, (across * M::WIDTH / WARPS_ACROSS) as u32]
-}
-
-/// The thread's *group* of four in its warp, and its number in that group. Of a fragment of the result, it has the
-/// rows `group` and `group + 8`, and the columns `2 * member` and `2 * member + 1`.
-#[inline(always)]
-pub(super) fn group_and_member() -> (u32, u32) {
-    (thread_idx_x() % WARP_LANES as u32 / 4, thread_idx_x() % 4)
-}
-
-/// The block computes its `tile`. The two flags say whether each factor runs along the inner axis in memory.
+/// The block computes its `tile`. The flags say whether each factor runs along the inner axis in memory.
 ///
 /// # Safety
-/// The tile's matrices must be valid. The launch must have shared memory for two panels of each factor, and as
-/// much as half of the tile's sums take with their padding.
+/// The tile's matrices must be valid, and the launch have the shared memory that `results.rs` names.
 #[inline(always)]
-pub(super) unsafe fn multiply<M: Method, const LEFT_IS_INNER: bool, const RIGHT_IS_INNER: bool>(
+pub(super) unsafe fn compute<M: Method, const LEFT_IS_INNER: bool, const RIGHT_IS_INNER: bool>(
     tile: Tile<M::Factor, M::Sum>,
 ) {
-    let loader = |factor: usize, lines: usize, is_inner: bool| {
-        let lines: [u64; 2] = [lines as u64, tile.lines_left(factor)];
-        Loader::new(tile.factors[factor], lines, is_inner, tile.has_vectors(factor))
-    };
-    let mut loaders: Loaders<M> =
-        [loader(0, HEIGHT, LEFT_IS_INNER), loader(1, M::WIDTH, RIGHT_IS_INNER)];
-    let depth: u32 = Loader::<M::Factor>::DEPTH;
-    let bytes = |lines: usize| (lines * M::STORED_BYTES) as u32 * depth;
-    let mut sums: Sums<M::Sum> = [[[M::Sum::zeroed(); 4]; MOST_ACROSS]; DOWN];
-    let (mut steps, mut start): (u32, u32) = (tile.steps, 0);
-    // SAFETY: the loaders are told how many steps are left, and the whole block takes the same branches. Threads
-    // fill one pair of panels while the slowest still read the other, so one barrier for each pair is enough.
+    let are_inner: [bool; 2] = [LEFT_IS_INNER, RIGHT_IS_INNER];
+    let mut sums: Sums<M::Sum> = Zeroable::zeroed();
+    // SAFETY: the matrices are valid, and the whole block takes the same branch. A walk ends with a barrier.
     unsafe {
-        fetch::<M>(&tile, &mut loaders, steps);
-        while steps > 0 {
-            unrolled!(factor < 2, {
-                if tile.has_formula(factor) {
-                    loaders[factor].apply_formula(factor, tile.panel_corner(factor, steps), steps);
-                }
-            });
-            let panels: [Panel; 2] =
-                [loaders[0].panel(start), loaders[1].panel(start + bytes(HEIGHT))];
-            steps = steps.saturating_sub(depth);
-            let are_copies: bool = M::store(
-                &mut loaders,
-                panels,
-                #[inline(always)]
-                |loaders| fetch::<M>(&tile, loaders, steps),
-            );
-            M::multiply(panels, are_copies, &mut sums);
-            start ^= bytes(HEIGHT + M::WIDTH);
+        let steps_left: u32 = add_products::<M>(&tile, are_inner, tile.steps, &mut sums);
+        if M::DECLINES && steps_left > 0 {
+            add_products::<M::Fallback>(&tile, are_inner, steps_left, &mut sums);
         }
-        store::<M>(&tile, &sums);
+        results::store::<M>(&tile, &sums);
     }
 }
 
-/// # Safety
-/// The loaders must be the tile's, and its part have these `steps` left.
-#[inline(always)]
-unsafe fn fetch<M: Method>(tile: &Tile<M::Factor, M::Sum>, loaders: &mut Loaders<M>, steps: u32) {
-    // SAFETY: the factors have these steps left.
-    unrolled!(factor < 2, unsafe { loaders[factor].fetch(tile.steps_to_load(factor, steps)) });
+/// The state of a block's walk along the inner axis.
+struct Walk<M: Method> {
+    tile: Tile<M::Factor, M::Sum>,
+    loaders: [Loader<M::Factor>; 2],
+    /// The steps that are left from the panels in the loaders on.
+    steps: u32,
+    /// The number of those panels' own steps. Only the first panels may have fewer than their depth, so that the
+    /// loop need neither test for a step's existence nor clear anything.
+    own_steps: u32,
+    /// The byte of shared memory at which those panels are stored.
+    start: u32,
+    /// Whether the method has taken all that this thread has stored.
+    is_accepted: bool,
 }
 
-/// Stores the tile, half of its rows at a time. The sums go through shared memory, so that neighbouring threads
-/// store neighbouring columns, and a loop with four copies of the result's formula serves them all.
+impl<M: Method> Walk<M> {
+    const DEPTH: u32 = Loader::<M::Factor>::DEPTH;
+    /// A thread has this many vectors of the left factor's panel, and this many of both panels.
+    const LEFT_VECTORS: usize = Loader::<M::Factor>::vectors(HEIGHT);
+    const VECTORS: usize = Loader::<M::Factor>::vectors(HEIGHT + M::WIDTH);
+
+    #[inline(always)]
+    fn bytes(lines: usize) -> u32 {
+        (lines * M::STORED_BYTES) as u32 * Self::DEPTH
+    }
+
+    #[inline(always)]
+    fn panels(&self) -> [Panel; 2] {
+        [self.loaders[0].panel(self.start), self.loaders[1].panel(self.start + Self::bytes(HEIGHT))]
+    }
+
+    /// The factor of the thread's vector with this `number`, and the vector's number in that factor.
+    #[inline(always)]
+    fn factor_and_vector(number: usize) -> (usize, usize) {
+        if number < Self::LEFT_VECTORS {
+            (0, number)
+        } else {
+            (1, number - Self::LEFT_VECTORS)
+        }
+    }
+
+    /// # Safety
+    /// The loaders must have advanced to panels of the tile's factors.
+    #[inline(always)]
+    unsafe fn fetch(&mut self, number: usize) {
+        let (factor, vector): (usize, usize) = Self::factor_and_vector(number);
+        if self.tile.moves(factor) {
+            // SAFETY: the factor has the steps that the loader was told of.
+            unsafe { self.loaders[factor].fetch(vector) }
+        }
+    }
+
+    /// Stores the thread's vector with this `number`, and fetches the same one of the next panel.
+    ///
+    /// # Safety
+    /// The loaders must have advanced to the next panels, and no thread be reading the walk's own.
+    #[inline(always)]
+    unsafe fn hand_on(&mut self, number: usize) {
+        let (factor, vector): (usize, usize) = Self::factor_and_vector(number);
+        let loader: &Loader<M::Factor> = &self.loaders[factor];
+        let words: Vector = if self.tile.has_formula(factor) {
+            loader.with_formula(vector, factor, self.tile.panel_corner(factor, self.steps))
+        } else {
+            loader.fetched(vector)
+        };
+        // SAFETY: no other thread has this vector. The loaders have advanced.
+        unsafe {
+            self.is_accepted &= M::store(
+                words,
+                self.panels()[factor],
+                loader.position(),
+                loader.distance(vector, 0),
+            );
+            self.fetch(number);
+        }
+    }
+
+    /// Hands on the share of the vectors that belongs to this `phase`.
+    ///
+    /// # Safety
+    /// The conditions of [`hand_on`](Self::hand_on) must hold.
+    #[inline(always)]
+    unsafe fn hand_on_share(&mut self, phase: usize) {
+        // SAFETY: this function's conditions are the same.
+        unrolled!(k < Self::VECTORS / M::PHASES, unsafe {
+            self.hand_on(phase * (Self::VECTORS / M::PHASES) + k)
+        });
+    }
+
+    /// Moves the loaders on by `passed` steps, to panels that have these `steps`.
+    #[inline(always)]
+    fn advance_loaders(&mut self, passed: u32, steps: u32) {
+        unrolled!(factor < 2, self.loaders[factor].advance(passed, steps));
+    }
+
+    /// Moves the loaders on to the panels after the walk's own. Those are whole, if there are any.
+    #[inline(always)]
+    fn advance_past_own(&mut self) {
+        self.advance_loaders(
+            self.own_steps,
+            if self.steps > self.own_steps { Self::DEPTH } else { 0 },
+        );
+    }
+
+    /// Waits until the block has stored its panels. Returns whether the method has declined any vector.
+    #[inline(always)]
+    fn has_declined(&self) -> bool {
+        if M::DECLINES {
+            return sync_threads_or((!self.is_accepted).into()) != 0;
+        }
+        this_block().sync();
+        false
+    }
+}
+
+/// Adds the products of the tile's last `steps` to `sums`. If the method declines a panel, returns the steps that
+/// are left from that one on, and else 0.
 ///
 /// # Safety
-/// The whole block must call it, under the conditions of [`multiply`].
+/// The whole block must call it, under the conditions of [`compute`], and no thread be reading shared memory.
 #[inline(always)]
-unsafe fn store<M: Method>(tile: &Tile<M::Factor, M::Sum>, sums: &Sums<M::Sum>) {
-    let at = |row: u32, column: u32| {
-        shared::<M::Sum>().wrapping_add((row * (M::WIDTH + PADDING) as u32 + column) as usize)
+unsafe fn add_products<M: Method>(
+    tile: &Tile<M::Factor, M::Sum>,
+    are_inner: [bool; 2],
+    steps: u32,
+    sums: &mut Sums<M::Sum>,
+) -> u32 {
+    let loader = |factor: usize, lines: usize| {
+        let lines: [u64; 2] = [lines as u64, tile.lines_left(factor)];
+        Loader::new(
+            tile.factors[factor].starting_at([0, (tile.steps - steps).into()]),
+            lines,
+            are_inner[factor],
+            tile.has_vectors(factor),
+        )
     };
-    let ([warp_top, warp_side], (group, member)) = (warp_corner::<M>(), group_and_member());
-    let in_row: u32 = M::WIDTH as u32 / 4;
-    // The loop ends at the last row that exists. That also keeps the compiler from making copies of its body.
-    let mut top: u32 = 0;
-    let rows: u32 = tile.lines_left(0).min(HEIGHT as u64) as u32;
-    while top < rows {
-        this_block().sync();
-        if warp_top == top {
-            unrolled!(i < DOWN, {
-                unrolled!(j < M::ACROSS, {
-                    let [a, b, c, d]: [M::Sum; 4] = sums[i][j];
-                    let row: u32 = group + (i * FRAGMENT[0]) as u32;
-                    let column: u32 = warp_side + 2 * member + (j * FRAGMENT[1]) as u32;
-                    // SAFETY: the pairs lie in shared memory, are aligned, and are this thread's alone. All
-                    // threads have finished reading there.
-                    unsafe {
-                        *at(row, column).cast() = Pair(a, b);
-                        *at(row + 8, column).cast() = Pair(c, d);
-                    }
-                })
+    let mut walk: Walk<M> = Walk {
+        tile: *tile,
+        loaders: [loader(0, HEIGHT), loader(1, M::WIDTH)],
+        steps,
+        own_steps: (steps - 1) % Walk::<M>::DEPTH + 1,
+        start: 0,
+        is_accepted: true,
+    };
+    // SAFETY: the loaders are told how many steps are left, and the whole block takes the same branches. Threads
+    // fill one pair of panels while they multiply the other, so one barrier for each pair is enough.
+    unsafe {
+        walk.advance_loaders(0, walk.own_steps);
+        unrolled!(number < Walk::<M>::VECTORS, walk.fetch(number));
+        walk.advance_past_own();
+        unrolled!(number < Walk::<M>::VECTORS, walk.hand_on(number));
+        while !walk.has_declined() && walk.steps > 0 {
+            let stored: [Panel; 2] = walk.panels();
+            walk.steps -= walk.own_steps;
+            walk.own_steps = Walk::<M>::DEPTH;
+            walk.start ^= Walk::<M>::bytes(HEIGHT + M::WIDTH);
+            walk.advance_past_own();
+            // The tensor cores work on one pair of panels while the other units prepare the next.
+            unrolled!(phase < M::PHASES, {
+                M::multiply(stored, phase, sums);
+                walk.hand_on_share(phase);
             });
         }
-        this_block().sync();
-        let (mut row, column): (u32, u32) = (thread_idx_x() / in_row, thread_idx_x() % in_row);
-        while row < (rows - top).min(WARP_HEIGHT as u32) {
-            // SAFETY: the sums were written before the barrier, and no other thread takes the same ones.
-            unsafe {
-                let sum = |k: u32| *at(row, column + k * in_row);
-                let four: [M::Sum; 4] = [sum(0), sum(1), sum(2), sum(3)];
-                tile.store([top + row, column], in_row as usize, four, Add::add);
-            }
-            row += THREADS as u32 / in_row;
-        }
-        top += WARP_HEIGHT as u32;
     }
+    walk.steps
 }

@@ -5,9 +5,20 @@ use num_complex::Complex;
 
 /// A value that a kernel can hand to a formula.
 pub(crate) trait Passable: Copy {
-    /// Marks the place at which the host inserts the formula with this `number`, from 0 to 2, for the
+    /// Marks the place at which the host inserts the formula with this `number`, from 0 to 10, for the
     /// element at `position`. The formula may read the value, and may replace it.
     fn through_formula(self, number: usize, position: [u64; 2]) -> Self;
+}
+
+/// Calls the macro `$mark` with the comment for a place with this number, which must be one of those listed.
+#[cfg(target_os = "cuda")]
+macro_rules! with_comment {
+    ($number:ident, $mark:ident, $($known:literal)*) => {
+        match $number {
+            $($known => $mark!(concat!("// formula ", $known, " {} {} {} {}")),)*
+            _ => {}
+        }
+    };
 }
 
 /// The place is marked by a comment in the PTX, which names the registers of the position and of the value.
@@ -21,12 +32,12 @@ macro_rules! passable_words {
                 #[cfg(target_os = "cuda")]
                 // SAFETY: the assembly is only a comment, and any bits that a formula leaves are valid words.
                 unsafe {
-                    use core::arch::asm;
-                    match number {
-                        0 => asm!("// formula 0 {} {} {} {}", in(reg64) i, in(reg64) j, inout($class) first, inout($class) second),
-                        1 => asm!("// formula 1 {} {} {} {}", in(reg64) i, in(reg64) j, inout($class) first, inout($class) second),
-                        _ => asm!("// formula 2 {} {} {} {}", in(reg64) i, in(reg64) j, inout($class) first, inout($class) second),
+                    macro_rules! mark {
+                        ($comment:expr) => {
+                            core::arch::asm!($comment, in(reg64) i, in(reg64) j, inout($class) first, inout($class) second)
+                        };
                     }
+                    with_comment!(number, mark, 0 1 2 3 4 5 6 7 8 9 10)
                 };
                 [first, second]
             }

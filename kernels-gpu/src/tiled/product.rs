@@ -2,11 +2,19 @@
 //!
 //! A *line* is a row of the left factor, or a column of the right. A *step* is an index along the inner axis.
 
-use super::{Passable, Quad};
-use cuda_std::thread::block_idx_y;
+use super::{shared, Passable, Quad, THREADS};
+use cuda_std::thread::{block_idx_y, thread_idx_x};
 
 /// The number of the result among the three matrices. The left and the right factor are 0 and 1.
 const RESULT: usize = 2;
+/// A kernel that folds its results has four places from `VALUES` on, at which the host computes what is folded
+/// of each of four results. At the four places from `STEPS` on, it takes those values into the thread's state.
+const VALUES: usize = 3;
+const STEPS: usize = 7;
+
+/// The values of [`Uses::lanes`].
+const NO_LANES: u64 = 0;
+const ROWS_ARE_LANES: u64 = 1;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Matrix<T> {
@@ -18,7 +26,7 @@ pub(crate) struct Matrix<T> {
 impl<T> Matrix<T> {
     /// The part of the matrix that starts at this position.
     #[inline(always)]
-    fn starting_at(self, [i, j]: [u64; 2]) -> Self {
+    pub fn starting_at(self, [i, j]: [u64; 2]) -> Self {
         let distance: isize = i as isize * self.strides[0] + j as isize * self.strides[1];
         Self { first: self.first.wrapping_offset(distance), ..self }
     }
@@ -34,6 +42,9 @@ pub(crate) struct Uses {
     pub formulas: u64,
     /// The factors that consist of whole, aligned vectors of 16 bytes.
     pub vectors: u64,
+    /// This is no set of bits. It says whether the results are stored, or are folded into a state for each row or
+    /// for each column, which is then called a *lane*.
+    pub lanes: u64,
 }
 
 /// One block's share of a product, whose factors hold `F` and whose result holds `S`.
@@ -93,14 +104,10 @@ impl<F: Copy, S: Passable> Tile<F, S> {
         self.lengths[factor] - self.corner[factor]
     }
 
-    /// How many of a factor's remaining `steps` the kernel itself must load.
+    /// Whether the kernel itself loads or stores this matrix.
     #[inline(always)]
-    pub fn steps_to_load(&self, factor: usize, steps: u32) -> u32 {
-        if self.uses.moved >> factor & 1 == 1 {
-            steps
-        } else {
-            0
-        }
+    pub fn moves(&self, matrix: usize) -> bool {
+        self.uses.moved >> matrix & 1 == 1
     }
 
     #[inline(always)]
@@ -119,6 +126,60 @@ impl<F: Copy, S: Passable> Tile<F, S> {
         [self.corner[factor], self.end - u64::from(steps)]
     }
 
+    #[inline(always)]
+    pub fn folds(&self) -> bool {
+        self.uses.lanes != NO_LANES
+    }
+
+    /// Folds the sums that lie in shared memory, in rows that are `pitch` apart. They are this height and width of
+    /// the tile, from its row `top` on. A thread takes only the lane whose number is its own, modulo the number
+    /// of lanes, so that it needs only one state.
+    ///
+    /// # Safety
+    /// The sums must have been written before a barrier, and `pitch` be a multiple of 4. If the rows are the lanes,
+    /// they must be all of the tile's.
+    #[inline(always)]
+    pub unsafe fn fold(&self, top: u32, lengths: [usize; 2], pitch: usize) {
+        let by_rows: bool = self.uses.lanes == ROWS_ARE_LANES;
+        let turned = |[a, b]: [u32; 2]| if by_rows { [a, b] } else { [b, a] };
+        let [lanes, _]: [u32; 2] = turned([lengths[0] as u32, lengths[1] as u32]);
+        let [lanes_inside, len]: [u32; 2] = turned([
+            (self.lines_left(0) - u64::from(top)).min(lengths[0] as u64) as u32,
+            self.lines_left(1).min(lengths[1] as u64) as u32,
+        ]);
+        let (lane, shift): (u32, u32) = (thread_idx_x() & (lanes - 1), lanes.trailing_zeros());
+        let mut first: u32 = 4 * (thread_idx_x() >> shift);
+        while (lane < lanes_inside) & (first < len) {
+            let at = |k: u32| {
+                let [row, column]: [u32; 2] = turned([lane, first + k]);
+                shared::<S>().wrapping_add((row * pitch as u32 + column) as usize)
+            };
+            // SAFETY: the four sums lie among those in shared memory, and four in a row are aligned.
+            let four: [S; 4] = unsafe {
+                if by_rows {
+                    (*at(0).cast::<Quad<S>>()).parts()
+                } else {
+                    [*at(0), *at(1), *at(2), *at(3)]
+                }
+            };
+            // The first result stands in for one that does not exist. A branch would make each load wait for the last.
+            unrolled!(k < 4, {
+                let exists: bool = first + (k as u32) < len;
+                let [row, column]: [u32; 2] =
+                    turned([lane, if exists { first + k as u32 } else { first }]);
+                let position: [u64; 2] =
+                    [self.corner[0] + u64::from(top + row), self.corner[1] + u64::from(column)];
+                (if exists { four[k] } else { four[0] }).through_formula(VALUES + k, position);
+            });
+            unrolled!(k < 4, {
+                if first + (k as u32) < len {
+                    four[k].through_formula(STEPS + k, self.corner);
+                }
+            });
+            first += 4 * (THREADS as u32 >> shift);
+        }
+    }
+
     /// Passes four sums through the result's formula, and stores them. They lie in one row, `apart` columns
     /// apart, from this position in the tile on. Those outside the result are dropped.
     ///
@@ -134,34 +195,50 @@ impl<F: Copy, S: Passable> Tile<F, S> {
     ) {
         let [row, column]: [u64; 2] =
             [self.corner[0] + u64::from(row), self.corner[1] + u64::from(column)];
-        if (row >= self.lengths[0]) | (column >= self.lengths[1]) {
+        let room: u32 = if row < self.lengths[0] {
+            self.lengths[1].saturating_sub(column).min(u32::MAX.into()) as u32
+        } else {
+            0
+        };
+        let exists = |k: usize| ((k * apart) as u32) < room;
+        if !exists(0) {
             return;
         }
-        let exists = |k: usize| ((k * apart) as u64) < self.lengths[1] - column;
         if self.has_formula(RESULT) {
+            // The first sum stands in for one that does not exist. A branch would make each load wait for the last.
+            let sums: [S; 4] = four;
             unrolled!(k < 4, {
-                if exists(k) {
-                    four[k] = four[k].through_formula(RESULT, [row, column + (k * apart) as u64]);
-                }
+                let (sum, distance): (S, u64) =
+                    if exists(k) { (sums[k], (k * apart) as u64) } else { (sums[0], 0) };
+                four[k] = sum.through_formula(RESULT, [row, column + distance]);
             });
         }
-        if self.uses.moved >> RESULT & 1 == 0 {
+        if !self.moves(RESULT) {
             return;
         }
         let (to, stride): (*mut S, isize) =
             (self.result.starting_at([row, column]).first, self.result.strides[1]);
+        let at = |k: usize| to.wrapping_offset((k * apart) as isize * stride);
         let is_aligned: bool = to as usize % core::mem::size_of::<Quad<S>>() == 0;
-        // SAFETY: only elements that exist are written, and a vector only at an aligned address.
+        // SAFETY: only elements that exist are read and written, and a vector only at an aligned address.
         unsafe {
-            if (apart == 1) & (stride == 1) & exists(3) & is_aligned & !self.adds {
+            if self.adds {
+                unrolled!(
+                    k < 4,
+                    if exists(k) {
+                        four[k] = plus(*at(k), four[k])
+                    }
+                );
+            }
+            if (apart == 1) & (stride == 1) & exists(3) & is_aligned {
                 return *to.cast() = Quad(four[0], four[1], four[2], four[3]);
             }
-            unrolled!(k < 4, {
+            unrolled!(
+                k < 4,
                 if exists(k) {
-                    let to: *mut S = to.offset((k * apart) as isize * stride);
-                    *to = if self.adds { plus(*to, four[k]) } else { four[k] };
+                    *at(k) = four[k]
                 }
-            });
+            );
         }
     }
 }
@@ -172,7 +249,7 @@ macro_rules! export_product {
         export_product!(
             @with $name, $lengths, $multiply,
             a a_line a_step b b_line b_step c c_row c_column rows columns inner span part_stride adds
-            number moved formulas vectors
+            number moved formulas vectors lanes
         );
     };
     (@with $name:expr, $lengths:expr, $multiply:expr, $($word:ident)*) => {
@@ -194,19 +271,19 @@ macro_rules! export_product {
 #[inline(always)]
 pub(crate) fn tile_of_words<F: Copy, S: Passable>(
     lengths: [usize; 2],
-    words: [u64; 19],
+    words: [u64; 20],
 ) -> Tile<F, S> {
     #[inline(always)]
     fn matrix<T>(words: &[u64]) -> Matrix<T> {
         Matrix { first: words[0] as *mut T, strides: [words[1] as isize, words[2] as isize] }
     }
-    let [.., rows, columns, inner, span, part_stride, adds, number, moved, formulas, vectors] =
+    let [.., rows, columns, inner, span, part_stride, adds, number, moved, formulas, vectors, lanes] =
         words;
     Tile::new(
         (matrix(&words[..3]), matrix(&words[3..6]), matrix(&words[6..9])),
         [rows, columns, inner, span, part_stride],
         (lengths, number as u32),
         adds != 0,
-        Uses { moved, formulas, vectors },
+        Uses { moved, formulas, vectors, lanes },
     )
 }

@@ -113,6 +113,9 @@ impl DynLazy<'_> {
         let is_worth_searching: bool =
             k > 0 && len / SEGMENT / LEAST_SAVING >= k && !self.value()?.is_pending();
         let last: Axis = Axis(self.ndim()? - 1);
+        if let Some(first) = self.move_axis(axis, last).value()?.shortlisted(k, direction)? {
+            return Ok(first.map(|array: Value| self.then(|_| array.moved(last.0, axis.0))));
+        }
         let sorted: [Self; 2] = match is_worth_searching {
             false => self.sort_numbered(axis, direction)?,
             true => {

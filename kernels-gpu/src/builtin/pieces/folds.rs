@@ -3,6 +3,7 @@
 //! A row has the type of the state, the state before any value, and the step that takes a value in.
 
 use super::scaled::{Scaled, ScaledComplex};
+use super::shortlist::{Entry, Shortlist};
 #[cfg(not(target_os = "cuda"))]
 use super::states::SIDE_BY_SIDE;
 use super::states::{Moments, Ranked, LOW_BITS};
@@ -17,7 +18,7 @@ pub struct Fold {
     /// The piece that takes a state and a value, and gives the next state.
     pub step: Piece,
     /// The state before any value, as it lies in memory.
-    pub identity: fn() -> [u64; 4],
+    pub identity: fn() -> [u64; Type::MOST_WORDS],
     /// Takes a block of values into their states.
     pub on_cpu: unsafe fn(&FoldBlock),
 }
@@ -35,10 +36,10 @@ impl Fold {
 
     /// The fold whose values are this one's states.
     pub fn merger(&'static self) -> &'static Self {
-        if self.step.result == Type::Moments {
-            &merged_moments()[0]
-        } else {
-            self
+        match self.step.result {
+            Type::Moments => &merged_moments()[0],
+            Type::Shortlist => &merged_shortlists()[0],
+            _ => self,
         }
     }
 }
@@ -142,7 +143,7 @@ macro_rules! fold {
             Fold {
                 step: piece!($name, $suffix = $dtype, ($state: T, $x: $value) -> T, $step),
                 identity: || {
-                    let mut words = [0; 4];
+                    let mut words = [0; Type::MOST_WORDS];
                     // SAFETY: no state has padding, nor is larger or more aligned than the words.
                     unsafe { words.as_mut_ptr().cast::<T>().write($identity) };
                     words
@@ -209,6 +210,19 @@ folds! {
     /// The first element of the highest rank, which `argmin` and `argmax` look for.
     first_highest {
         ranked = Ranked => [Ranked::NONE, |best, x: T| best.first_highest(x)];
+    }
+    /// The first few elements of a sort.
+    shortlist {
+        ranked = Shortlist => [
+            Shortlist::NONE,
+            |list, x: Entry| list.with(x),
+            Shortlist::merge,
+            |entries| Some(entries.iter().fold(Shortlist::NONE, |list, &x| list.with(x)))
+        ];
+    }
+    /// Merges the states of that fold.
+    merged_shortlists {
+        shortlist = Shortlist => [Shortlist::NONE, |list, x: T| list.merge(x)];
     }
     /// The sums from which a variance follows.
     moments {

@@ -19,6 +19,7 @@ mod floats;
 pub mod folds;
 pub mod philox;
 mod scaled;
+mod shortlist;
 #[cfg(any(target_os = "cuda", clippy))]
 mod skeleton;
 mod states;
@@ -32,4 +33,5 @@ mod types;
 pub use num_complex::Complex;
 #[cfg(not(target_os = "cuda"))]
 pub use piece::{Operation, Piece, MAX_OPERANDS};
+pub use shortlist::SHORTLIST_LEN;
 pub use types::{Type, Typed};

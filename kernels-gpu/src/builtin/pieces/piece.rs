@@ -101,7 +101,7 @@ macro_rules! family {
     (complexes, $row:tt) => { family!(@each $row, c32 = Complex<f32>, c64 = Complex<f64>) };
     (c64, $row:tt) => { family!(@each $row, c64 = Complex<f64>) };
     (states, $row:tt) => {
-        family!(@each $row, ranked = Ranked, moments = Moments, scaled = Scaled, scaledcomplex = ScaledComplex)
+        family!(@each $row, ranked = Ranked, moments = Moments, scaled = Scaled, scaledcomplex = ScaledComplex, shortlist = Shortlist)
     };
     ($single:ident, $row:tt) => { family!(@each $row, $single = $single) };
     (@each $row:tt, $($suffix:ident = $dtype:ty),*) => { &[$(family!(@one $row, $suffix = $dtype)),*] };

@@ -8,6 +8,7 @@
 
 use super::complex::{self, over_i, times_i, HasParts};
 use super::scaled::{Scaled, ScaledComplex};
+use super::shortlist::{Entry, Listed, Shortlist};
 use super::states::{self, Moments, Ranked};
 use super::{floats, philox};
 #[cfg(not(target_os = "cuda"))]
@@ -330,6 +331,14 @@ operations! {
         }
         /// The index in a packed rank, or -1 for the 0 from which the fold starts.
         index_of_packed(x: T) -> i64 { u64 => if x == 0 { -1 } else { (!(x as u32)).into() }; }
+        /// An element's entry for a shortlist. `flip` has all bits set for an ascending sort, and else none.
+        entry(x: T, index: i64, flip: u64) -> Entry { i32 u32 i64 u64 floats => x.entry(index, flip); }
+        /// The entry in one place of a shortlist.
+        listed_entry(list: Shortlist, place: T) -> Entry { i64 => list.at(place); }
+        /// The element of an entry that was made with this `flip`.
+        element_of_entry(entry: Entry, flip: u64) -> T { i32 u32 i64 u64 floats => T::from_entry(entry, flip); }
+        /// The index of an entry's element.
+        index_of_entry(entry: Entry) -> T { i64 => (!entry.index >> 1) as i64; }
         /// A step of the fold `moments`, after its first.
         more_moments(moments: Moments, x: T) -> Moments { f64 => moments.with_more(x); }
         /// The bin of a histogram, up to `last`, for an element within its range.

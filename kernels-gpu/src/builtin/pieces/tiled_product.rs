@@ -199,12 +199,14 @@ unsafe fn multiply<
     let apart = [height / (ROWS / 4), width / (COLUMNS / 4)];
     let mut sums = [[T::ZERO; COLUMNS]; ROWS];
     let (mut steps, mut half) = (tile.steps, 0);
+    // A factor that the kernel does not load has no steps to fetch.
+    let to_fetch = |factor: usize, steps: u32| if tile.moves(factor) { steps } else { 0 };
     // SAFETY: every access to a matrix is tested against its lengths, and the shared memory holds two
     // panels of each factor. Threads fill one pair while the slowest still read the other, so one
     // barrier for each panel is enough.
     unsafe {
-        a.fetch(tile.steps_to_load(0, steps));
-        b.fetch(tile.steps_to_load(1, steps));
+        a.fetch(to_fetch(0, steps));
+        b.fetch(to_fetch(1, steps));
         while steps > 0 {
             if tile.has_formula(0) {
                 a.apply_formula(0, tile.panel_corner(0, steps), steps);
@@ -219,8 +221,8 @@ unsafe fn multiply<
             this_block().sync();
             steps = steps.saturating_sub(DEPTH as u32);
             if steps > 0 {
-                a.fetch(tile.steps_to_load(0, steps));
-                b.fetch(tile.steps_to_load(1, steps));
+                a.fetch(to_fetch(0, steps));
+                b.fetch(to_fetch(1, steps));
             }
             unrolled!(depth < DEPTH, {
                 let x =
@@ -234,16 +236,40 @@ unsafe fn multiply<
             half ^= DEPTH * (panel_strides[0] + panel_strides[1]);
         }
 
-        unrolled!(
-            i < ROWS,
-            unrolled!(j < COLUMNS / 4, {
-                let row: usize = i / 4 * apart[0] + 4 * row + i % 4;
-                let column: usize = j * apart[1] + 4 * column;
-                let four: [T; 4] =
-                    [sums[i][4 * j], sums[i][4 * j + 1], sums[i][4 * j + 2], sums[i][4 * j + 3]];
-                tile.store([row as u32, column as u32], 1, four, T::plus);
-            })
-        );
+        let four = |i: usize, j: usize| {
+            [sums[i][4 * j], sums[i][4 * j + 1], sums[i][4 * j + 2], sums[i][4 * j + 3]]
+        };
+        if !tile.folds() {
+            return unrolled!(
+                i < ROWS,
+                unrolled!(j < COLUMNS / 4, {
+                    let position: [usize; 2] =
+                        [i / 4 * apart[0] + 4 * row + i % 4, j * apart[1] + 4 * column];
+                    tile.store([position[0] as u32, position[1] as u32], 1, four(i, j), T::plus);
+                })
+            );
+        }
+        // The sums take the panels' place, in a round for each four rows that a thread has.
+        let (pitch, mut top): (usize, usize) = (width + PADDING, 0);
+        while (top as u64) < tile.lines_left(0).min(height as u64) {
+            this_block().sync();
+            unrolled!(
+                i < ROWS,
+                unrolled!(j < COLUMNS / 4, {
+                    let [a, b, c, d]: [T; 4] = four(i, j);
+                    if top == i / 4 * apart[0] {
+                        *shared::<T>()
+                            .add((4 * row + i % 4) * pitch + j * apart[1] + 4 * column)
+                            .cast() = Quad(a, b, c, d);
+                    }
+                })
+            );
+            this_block().sync();
+            tile.fold(top as u32, [apart[0], width], pitch);
+            top += apart[0];
+        }
+        // The block's next tile must not overwrite sums that are still being read.
+        this_block().sync();
     }
 }
 

@@ -1,6 +1,7 @@
 //! The types that pieces compute in, and how a GPU's registers hold them.
 
 use super::scaled::{Scaled, ScaledComplex};
+use super::shortlist::{Shortlist, SHORTLIST_LEN};
 use super::states::{Moments, Ranked};
 use crate::registers::{whole_32, whole_64};
 use half::{bf16, f16};
@@ -32,9 +33,13 @@ pub enum Type {
     Moments,
     Scaled,
     ScaledComplex,
+    Shortlist,
 }
 
 impl Type {
+    /// No value has more words of eight bytes.
+    pub const MOST_WORDS: usize = Self::Shortlist.size() / 8;
+
     /// How many numbers a value has, and the bytes of each. Each takes a register of its own.
     pub const fn parts(self) -> (usize, usize) {
         match self {
@@ -46,6 +51,7 @@ impl Type {
             Self::Complex64 | Self::Ranked | Self::Scaled => (2, 8),
             Self::FourWords => (4, 4),
             Self::Moments | Self::ScaledComplex => (4, 8),
+            Self::Shortlist => (2 * SHORTLIST_LEN, 8),
         }
     }
 
@@ -53,7 +59,7 @@ impl Type {
     /// evaluation.
     pub const fn is_scalar(self) -> bool {
         use Type::*;
-        !matches!(self, FourWords | Ranked | Moments | Scaled | ScaledComplex)
+        !matches!(self, FourWords | Ranked | Moments | Scaled | ScaledComplex | Shortlist)
     }
 
     /// A value's bytes in memory.
@@ -150,4 +156,17 @@ typed! {
             padding: 0,
         },
         |z| Four(z.re.to_bits(), z.im.to_bits(), z.exponent as u64, z.padding);
+    Shortlist = Shortlist in Four<Four<Two<u64>>>,
+        |Four(a, b, c, d)| {
+            let entry = Ranked::from_registers;
+            Self([
+                entry(a.0), entry(a.1), entry(a.2), entry(a.3), entry(b.0), entry(b.1), entry(b.2), entry(b.3),
+                entry(c.0), entry(c.1), entry(c.2), entry(c.3), entry(d.0), entry(d.1), entry(d.2), entry(d.3),
+            ])
+        },
+        |Shortlist(entries)| {
+            let entry = |place: usize| entries[place].into_registers();
+            let four = |first: usize| Four(entry(first), entry(first + 1), entry(first + 2), entry(first + 3));
+            Four(four(0), four(4), four(8), four(12))
+        };
 }
