@@ -27,8 +27,9 @@ use std::sync::{Arc, LazyLock, Mutex};
 const RADICES: [usize; 7] = [16, 8, 4, 2, 3, 5, 7];
 /// The shared memory that every GPU gives a block.
 const SHARED_BYTES: usize = 48 << 10;
-/// While one block waits at a barrier, the loads of the others keep the memory busy.
-const BLOCKS_IN_PROCESSOR: usize = 3;
+/// While one block waits at a barrier, the loads of the others keep the memory busy. There is one block fewer
+/// for `f64`, which needs more registers.
+const BLOCKS_IN_PROCESSOR: usize = 4;
 /// A core transforms about this many bytes of lanes at once, which stay in its cache.
 const CPU_BYTES: usize = 256 << 10;
 
@@ -259,8 +260,8 @@ impl StridedKernel for FourierKernel {
                 }),
             ],
             outer_axes: (0..rank).filter(|&other: &usize| other != axis).collect(),
-            blocks_in_processor: std::env::var("XB")
-                .map_or(BLOCKS_IN_PROCESSOR, |x| x.parse().unwrap()),
+            blocks_in_processor: BLOCKS_IN_PROCESSOR
+                - usize::from(size > size_of::<Complex<f32>>()),
             shared_bytes: lanes * pitch * size,
             fold: None,
         };

@@ -12,8 +12,6 @@ use cuda_std::GpuFloat;
 
 /// The threads of a block, among which a taller matrix's work is shared.
 const THREADS: usize = 256;
-/// The number of groups grows to at most this many times what it is at first.
-const MOST_GROWTH: usize = 3;
 /// Each column has this many numbers in the fields of [`Columns`].
 const NUMBERS_FOR_COLUMN: usize = 6;
 /// In a column whose largest element was about 1, a sum of squares below this counts as zero. Smaller
@@ -77,8 +75,8 @@ struct Factorisation<T> {
     rows: usize,
     n: usize,
     groups: usize,
-    /// For each group and each column that is still being worked on, what that group's rows add to a result.
-    partial: Cells,
+    /// For each group and each column, what that group's rows add to a result.
+    partial: Matrix,
     columns: Columns,
 }
 
@@ -96,7 +94,7 @@ pub(super) fn qr(team: impl Team, task: Task, problem: Problem<'_>) {
         shrinks: work.take(n),
         multiples: work.take(n),
     };
-    let partial: Cells = work.take(Matrix::len(groups, n));
+    let partial: Matrix = work.take_matrix(groups, n);
     let a: Matrix =
         if spilled_len(task) > 0 { spare.take_matrix(rows, n) } else { work.take_matrix(rows, n) };
     let factorisation: Factorisation<_> =
@@ -130,11 +128,11 @@ impl<T: Team> Factorisation<T> {
         team.each_element(groups, n, |group: usize, j: usize| {
             let mut largest: f64 = 0.0;
             every(groups, group, rows, |i: usize| largest = largest.max(a.get(i, j).abs()));
-            partial.set(group * n + j, largest);
+            partial.set(group, j, largest);
         });
         team.each(n, |j: usize| {
             let largest: f64 = (0..groups)
-                .fold(0.0, |largest: f64, group: usize| largest.max(partial.get(group * n + j)));
+                .fold(0.0, |largest: f64, group: usize| largest.max(partial.get(group, j)));
             let [scale, back]: [f64; 2] = scales_for(largest);
             columns.scales.set(j, scale);
             columns.scales_back.set(j, back);
@@ -144,43 +142,30 @@ impl<T: Team> Factorisation<T> {
         });
     }
 
-    /// The number of groups while the column `j` is reflected. It grows as fewer columns are left, so that the
-    /// threads stay busy, but not so far that adding up the groups' results would take longer.
-    #[inline(always)]
-    fn groups_at(self, j: usize) -> usize {
-        let keeping_busy: u32 =
-            ((self.groups * self.n) as u32).checked_div((self.n - j) as u32).unwrap_or(1);
-        (keeping_busy as usize).min(MOST_GROWTH * self.groups)
-    }
-
     /// Finds the dot products, below the row `j`, of the column `j` with itself and with each later one.
     #[inline(always)]
     fn find_dot_products(self, j: usize) {
-        let groups: usize = self.groups_at(j);
-        self.team.each_element(groups, self.n - j, |group: usize, later: usize| {
+        self.team.each_element(self.groups, self.n - j, |group: usize, later: usize| {
             let mut sum: f64 = 0.0;
-            every(groups, j + 1 + group, self.rows, |i: usize| {
+            every(self.groups, j + 1 + group, self.rows, |i: usize| {
                 sum = self.a.get(i, j).mul_add(self.a.get(i, j + later), sum)
             });
-            self.partial.set(group * (self.n - j) + later, sum);
+            self.partial.set(group, j + later, sum);
         });
     }
 
-    /// The dot product that has been found of the column `j` with `column`.
     #[inline(always)]
-    fn dot_product(self, j: usize, column: usize) -> f64 {
-        let partial = |group: usize| self.partial.get(group * (self.n - j) + column - j);
-        (0..self.groups_at(j)).fold(0.0, |sum: f64, group: usize| sum + partial(group))
+    fn dot_product(self, column: usize) -> f64 {
+        (0..self.groups).fold(0.0, |sum: f64, group: usize| sum + self.partial.get(group, column))
     }
 
     /// Subtracts the multiples of the column `j` from the later columns, below the row `j`.
     #[inline(always)]
     fn subtract_multiples(self, j: usize) {
-        let groups: usize = self.groups_at(j);
-        self.team.each_element(groups, self.n - j - 1, |group: usize, later: usize| {
+        self.team.each_element(self.groups, self.n - j - 1, |group: usize, later: usize| {
             let column: usize = j + 1 + later;
             let multiple: f64 = self.columns.multiples.get(column);
-            every(groups, j + 1 + group, self.rows, |i: usize| {
+            every(self.groups, j + 1 + group, self.rows, |i: usize| {
                 self.a.subtract_product(i, column, multiple, self.a.get(i, j))
             });
         });
@@ -194,7 +179,7 @@ impl<T: Team> Factorisation<T> {
         // Each item works out the same reflection, which saves a step.
         team.each(n - j, |later: usize| {
             let (column, top, below): (usize, f64, f64) =
-                (j + later, a.get(j, j), self.dot_product(j, j));
+                (j + later, a.get(j, j), self.dot_product(j));
             // The diagonal gets the sign that is opposite to `top`'s, so that their difference does not cancel.
             let diagonal: f64 = -top.mul_add(top, below).sqrt().copysign(top);
             let [diagonal, weight, shrink]: [f64; 3] = if below < NEGLIGIBLE {
@@ -208,7 +193,7 @@ impl<T: Team> Factorisation<T> {
                 columns.shrinks.set(j, shrink);
             } else {
                 let change: f64 =
-                    weight * shrink.mul_add(self.dot_product(j, column), a.get(j, column));
+                    weight * shrink.mul_add(self.dot_product(column), a.get(j, column));
                 a.set(j, column, a.get(j, column) - change);
                 columns.multiples.set(column, change * shrink);
             }
@@ -224,7 +209,7 @@ impl<T: Team> Factorisation<T> {
         self.find_dot_products(j);
         team.each(n - j - 1, |later: usize| {
             let (column, shrink): (usize, f64) = (j + 1 + later, columns.shrinks.get(j));
-            let change: f64 = columns.weights.get(j) * (shrink * self.dot_product(j, column));
+            let change: f64 = columns.weights.get(j) * (shrink * self.dot_product(column));
             a.set(j, column, -change);
             columns.multiples.set(column, change * shrink);
         });
