@@ -1,7 +1,8 @@
 //! Carries out a schedule. Each step that moves or computes anything becomes one or more jobs.
 
 use super::memory;
-use super::plan::{EvalPlan, plan};
+use super::plan::EvalPlan;
+use super::reuse;
 use crate::fuse::{ArrayId, Goal, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::{Bounds, Checkpoints, IndexMap, Invocation, Node, NodeKind, Runner, Value};
 use crate::graph::{copy_job, elements, nodes_below, placed, written};
@@ -61,7 +62,7 @@ pub(crate) unsafe fn evaluate(
     let mut most_room: usize = usize::MAX;
     loop {
         let with_less_room = |limits: Limits| Limits { room: limits.room.min(most_room), ..limits };
-        let plan: EvalPlan = plan(executor, &goals, targets, with_less_room)?;
+        let (plan, bindings) = reuse::reuse_or_plan(executor, &goals, targets, with_less_room)?;
         let evaluation: Evaluation<'_> = Evaluation::new(executor, &plan, options, outcome);
         let stores = plan.schedule.arrays.iter().flat_map(PlannedArray::stores);
         // SAFETY: the sources are borrowed, and the plan was made for these targets.
@@ -74,7 +75,12 @@ pub(crate) unsafe fn evaluate(
             }
             // How far one job got says nothing about the evaluation's results.
             Err(Error::Interrupted { cause, .. }) => return Err(*cause),
-            result => return result,
+            result => {
+                if let Some(bindings) = bindings {
+                    reuse::keep(plan.schedule, bindings);
+                }
+                return result;
+            }
         }
     }
 }

@@ -4,16 +4,19 @@
 //! values ──fuse──▶ kernels ──schedule──▶ steps ──evaluate──▶ jobs
 //! ```
 //!
-//! [`plan`] takes the first two arrows, and [`evaluate`](mod@evaluate) the last.
+//! [`plan`] takes the first two arrows, and [`evaluate`](mod@evaluate) the last. A graph like an earlier one
+//! skips the first two, as [`reuse`] describes.
 
 mod evaluate;
 mod explain;
 mod host_buffer;
 mod memory;
+mod outline;
 mod oversized;
 mod persist;
 mod plan;
 mod plan_text;
+mod reuse;
 
 pub(crate) use evaluate::{EvalOptions, evaluate};
 pub use explain::Explanation;

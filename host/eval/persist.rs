@@ -27,9 +27,11 @@ pub(crate) unsafe fn persist(
         return Err(Error::invalid("array", "its batches have yet to come; leave out `persist`"));
     }
     // Only an engine with several devices needs to see where the sources are.
-    let inspected: &[Value] = if executor.device_states().len() > 1 { values } else { &[] };
-    let (device, limits) =
-        device_for(executor, &fuse(&goals_on_host(inspected), FusionRules::default()), &[])?;
+    let arrays: Vec<PlannedArray> = match executor.device_states() {
+        [_] => Vec::new(),
+        _ => fuse(&goals_on_host(values), FusionRules::default()).arrays,
+    };
+    let (device, limits) = device_for(executor, &arrays, &[])?;
 
     let mut copies: Copies = Copies::default();
     let persist_one = |value: &Value| match without_copy(value, limits.has_link) {

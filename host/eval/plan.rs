@@ -32,10 +32,10 @@ pub(crate) fn goals_on_host(values: &[Value]) -> Vec<Goal> {
 /// and what limits a schedule there.
 pub(super) fn device_for(
     executor: &Executor,
-    fused: &Fused,
+    arrays: &[PlannedArray],
     targets: &[Operand],
 ) -> Result<(usize, Limits)> {
-    let operands = fused.arrays.iter().flat_map(PlannedArray::parts).chain(targets);
+    let operands = arrays.iter().flat_map(PlannedArray::parts).chain(targets);
     let mut on_device = operands.filter_map(|operand: &Operand| operand.on_device.as_ref());
     let number: usize = executor.device_index_of(on_device.next())?;
     let device_state = &executor.device_states()[number];
@@ -56,7 +56,7 @@ pub(super) fn device_for(
 #[cfg(feature = "mpi")]
 pub(crate) fn kernels_for(executor: &Executor, goals: &[Goal]) -> Result<Fused> {
     let fused: Fused = fuse(goals, FusionRules::default());
-    let (_, limits): (usize, Limits) = device_for(executor, &fused, &[])?;
+    let (_, limits): (usize, Limits) = device_for(executor, &fused.arrays, &[])?;
     Ok(within_limits(fused, goals, FusionRules::default(), limits))
 }
 
@@ -102,7 +102,7 @@ pub(super) fn plan(
 ) -> Result<EvalPlan> {
     let rules: FusionRules = FusionRules::default();
     let fused: Fused = fuse(goals, rules);
-    let (device, limits): (usize, Limits) = device_for(executor, &fused, targets)?;
+    let (device, limits): (usize, Limits) = device_for(executor, &fused.arrays, targets)?;
     let limits: Limits = adjust(limits);
     let mut best: Result<Schedule> = schedule(within_limits(fused, goals, rules, limits), limits);
 
@@ -114,6 +114,7 @@ pub(super) fn plan(
         let other: Result<Schedule> =
             schedule(within_limits(fuse(goals, rules), goals, rules, limits), limits);
         best = if spilled(&other) < spilled(&best) { other } else { best };
+        best.iter_mut().for_each(|schedule: &mut Schedule| schedule.is_first_choice = false);
     }
     Ok(EvalPlan { schedule: best?, device, limits })
 }

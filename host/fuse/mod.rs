@@ -15,5 +15,5 @@ mod terms;
 
 pub(crate) use array::{ArrayId, PlannedArray, Storage};
 pub(crate) use fuser::{Goal, fuse};
-pub(crate) use kernel::{Fused, KernelKind, KernelPort, PlannedKernel};
+pub(crate) use kernel::{Epilogue, Fused, KernelKind, KernelPort, PlannedKernel};
 pub(crate) use rules::FusionRules;

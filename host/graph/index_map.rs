@@ -12,7 +12,7 @@ type Movement = (usize, isize);
 /// The movement of an axis along which the view repeats, or has only one element.
 const STILL: Movement = (0, 0);
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct IndexMap {
     /// The shape of the view.
     pub shape: PerAxis<usize>,

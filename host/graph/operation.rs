@@ -50,7 +50,7 @@ pub(crate) trait Operation: Send + Sync {
 }
 
 /// How an operation reads one of its inputs.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Hash)]
 pub(crate) enum Reading {
     /// The input is never stored. The operation gets the formula that computes its elements, and builds
     /// its kernel around that. Such an input has no core axes.
@@ -101,7 +101,7 @@ impl Writing {
 }
 
 /// One array that an operation writes.
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 pub(crate) struct Output {
     pub dtype: Type,
     /// The lengths of its core axes.

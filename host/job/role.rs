@@ -1,7 +1,7 @@
 //! The ways in which a chunk can use an array. Planning and running a job depend only on these
 //! roles, and not on the job's operation.
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Role {
     /// The chunk needs only the elements inside it.
     Elements,
@@ -21,7 +21,7 @@ pub(crate) enum Role {
 
 /// The `len` states of one lane, which are numbered from `first` on and lie `stride` bytes apart.
 /// The program picks the state that each element goes to, and can update the accumulator in place.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct StateRow {
     pub first: usize,
     pub len: usize,

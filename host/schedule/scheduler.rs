@@ -32,12 +32,16 @@ const MOST_RECOMPUTATION: usize = 4;
 const LONG_PASS: usize = 16;
 
 pub(crate) fn schedule(mut fused: Fused, limits: Limits) -> Result<Schedule> {
-    let mut spilling: Spilling = Spilling::default();
+    let (mut spilling, mut is_first_choice): (Spilling, bool) = (Spilling::default(), true);
     loop {
         let needs: Needs = Needs::new(&fused);
         needs.check_rows(&fused)?;
         let attempt = |keeps_all: bool| Scheduler::new(&fused, &needs, limits, keeps_all).run();
-        let obstacles: Vec<Obstacle> = match attempt(true).or_else(|_| attempt(false)) {
+        let in_slabs = |_| {
+            is_first_choice = false;
+            attempt(false)
+        };
+        let obstacles: Vec<Obstacle> = match attempt(true).or_else(in_slabs) {
             Ok((kernels, steps, peak)) => {
                 let is_spilled = |&(array, _): &(ArrayId, _)| {
                     matches!(fused.arrays[array].storage, Storage::Spilled)
@@ -45,7 +49,14 @@ pub(crate) fn schedule(mut fused: Fused, limits: Limits) -> Result<Schedule> {
                 let spilled = needs.arrays.into_iter().enumerate().filter(is_spilled);
                 let spilled =
                     spilled.filter_map(|(array, bounds)| Some((array, bounds?))).collect();
-                return Ok(Schedule { arrays: fused.arrays, kernels, steps, spilled, peak });
+                return Ok(Schedule {
+                    arrays: fused.arrays,
+                    kernels,
+                    steps,
+                    spilled,
+                    peak,
+                    is_first_choice,
+                });
             }
             Err(obstacles) => obstacles,
         };

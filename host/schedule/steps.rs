@@ -30,6 +30,8 @@ pub(crate) struct Schedule {
     pub spilled: Vec<(ArrayId, Bounds)>,
     /// The most bytes that the steps hold on the device at once.
     pub peak: usize,
+    /// Whether the steps are those that unlimited room would give.
+    pub is_first_choice: bool,
 }
 
 impl Schedule {

@@ -30,6 +30,7 @@ mod programs;
 mod ranks;
 mod reach;
 mod reductions;
+mod reuse;
 mod saving;
 mod support;
 mod tensor_cores;

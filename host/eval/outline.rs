@@ -1,0 +1,107 @@
+//! A graph's *outline*: all that planning looks at, as bytes that can be compared.
+//!
+//! The outline leaves out what only the jobs need: where the sources lie, the values of the constants, and the
+//! operations themselves. Graphs with equal outlines therefore get the same schedule, but for those.
+
+use crate::fuse::Goal;
+use crate::graph::{Node, NodeKind, Operation, SourceArray, Value, nodes_below};
+use crate::job::Operand;
+use std::hash::{Hash, Hasher};
+use std::mem::discriminant;
+use std::sync::Arc;
+
+/// Larger graphs have no outline. Few of them come twice, and their schedules would take much memory.
+const MOST_NODES: usize = 4096;
+const MOST_SOURCES: usize = 64;
+
+pub(super) struct Outline {
+    /// The graph's nodes, each after its operands.
+    pub nodes: Vec<Arc<Node>>,
+    pub bytes: Vec<u8>,
+}
+
+/// Keeps all that is hashed, so that no two outlines can collide.
+struct Recorder(Vec<u8>);
+
+impl Hasher for Recorder {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        unreachable!("the bytes themselves are compared")
+    }
+}
+
+impl Outline {
+    /// The outline, unless the graph is large, or reads anything but whole arrays in memory.
+    pub fn new(goals: &[Goal]) -> Option<Self> {
+        let values: Vec<Value> = goals.iter().map(|goal: &Goal| goal.value.clone()).collect();
+        let outline: Self = Self { nodes: nodes_below(&values), bytes: Vec::new() };
+        if outline.nodes.len() > MOST_NODES {
+            return None;
+        }
+        let (mut recorder, mut sources): (Recorder, Vec<&Operand>) =
+            (Recorder(Vec::with_capacity(4096)), Vec::new());
+        goals.len().hash(&mut recorder);
+        for Goal { value, is_on_host, is_dense_on_device } in goals {
+            (outline.position(value.node.id), &value.map, is_on_host, is_dense_on_device)
+                .hash(&mut recorder);
+        }
+        for node in &outline.nodes {
+            (discriminant(&node.kind), &node.shape, node.dtype, node.operands.len())
+                .hash(&mut recorder);
+            for operand in &node.operands {
+                (outline.position(operand.node.id), &operand.map).hash(&mut recorder);
+            }
+            record_kind(node, &mut sources, &mut recorder)?;
+        }
+        Some(Self { bytes: recorder.0, ..outline })
+    }
+
+    /// The position of the node with this `id`, if the graph has it.
+    pub fn position(&self, id: u64) -> Option<usize> {
+        self.nodes.binary_search_by_key(&id, |node: &Arc<Node>| node.id).ok()
+    }
+}
+
+/// Records what is particular to the node's kind. `sources` has the arrays of all earlier sources.
+fn record_kind<'a>(
+    node: &'a Node,
+    sources: &mut Vec<&'a Operand>,
+    recorder: &mut Recorder,
+) -> Option<()> {
+    use NodeKind::*;
+    match &node.kind {
+        Source(source @ SourceArray { is_persisted_in_place, .. }) => {
+            let array: &Operand = source
+                .single_part()
+                .filter(|array| array.store.is_none() && sources.len() < MOST_SOURCES)?;
+            // Sources that are the same array are read once.
+            let same: Option<usize> =
+                sources.iter().position(|earlier: &&Operand| earlier.is_same_input(array));
+            (same, &array.strides, array.on_device.is_some(), is_persisted_in_place).hash(recorder);
+            sources.push(array);
+        }
+        Call(operation) => record_operation(&**operation, node.operands.len(), recorder),
+        Apply(piece) => piece.hash(recorder),
+        Loop(body, result) => (body, result).hash(recorder),
+        Neighbour(steps, rule) => (steps, rule).hash(recorder),
+        Table(field) => field.hash(recorder),
+        Fault(number) | Concatenation(number) => number.hash(recorder),
+        Fold { fold, is_short } | Scan { fold, is_short, checkpoints: None } => {
+            (fold, is_short).hash(recorder)
+        }
+        Scan { checkpoints: Some(_), .. } => return None,
+        Output { number, follows_inputs } => (number, follows_inputs).hash(recorder),
+        Constant(_) | Counter | Flatten | Stored | Reduced | Stencil | ForEachRow => {}
+    }
+    Some(())
+}
+
+/// Records the operation's answers to all that fusion and scheduling ask, if everything fits in memory.
+fn record_operation(operation: &dyn Operation, inputs: usize, recorder: &mut Recorder) {
+    let writing = operation.writing();
+    (discriminant(&writing), writing.merged_axes(), operation.outputs()).hash(recorder);
+    (0..inputs).for_each(|input: usize| operation.reading(input).hash(recorder));
+}
