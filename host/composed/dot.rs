@@ -17,7 +17,7 @@ pub(crate) struct Room<'a> {
     pub settings: &'a Settings,
     /// The bytes that one step may take on the device.
     pub bytes: usize,
-    /// The compute capability for which kernels are chosen, if the device is a GPU.
+    /// The compute capability for which kernels are chosen on the engine's first device, if that is a GPU.
     pub capability: Option<(u32, u32)>,
 }
 

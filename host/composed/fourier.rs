@@ -129,10 +129,12 @@ impl Value {
         let (first, len): (usize, usize) = (others.len(), lengths.iter().product());
         let shape: Vec<usize> = [others, lengths].concat();
         let padding: Self = Self::zeros(&[others, &[len - present]].concat(), self.dtype());
-        // An axis along which the elements lie closer than along the lanes stays innermost in memory.
+        // An axis along which the elements lie closer than along the lanes stays innermost in memory. But the rows of
+        // batches must stay outermost, where they can be followed through a stored copy.
         let strides: PerAxis<usize> = self.strides();
-        let (inner, outer): (Vec<usize>, Vec<usize>) =
-            (0..first).partition(|&axis: &usize| (1..strides[first]).contains(&strides[axis]));
+        let (inner, outer): (Vec<usize>, Vec<usize>) = (0..first).partition(|&axis: &usize| {
+            (1..strides[first]).contains(&strides[axis]) && !self.is_pending()
+        });
         let stored = |array: Self, lane_axes: Vec<usize>, lane: &[usize]| {
             let lengths =
                 |axes: &[usize]| Vec::from_iter(axes.iter().map(|&axis: &usize| others[axis]));

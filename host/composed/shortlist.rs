@@ -10,7 +10,7 @@ use crate::job::fold_for;
 use crate::ops::Direction;
 use ndstream_kernels::builtin::pieces::{SHORTLIST_LEN, Type, folds, table};
 
-/// The search for such an operation looks at this many values. An epilogue has no more.
+/// `follows_folding_operation` gives up after this many visits to values, since an epilogue must be short.
 const MOST_VISITED: usize = 48;
 
 impl Value {

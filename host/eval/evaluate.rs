@@ -405,6 +405,10 @@ impl Runner for Evaluation<'_> {
         self.has_link
     }
 
+    fn capability(&self) -> Option<(u32, u32)> {
+        self.executor.capability(self.context.device_index)
+    }
+
     fn staging_bytes(&self) -> usize {
         self.executor.settings().limits()[1]
     }

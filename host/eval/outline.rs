@@ -99,7 +99,8 @@ fn record_kind<'a>(
     Some(())
 }
 
-/// Records the operation's answers to all that fusion and scheduling ask, if everything fits in memory.
+/// Records the operation's answers to what fusion and scheduling ask when everything fits in memory. Other answers
+/// are not needed, because only such schedules are kept.
 fn record_operation(operation: &dyn Operation, inputs: usize, recorder: &mut Recorder) {
     let writing = operation.writing();
     (discriminant(&writing), writing.merged_axes(), operation.outputs()).hash(recorder);

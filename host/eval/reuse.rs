@@ -78,7 +78,8 @@ fn take(outline: &Outline) -> Option<(Bindings, Schedule)> {
     taken.ok()?
 }
 
-/// Keeps a schedule that has been carried out.
+/// Keeps a schedule that has been carried out. Its sources and operations are replaced by placeholders, so that it
+/// keeps no array alive. [`Bindings::bind`] fills them in again.
 pub(super) fn keep(mut schedule: Schedule, bindings: Bindings) {
     bindings
         .sources

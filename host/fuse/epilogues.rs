@@ -4,7 +4,7 @@
 //! in a fold, such as the minimum of each row of a product.
 
 use super::array::{ArrayId, Storage};
-use super::finishing::Parted;
+use super::finishing::FoldAndFinish;
 use super::kernel::{Epilogue, Fused, KernelKind, KernelPort, PlannedKernel};
 use crate::graph::IndexMap;
 use crate::job::{Role, Term, TermId};
@@ -45,7 +45,8 @@ impl Fused {
                 KernelKind::Map => with_epilogue(call, work, output),
                 _ if !can_fold(call, work, input) => continue,
                 KernelKind::WholeLanes => {
-                    let Some(Parted { fold, states, finish }) = work.parted(self.arrays.len())
+                    let Some(FoldAndFinish { fold, states, finish }) =
+                        work.fold_and_finish(self.arrays.len())
                     else {
                         continue;
                     };

@@ -1,4 +1,4 @@
-//! Parts a kernel that folds whole lanes into the fold itself, and what it then does with each lane's state.
+//! Separates a kernel that folds whole lanes into the fold itself, and what it then does with each lane's state.
 
 use super::array::{ArrayId, PlannedArray};
 use super::kernel::{KernelKind, KernelPort, PlannedKernel};
@@ -6,18 +6,18 @@ use crate::graph::{IndexMap, PerAxis};
 use crate::job::{Role, Term, TermId};
 
 /// The two kernels that do the work of one.
-pub(super) struct Parted {
+pub(super) struct FoldAndFinish {
     /// This kernel accumulates the `states`.
     pub fold: PlannedKernel,
     pub states: PlannedArray,
-    /// This one is elementwise, and makes the results of those.
+    /// This kernel is elementwise, and turns the states into the results.
     pub finish: PlannedKernel,
 }
 
 impl PlannedKernel {
-    /// Parts a kernel that has one fold along one axis, and one result for each lane. The states are to be
+    /// Separates a kernel that has one fold along one axis, and one result for each lane. The states are to be
     /// the array with this `id`.
-    pub(super) fn parted(&self, id: ArrayId) -> Option<Parted> {
+    pub(super) fn fold_and_finish(&self, id: ArrayId) -> Option<FoldAndFinish> {
         let is_fold = |&id: &TermId| matches!(self.dataflow.terms[id].0, Term::Fold(..));
         let folds: Vec<TermId> = (0..self.dataflow.terms.len()).filter(is_fold).collect();
         let (&[axis], &[term]) = (&self.folded[..], &folds[..]) else { return None };
@@ -52,7 +52,7 @@ impl PlannedKernel {
             }
         }
         let states: PlannedArray = PlannedArray::row_major(&shape, self.dataflow.type_of(term));
-        Some(Parted { fold: fold.without_unused_inputs(), states, finish })
+        Some(FoldAndFinish { fold: fold.without_unused_inputs(), states, finish })
     }
 
     fn without_unused_inputs(mut self) -> Self {

@@ -164,6 +164,9 @@ pub(crate) trait Runner {
     /// Whether an array in host memory must cross a link before a kernel can read it.
     fn has_link(&self) -> bool;
 
+    /// The compute capability for which kernels are to be chosen, if the device is a GPU.
+    fn capability(&self) -> Option<(u32, u32)>;
+
     /// The most bytes of host memory that a job may use for staging.
     fn staging_bytes(&self) -> usize;
 

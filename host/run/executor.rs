@@ -124,6 +124,13 @@ impl Executor {
         self.device_states.iter().position(holds).ok_or(Error::WrongDevice { what: "array" })
     }
 
+    /// Returns the compute capability for which kernels are chosen on the device with this index, if that is a GPU.
+    pub(crate) fn capability(&self, device_index: usize) -> Option<(u32, u32)> {
+        let own: (u32, u32) =
+            self.device_states[device_index].device.info().compute_capability()?;
+        Some(own.min(self.settings.most_capability.unwrap_or(own)))
+    }
+
     pub(crate) fn first_device(&self) -> &Device {
         &self.device_states[0].device
     }
@@ -322,8 +329,8 @@ impl Executor {
             .budget
             .map(|budget| budget.saturating_sub(value_bytes).max(budget / SLOT_BUDGET_DIVISOR));
         // An evaluation's intermediate values may be wider than any element that the user sees, so
-        // a chunk must have room for the widest type: `Moments`, the state of a variance.
-        let least = if options.step.is_some() { Type::Moments.size() } else { 0 };
+        // a chunk must have room for `Moments`, the state of a variance, and for any wider state that the job has.
+        let least = if options.step.is_some() { Type::Moments.size().max(job.widest()) } else { 0 };
         let chunk_size = self.settings.chunk_size.map(|bytes| bytes.max(least));
         let denied_to_slots: usize = self.settings.budget.unwrap_or(0) - budget.unwrap_or(0);
         let settings = Settings { budget, held: denied_to_slots, chunk_size, ..self.settings };

@@ -171,3 +171,12 @@ fn a_transform_needs_an_axis_and_a_length() {
     assert!(refusal(FftAxes::from(Axis(0)).lengths(&[usize::MAX])).contains("addresses"));
     assert_eq!(x.rfft(Axis(0)).eval().unwrap().dim(), (2, 0));
 }
+
+#[test]
+fn long_lanes_of_column_major_batches_are_transformed() {
+    let (engine, batch) = (common::engine(), column_major(&random(1, (3, 2048), moderate)));
+    let once = engine.lazy(&batch).rfft(Axis(1)).norm().sum_axis(Axis(0)).eval().unwrap();
+    let twice =
+        engine.reduce_batches([&batch, &batch], |x| x.rfft(Axis(1)).norm().sum_axis(Axis(0)));
+    approx::assert_relative_eq!(twice.unwrap(), 2.0 * once, max_relative = 1e-5);
+}

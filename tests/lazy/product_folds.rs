@@ -149,3 +149,11 @@ fn folding_changes_no_bit_of_a_product() {
         assert_eq!(product.max_axis(axis).eval().unwrap(), stored);
     }
 }
+
+#[test]
+fn a_chunk_may_be_smaller_than_a_list_of_the_first_few() {
+    let (a, b) = (random(1, (20, 8), whole::<f32>), random(2, (8, 100), whole::<f32>));
+    let (engine, all) = (staged().chunk_size(128).build().unwrap(), a.dot(&b));
+    let expected = engine.lazy(&all).smallest(Axis(1), 3).1.eval().unwrap();
+    assert_eq!(poisoned(&engine.lazy(&a).dot(&b).smallest(Axis(1), 3).1, -1), expected);
+}

@@ -114,3 +114,14 @@ fn infinities_and_nan_spread_as_in_a_chain_of_multiply_adds() {
         assert!(Zip::from(&found).and(&expected).all(|x, y| x == y || x.is_nan() && y.is_nan()));
     }
 }
+
+#[test]
+fn a_product_takes_the_cores_of_the_device_that_evaluates_it() {
+    let a = random(8, (128, 128), whole::<f32>);
+    let (expected, narrow) = (a.dot(&a).mapv(f16::from_f32), a.mapv(f16::from_f32));
+    let (on_cpu, product) = (
+        ndstream::Engine::new(&ndstream::Device::cpu()).unwrap(),
+        common::engine().lazy(&narrow).dot(&narrow),
+    );
+    assert_eq!(on_cpu.eval(&product).unwrap(), expected);
+}

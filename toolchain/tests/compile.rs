@@ -34,6 +34,7 @@ const WORKSPACE: &[(&str, &str)] = &[
          edition.workspace = true
          [features]
          extra = ['host/fast']
+         sm_90 = ['extra']
          [dependencies]
          cuda_std.workspace = true
          helper = '0.1'
@@ -133,6 +134,17 @@ fn crates_share_their_dependencies_and_keep_their_own_ptx() {
     assert!(!said.contains("Compiling core") && !said.contains("Compiling cuda_std"), "{said}");
     assert_eq!(entries(&second.read("kernels/kernels.ptx")), ["block_sum", "renamed"]);
     assert!(built_ptx(&first, &[]) == ptx, "the first crate got another's PTX");
+}
+
+#[test]
+#[ignore = "needs the kernel toolchain"]
+fn a_newer_generation_gets_a_module_of_its_own() {
+    let project = Project::with_files(WORKSPACE);
+    assert_eq!(entries(&built_ptx(&project, &["--also-for", "sm_90"])), ["block_sum", "paths"]);
+    let newer = project.read("kernels/kernels.sm_90.ptx");
+    assert_eq!(entries(&newer), ["block_sum", "extra", "paths"]);
+    assert!(newer.contains("\n.target sm_90\n"));
+    fails_saying(&mut build(&project, &["--also-for", "sm_80"]), &["sm_80"]);
 }
 
 #[test]

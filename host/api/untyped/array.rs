@@ -99,11 +99,12 @@ impl<'a> DynLazy<'a> {
 
     /// [`part_bytes`](Self::part_bytes), with the engine's settings.
     pub(crate) fn room(&self) -> Room<'_> {
-        let (settings, of_device) =
-            (self.engine.executor.settings(), self.engine.device().info().compute_capability());
-        let capability =
-            of_device.map(|own: (u32, u32)| own.min(settings.most_capability.unwrap_or(own)));
-        Room { settings, bytes: self.part_bytes(), capability }
+        let executor = &self.engine.executor;
+        Room {
+            settings: executor.settings(),
+            bytes: self.part_bytes(),
+            capability: executor.capability(0),
+        }
     }
 
     /// The length of an axis along which `function` needs all elements together. That cannot be the axis

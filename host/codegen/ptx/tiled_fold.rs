@@ -55,7 +55,8 @@ impl<'a> FoldOfTiles<'a> {
         }
     }
 
-    /// Joins the loop over the block's tiles. `work` joins what is done for the tile with a given number.
+    /// Writes the loop over the block's tiles. `work` writes the loop's body, and is given the register that holds
+    /// the tile's number.
     pub fn walk(&self, writer: &mut PtxWriter, mut work: impl FnMut(&mut PtxWriter, Register)) {
         let [tiles_across, tiles_along, tiles_in_part, ..] = self.numbers;
         let first: Register = writer.one("mul_u64", &[self.part, tiles_in_part]);
@@ -72,8 +73,8 @@ impl<'a> FoldOfTiles<'a> {
         });
     }
 
-    /// Fills the one of the fold's places that has this `number`. At the first four, `compute` joins a value. At
-    /// the next four, those values are taken into the state.
+    /// Writes the code for one of the eight places that the kernel crate's `Tile::fold` marks. At the first four,
+    /// `compute` writes the code that computes a value. At the next four, those values are taken into the state.
     pub fn fill_place(
         &self,
         writer: &mut PtxWriter,

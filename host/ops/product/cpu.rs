@@ -1,7 +1,7 @@
 //! The CPU device's product. A core goes through its chunk in blocks, and keeps what a formula gives or takes
 //! in a buffer.
 
-use super::matrices::{COLUMNS, INNER, Matrix, RESULT, ROWS, split};
+use super::matrices::{COLUMNS, INNER, Matrix, RESULT, ROWS, stack_and_matrix};
 use crate::backend::Address;
 use crate::graph::Bounds;
 use crate::job::{FormulasOnCpu, StridedArray, StridedChunk};
@@ -25,7 +25,7 @@ pub(super) fn chunk_lengths(
     domain: &[usize],
     memory: usize,
 ) -> Vec<usize> {
-    let (stack, [rows, columns, inner]): (&[usize], [usize; 3]) = split(domain);
+    let (stack, [rows, columns, inner]): (&[usize], [usize; 3]) = stack_and_matrix(domain);
     let width: usize = columns.min(CPU_SIDE);
     let height: usize = rows.min(CPU_SIDE.max(CPU_MULTIPLICATIONS / width.saturating_mul(inner)));
     let has_few_chunks: bool =
@@ -124,7 +124,7 @@ pub(super) unsafe fn multiply_chunk(
     chunk: &StridedChunk,
     formulas: &dyn FormulasOnCpu,
 ) {
-    let (stack, lengths): (&[usize], [usize; 3]) = split(&chunk.lengths);
+    let (stack, lengths): (&[usize], [usize; 3]) = stack_and_matrix(&chunk.lengths);
     let has_formulas: bool = matrices.iter().any(|matrix: &Matrix| matrix.has_formula);
     let steps: [usize; 3] = if has_formulas { [CPU_SIDE, CPU_SIDE, CPU_DEPTH] } else { lengths };
     let mut buffers: [Vec<u64>; 3] = [0, 1, RESULT].map(|matrix: usize| {
@@ -140,7 +140,7 @@ pub(super) unsafe fn multiply_chunk(
         [ROWS, COLUMNS, INNER].map(|axis: usize| lengths[axis].div_ceil(steps[axis]));
     // The inner axis changes fastest, so a block of the result is finished before the next is begun.
     for index in ndarray::indices([stack, &counts].concat()) {
-        let (in_stack, numbers): (&[usize], [usize; 3]) = split(index.slice());
+        let (in_stack, numbers): (&[usize], [usize; 3]) = stack_and_matrix(index.slice());
         let own = (0..3).map(|axis: usize| {
             numbers[axis] * steps[axis]..lengths[axis].min((numbers[axis] + 1) * steps[axis])
         });

@@ -2,7 +2,7 @@
 //!
 //! In the kernel crate, `tensor_cores` has those for tensor cores, and `tiled_product.rs` those for any GPU.
 
-use super::matrices::{COLUMNS, INNER, Matrix, RESULT, ROWS, split};
+use super::matrices::{COLUMNS, INNER, Matrix, RESULT, ROWS, stack_and_matrix};
 use crate::backend::DeviceInfo;
 use crate::job::{
     Argument, FormulaSite, KERNEL_VALUE, StridedChunk, TiledFold, TiledKernel, TiledLaunch,
@@ -26,7 +26,8 @@ const PANEL_DEPTH: usize = 16;
 const PANEL_PADDING: usize = 4;
 /// With them, it has this many bytes of each row of the left factor, and of each column of the right.
 const PANEL_LINE_BYTES: usize = 128;
-/// That is enough for the panels of every type, and is allowed on every GPU that has tensor cores.
+/// A block on tensor cores has this much shared memory. It holds two panels of each factor of any type, and every GPU
+/// from compute capability 8.0 on allows it.
 const TENSOR_SHARED_BYTES: usize = 96 << 10;
 const VECTOR_BYTES: usize = 16;
 
@@ -35,18 +36,18 @@ const LEAST_SPLIT_STEPS: usize = 64;
 /// A part of the inner axis should be this long, to repay storing its partial result.
 const LEAST_PART: usize = 256;
 
-/// What multiplies a product's tiles. It is chosen once, so that a budget does not change the arithmetic.
+/// What multiplies a product's tiles.
 #[derive(Clone, Copy)]
 pub(super) enum Cores {
     Ordinary,
-    /// The kernel comes from the kernel crate's module with this name.
+    /// The kernel comes from the PTX for this architecture, such as `sm_80`.
     Tensor(&'static str),
 }
 
 impl Cores {
     /// The fastest for factors of `dtype` over this `domain`, on a GPU of this compute `capability`, if any.
     pub fn choose(dtype: Type, domain: &[usize], capability: Option<(u32, u32)>) -> Self {
-        let (stack, [rows, columns, inner]): (&[usize], [usize; 3]) = split(domain);
+        let (stack, [rows, columns, inner]): (&[usize], [usize; 3]) = stack_and_matrix(domain);
         let Some(capability @ (8.., _)) = capability else { return Self::Ordinary };
         // Other GPUs have slow `f64` everywhere, and tensor cores that do not repay six products for one of `f32`.
         let is_for_servers: bool = matches!(capability, (8 | 9, 0) | (10, 0));
@@ -84,7 +85,7 @@ pub(super) struct Tiles<'a> {
 impl<'a> Tiles<'a> {
     /// The tiles that waste least on a box with these `lengths`.
     pub fn new(cores: Cores, dtype: Type, lengths: &'a [usize], folded: Option<usize>) -> Self {
-        let (stack, [rows, columns, _]): (&[usize], [usize; 3]) = split(lengths);
+        let (stack, [rows, columns, _]): (&[usize], [usize; 3]) = stack_and_matrix(lengths);
         let (tile, is_transposed): ([usize; 2], bool) = match (cores, dtype) {
             (Cores::Tensor(_), Type::F16 | Type::Bf16) => (WIDE_TILE, columns <= WIDE_TILE[0]),
             (Cores::Tensor(_), _) => (SQUARE_TILE, false),
@@ -105,7 +106,8 @@ impl<'a> Tiles<'a> {
     /// The number of tiles along the rows of one result, and along its columns.
     pub fn counts(&self) -> [usize; 2] {
         let side = |axis: usize| self.tile[axis ^ usize::from(self.is_transposed)];
-        [ROWS, COLUMNS].map(|axis: usize| split(self.lengths).1[axis].div_ceil(side(axis)))
+        [ROWS, COLUMNS]
+            .map(|axis: usize| stack_and_matrix(self.lengths).1[axis].div_ceil(side(axis)))
     }
 
     /// The steps of the inner axis in a panel.
@@ -138,7 +140,7 @@ impl<'a> Tiles<'a> {
     /// Into how many parts, up to `most_parts`, the folded axis or else the inner one is cut, so that all
     /// multiprocessors are busy. If it is not cut, that is 0.
     pub fn parts(&self, device: &DeviceInfo, most_parts: usize) -> usize {
-        let (stack, [.., inner]): (&[usize], [usize; 3]) = split(self.lengths);
+        let (stack, [.., inner]): (&[usize], [usize; 3]) = stack_and_matrix(self.lengths);
         let tiles: usize = stack.iter().chain(&self.counts()).product();
         let at_once: usize = device.processors() * self.blocks_in_processor().min(2);
         if let Some(axis) = self.folded {
@@ -181,7 +183,7 @@ impl<'a> Tiles<'a> {
         state_bytes: usize,
         chunk: &StridedChunk,
     ) -> TiledLaunch {
-        let (stack, lengths): (&[usize], [usize; 3]) = split(self.lengths);
+        let (stack, lengths): (&[usize], [usize; 3]) = stack_and_matrix(self.lengths);
         let ([left, right], [rows, columns]) =
             if self.is_transposed { ([1, 0], [COLUMNS, ROWS]) } else { ([0, 1], [ROWS, COLUMNS]) };
         // These are the matrices that the kernel takes as its own, each with its axes.
@@ -208,13 +210,13 @@ impl<'a> Tiles<'a> {
         if let Some(axis) = self.folded {
             self.fold_results(&mut launch, axis, state_bytes, chunk);
         }
-        let lanes: usize = launch
+        let folding: usize = launch
             .kernel
             .fold
             .as_ref()
             .map_or(0, |fold: &TiledFold| if fold.lanes_are_rows { 1 } else { 2 });
         let (inner_parts, adds): (usize, bool) =
-            if lanes == 0 { (chunk.parts.max(1), chunk.adds) } else { (1, false) };
+            if folding == 0 { (chunk.parts.max(1), chunk.adds) } else { (1, false) };
 
         let layouts: [Layout; 2] =
             [0, 1].map(|k: usize| Layout::new(&matrices[taken[k].0], chunk, taken[k].1));
@@ -240,7 +242,7 @@ impl<'a> Tiles<'a> {
             bits(taken.map(|(number, _)| matrices[number].is_moved)),
             bits(taken.map(|(number, _)| matrices[number].has_formula)),
             bits(layouts.map(|layout: Layout| layout.has_vectors)),
-            Argument::Fixed(lanes),
+            Argument::Fixed(folding),
         ]);
         launch.kernel.pieces.push((self.piece(layouts), arguments));
         launch
@@ -254,7 +256,7 @@ impl<'a> Tiles<'a> {
         state_bytes: usize,
         chunk: &StridedChunk,
     ) {
-        let ((stack, lengths), kept) = (split(self.lengths), ROWS + COLUMNS - axis);
+        let ((stack, lengths), kept) = (stack_and_matrix(self.lengths), ROWS + COLUMNS - axis);
         let (counts, parts): ([usize; 2], usize) = (self.counts(), chunk.parts.max(1));
         let part_bytes: usize = stack.iter().product::<usize>() * lengths[kept] * state_bytes;
         let numbers: [usize; 5] = [
@@ -298,8 +300,9 @@ impl Layout {
         let near: usize = usize::from(strides[1].unsigned_abs() <= strides[0].unsigned_abs());
         let is_aligned = |port: usize| {
             let (first, all_strides) = &chunk.arrays[port];
-            let (of_stack, own): (&[isize], [isize; 3]) = split(all_strides);
-            let row_bytes: usize = split(&chunk.lengths).1[axes[near]] * factor.dtype.size();
+            let (of_stack, own): (&[isize], [isize; 3]) = stack_and_matrix(all_strides);
+            let row_bytes: usize =
+                stack_and_matrix(&chunk.lengths).1[axes[near]] * factor.dtype.size();
             let others = of_stack
                 .iter()
                 .chain([&own[axes[1 - near]]])

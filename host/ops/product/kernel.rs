@@ -2,7 +2,7 @@
 
 use super::cpu;
 use super::gpu::{Cores, LONGEST_SIDE, Tiles};
-use super::matrices::{COLUMNS, Ending, INNER, Matrix, RESULT, ROWS, split};
+use super::matrices::{COLUMNS, Ending, INNER, Matrix, RESULT, ROWS, stack_and_matrix};
 use crate::backend::DeviceInfo;
 use crate::job::{ChunkLimits, FormulasOnCpu, FusedFormulas, StridedChunk, StridedKernel};
 use crate::job::{FoldId, TiledLaunch, fold_for};
@@ -10,6 +10,8 @@ use ndstream_kernels::builtin::pieces::folds;
 
 /// The kernels count the steps of the inner axis in 32 bits.
 const MOST_INNER_STEPS: usize = 1 << 31;
+/// They also number the tiles in 32 bits. Only a product that is folded can have this many results.
+const MOST_RESULTS: usize = 1 << 39;
 /// A slow GPU does this many multiplications in under a second, which a display's watchdog allows.
 const WATCHED_MULTIPLICATIONS: usize = 1 << 34;
 
@@ -35,7 +37,8 @@ impl ProductKernel {
 }
 
 /// Halves a chunk of the result until `is_too_large` no longer holds for it, or until no side is longer than
-/// `least_side`. The stack is cut first, and then the longer side, so that the factors are read least often.
+/// `least_side`. The stack is cut first, since that reads no factor twice. Then the rows are cut while they number
+/// more than a sixteenth of the columns, and otherwise the columns are.
 fn halve_while(lengths: &mut [usize], least_side: usize, is_too_large: impl Fn(&[usize]) -> bool) {
     let rank: usize = lengths.len() - 3;
     while is_too_large(lengths) {
@@ -64,11 +67,11 @@ impl StridedKernel for ProductKernel {
     }
 
     fn uses_of_element(&self, domain: &[usize]) -> usize {
-        if self.ending == Ending::Added { 1 } else { split(domain).1[INNER] }
+        if self.ending == Ending::Added { 1 } else { stack_and_matrix(domain).1[INNER] }
     }
 
-    /// The factors are on the device. So a product is cut only to stream its result, for a watchdog, or to
-    /// share it among the CPU's cores.
+    /// The factors are on the device. So a product is cut only to stream its result, to satisfy a watchdog, to share
+    /// it among the CPU's cores, or to count its steps and its tiles in 32 bits.
     fn chunk_lengths(&self, domain: &[usize], limits: ChunkLimits) -> Vec<usize> {
         let mut lengths: Vec<usize> = if limits.is_gpu {
             domain.to_vec()
@@ -85,7 +88,9 @@ impl StridedKernel for ProductKernel {
         if self.ending == Ending::Added {
             lengths[inner] = lengths[inner].min(MOST_INNER_STEPS);
         } else {
-            halve_while(&mut lengths, 1, |lengths: &[usize]| results(lengths) > limits.elements);
+            halve_while(&mut lengths, 1, |lengths: &[usize]| {
+                results(lengths) > limits.elements.min(MOST_RESULTS)
+            });
         }
         if limits.has_watchdog {
             halve_while(&mut lengths, LONGEST_SIDE, |lengths: &[usize]| {
@@ -94,7 +99,7 @@ impl StridedKernel for ProductKernel {
         }
         // If a lane is shared among chunks, each of those needs memory for its own states.
         if let Ending::Folded(axis) = self.ending
-            && split(&lengths).1[axis] < split(domain).1[axis]
+            && stack_and_matrix(&lengths).1[axis] < stack_and_matrix(domain).1[axis]
         {
             let (rank, mut room): (usize, usize) =
                 (domain.len() - 3, limits.memory / 64 / self.state_bytes());

@@ -11,8 +11,9 @@ pub(super) const INNER: usize = 2;
 /// The number of the result among the three matrices. The left and the right factor are 0 and 1.
 pub(super) const RESULT: usize = 2;
 
-/// Splits the lengths of a domain into those of the stack, and the rows, the columns and the inner axis.
-pub(super) fn split<T: Copy>(all: &[T]) -> (&[T], [T; 3]) {
+/// Separates a domain's lengths or strides into those of the *stack*, the leading axes that count independent
+/// products, and those of the rows, the columns and the inner axis.
+pub(super) fn stack_and_matrix<T: Copy>(all: &[T]) -> (&[T], [T; 3]) {
     let (stack, own) = all.split_last_chunk().expect("a product's domain has three axes");
     (stack, *own)
 }
@@ -65,7 +66,7 @@ impl Matrix {
         // Of an array that only its formula reads, just the order of the strides matters.
         let size: isize = if self.is_moved { self.dtype.size() as isize } else { 1 };
         self.port.map_or([0; 2], |port: usize| {
-            axes.map(|axis: usize| split(&chunk.arrays[port].1).1[axis] / size)
+            axes.map(|axis: usize| stack_and_matrix(&chunk.arrays[port].1).1[axis] / size)
         })
     }
 }

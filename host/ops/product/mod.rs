@@ -36,7 +36,10 @@ const LINES_IN_MEMORY: usize = 128;
 struct MatrixProduct {
     /// The type of the factors, which is a float or `i64`.
     dtype: Type,
-    cores: Cores,
+    /// The whole domain decides which cores a GPU takes, so that a budget does not change the arithmetic.
+    domain: Vec<usize>,
+    /// The cores of the GPU for which `explain` counts reads. The product may yet run on another device.
+    expected_cores: Cores,
     /// For each factor, whether it is computed as it is loaded.
     is_fused: [bool; 2],
     takes_epilogue: bool,
@@ -68,9 +71,14 @@ pub(crate) fn matrix_product(
     let has_enough_tiles: bool =
         inner <= SHORT_INNER_AXIS || domain[..rank + 2].iter().product::<usize>() >= LARGE_RESULT;
     let takes_epilogue: bool = has_enough_tiles && inner <= bytes / LINES_IN_MEMORY / dtype.size();
-    let cores: Cores = Cores::choose(dtype, &domain, capability);
-    let product: MatrixProduct =
-        MatrixProduct { dtype, cores, is_fused: [left, right].map(is_light), takes_epilogue };
+    let expected_cores: Cores = Cores::choose(dtype, &domain, capability);
+    let product: MatrixProduct = MatrixProduct {
+        dtype,
+        domain: domain.clone(),
+        expected_cores,
+        is_fused: [left, right].map(is_light),
+        takes_epilogue,
+    };
     Ok(Value::call(product, &domain, inputs)?.remove(0))
 }
 
@@ -114,14 +122,14 @@ impl MatrixProduct {
     }
 
     /// The type in which the kernel holds the factors. Only tensor cores multiply `f16` and `bf16`.
-    fn held_type(&self) -> Type {
-        if matches!(self.cores, Cores::Tensor(_)) { self.dtype } else { self.result_type() }
+    fn held_type(&self, cores: Cores) -> Type {
+        if matches!(cores, Cores::Tensor(_)) { self.dtype } else { self.result_type() }
     }
 
     /// Makes a factor's formula give the type that the kernel holds.
-    fn widened(&self, mut formula: Dataflow) -> Dataflow {
+    fn widened(&self, mut formula: Dataflow, cores: Cores) -> Dataflow {
         if let Some(piece) =
-            piece_for(table::to_f32(), self.dtype).filter(|_| self.held_type() != self.dtype)
+            piece_for(table::to_f32(), self.dtype).filter(|_| self.held_type(cores) != self.dtype)
         {
             let narrow: TermId = formula.results[0].0;
             formula.results[0].0 = formula.push(Term::apply(piece, &[narrow]), Type::F32);
@@ -153,7 +161,8 @@ impl Operation for MatrixProduct {
 
     /// Each tile reads all of its rows of the left matrix, and all of its columns of the right one.
     fn reads_on_gpu(&self, input: usize, lengths: &[usize]) -> usize {
-        Tiles::new(self.cores, self.held_type(), lengths, None).counts()[1 - input]
+        Tiles::new(self.expected_cores, self.held_type(self.expected_cores), lengths, None).counts()
+            [1 - input]
     }
 
     fn counted_elements(&self, lengths: &[usize]) -> usize {
@@ -162,6 +171,7 @@ impl Operation for MatrixProduct {
 
     unsafe fn run(&self, invocation: Invocation<'_>, runner: &mut dyn Runner) -> Result<()> {
         let domain: Vec<usize> = invocation.lengths();
+        let cores: Cores = Cores::choose(self.dtype, &self.domain, runner.capability());
         let Invocation {
             continues,
             folded,
@@ -182,7 +192,7 @@ impl Operation for MatrixProduct {
             }
         };
         let mut dataflows: Vec<Dataflow> =
-            [0, 1].map(|factor: usize| self.widened(factor_formula(factor))).into();
+            [0, 1].map(|factor: usize| self.widened(factor_formula(factor), cores)).into();
         operands.extend(inputs);
         dataflows.push(result_formula(&formula, epilogue, self.result_type(), operands.len()));
         let ending: Ending = match (epilogue, folded) {
@@ -195,10 +205,10 @@ impl Operation for MatrixProduct {
             _ => Operand { reads: true, ..outputs.remove(0).used_as(Role::Accumulator(None)) },
         });
         let formulas: FusedFormulas = FusedFormulas { dataflows, constants: formula.constants };
-        let types: [Type; 3] = [self.held_type(), self.held_type(), self.result_type()];
+        let types: [Type; 3] = [self.held_type(cores), self.held_type(cores), self.result_type()];
         let matrices: [Matrix; 3] = [0, 1, RESULT]
             .map(|number: usize| Matrix::new(number, types[number], &formulas, &operands));
-        let kernel: ProductKernel = ProductKernel { cores: self.cores, formulas, matrices, ending };
+        let kernel: ProductKernel = ProductKernel { cores, formulas, matrices, ending };
         let job: Job<'_> = Job {
             name: self.name(),
             folded: folded.into(),

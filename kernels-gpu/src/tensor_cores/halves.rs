@@ -64,7 +64,7 @@ pub(super) unsafe fn load<M: Method>(
         if factor == 0 { [square % 2, square / 2] } else { [square / 2, square % 2] };
     let mut first: Position = [warp_corner::<M>()[factor] + 8 * down, 8 * along];
     first[usize::from(!panel.is_inner)] += row;
-    let (near, far): (u32, u32) = panel.near_and_far(first, [line as u32, step as u32]);
+    let (near, far): (u32, u32) = panel.base_and_offset(first, [line as u32, step as u32]);
     let address: u32 = start_of_shared() + near + far;
     let [mut a, mut b, mut c, mut d]: Fragments = [0; 4];
     // SAFETY: the whole warp is here, and each address is that of an aligned row in the panel.

@@ -81,7 +81,7 @@ pub(super) struct Loader<T> {
     /// The lines and the steps that exist from the thread's first element on, in the panel that is being fetched.
     room: Position,
     fetched: [Vector; MOST_VECTORS],
-    /// The same for the panel before, which is being handed on.
+    /// This is the `room` of the previous panel, whose vectors are being stored in shared memory.
     room_before: Position,
 }
 
@@ -212,7 +212,8 @@ impl<T: Element> Loader<T> {
         if !self.exists(vector, 0, self.room_before) {
             return result;
         }
-        // The first element stands in for one that does not exist. A branch would make each load wait for the last.
+        // The first element stands in for one that does not exist. The formula may load from other arrays, and a
+        // branch around it would make each such load wait for the one before.
         unrolled!(element < Self::IN_VECTOR, {
             let exists: bool = self.has_vectors | self.exists(vector, element, self.room_before);
             let (own, first): (Position, Position) =

@@ -1,5 +1,8 @@
 //! The matrix product on tensor cores, which the host chooses by a GPU's compute capability.
 //!
+//! A block computes one *tile* of the result. The *inner axis* is the one that is summed over, and a *step* is an
+//! index along it. A *line* is a row of the left factor or a column of the right.
+//!
 //! A tensor core multiplies two small matrices, called *fragments*, whose elements are spread over the registers
 //! of a warp. A block walks along the inner axis, and copies a thin *panel* of each factor to shared memory. Its
 //! eight warps each multiply their part of the tile, fragment by fragment, while the next panels are being copied.
@@ -13,7 +16,8 @@
 
 #![cfg_attr(not(feature = "sm_80"), allow(dead_code))]
 
-/// Makes a method's four pieces. Each name ends in the axis along which each factor's elements are neighbours.
+/// Makes a method's four pieces. Each name ends in a word for each factor: `inner` if its steps are neighbours in
+/// memory, and `outer` if its lines are.
 macro_rules! export_method {
     ($type:literal, $method:ty) => {
         export_method!(@one $type "_inner_inner", $method, true, true);

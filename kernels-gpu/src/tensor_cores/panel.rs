@@ -3,7 +3,7 @@
 use crate::tiled::shared;
 
 /// Shared memory serves this many bytes at once, if they lie in different *banks*.
-const BANK_BYTES: u32 = 128;
+const ALL_BANKS_BYTES: u32 = 128;
 /// The bits of an address that tell the eight vectors of 16 bytes in the banks apart.
 const VECTOR_BITS: u32 = 0x70;
 
@@ -18,7 +18,8 @@ pub(super) type Position = [u32; 2];
 pub(super) struct Panel {
     /// The panel's first byte in shared memory.
     pub start: u32,
-    /// If the panel has several planes, the bytes from there to this one.
+    /// `split.rs` stores a panel as three *planes*, one for each `bf16` of an element. This plane starts this many
+    /// bytes after `start`.
     pub plane_start: u32,
     /// The numbers of lines and of steps, which are powers of two.
     pub lengths: [u32; 2],
@@ -28,7 +29,7 @@ pub(super) struct Panel {
 }
 
 impl Panel {
-    /// The same place in shared memory, as the one with this `number` of several panels of narrower elements.
+    /// Returns the plane with this `number`, whose elements have `element_bytes` each.
     #[inline(always)]
     pub fn plane(self, number: usize, element_bytes: u32) -> Self {
         let bytes: u32 = self.lengths[0] * self.lengths[1] * element_bytes;
@@ -43,24 +44,27 @@ impl Panel {
             (step, line, self.lengths[0])
         };
         let row_bytes: u32 = row_len * self.element_bytes;
-        // Two short rows share the banks. Of long rows, any four in a run get different pairs of vectors.
+        // The swizzle is XORed into a vector's number in its row, so that eight consecutive rows use all banks. Two
+        // rows of 64 bytes cover the banks once, so their swizzle changes with every second row. Of longer rows, any
+        // four consecutive ones also get different pairs of vectors, because `f64` reads 32 bytes of each.
         let swizzle: u32 =
-            if row_bytes < BANK_BYTES { row / 2 % 4 } else { row % 4 * 2 + row / 4 % 2 };
+            if row_bytes < ALL_BANKS_BYTES { row / 2 % 4 } else { row % 4 * 2 + row / 4 % 2 };
         row * row_bytes + ((column * self.element_bytes) ^ (16 * swizzle))
     }
 
-    /// Two numbers whose sum is the byte in shared memory of the element at the sum of two positions, which must
-    /// have no bits in common. If `further` is a constant, so is the second number, which then costs no instruction.
+    /// Returns the byte in shared memory of the element at `position + distance`, as two numbers to be added. The two
+    /// positions must have no bits in common, so that their swizzles combine by XOR. If `distance` is a constant, so
+    /// is the second number, which then becomes the instruction's immediate offset.
     #[inline(always)]
-    pub fn near_and_far(self, position: Position, further: Position) -> (u32, u32) {
-        let (near, far): (u32, u32) = (self.offset(position), self.offset(further));
+    pub fn base_and_offset(self, position: Position, distance: Position) -> (u32, u32) {
+        let (near, far): (u32, u32) = (self.offset(position), self.offset(distance));
         (self.start + (near ^ (far & VECTOR_BITS)), self.plane_start + (far & !VECTOR_BITS))
     }
 
     /// A pointer to that element.
     #[inline(always)]
-    pub fn at<T>(self, position: Position, further: Position) -> *mut T {
-        let (near, far): (u32, u32) = self.near_and_far(position, further);
+    pub fn at<T>(self, position: Position, distance: Position) -> *mut T {
+        let (near, far): (u32, u32) = self.base_and_offset(position, distance);
         shared::<u8>().wrapping_add(near as usize).wrapping_add(far as usize).cast()
     }
 }

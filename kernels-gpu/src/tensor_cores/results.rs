@@ -14,7 +14,8 @@ const SHARED_BYTES: usize = 96 << 10;
 const PADDING: usize = 8;
 
 /// Stores or folds the tile's sums. They go through shared memory, so that neighbouring threads store neighbouring
-/// columns, and a loop with four copies of the result's formula serves them all.
+/// columns, and so that a loop can take them four at a time. The result's formula is then compiled in four times, and
+/// not once for each sum that a thread holds.
 ///
 /// # Safety
 /// The whole block must call it, with a valid result and [`SHARED_BYTES`] of shared memory.

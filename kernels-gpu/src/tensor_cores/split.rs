@@ -1,12 +1,12 @@
 //! Products of `f32`, with the accuracy of `f32`, on tensor cores that take only `bf16`.
 //!
-//! An `f32` has 24 significant bits, so it is exactly the sum of three `bf16` of 8 bits each, its *parts*. Of the
-//! nine products of two numbers' parts, three are below the last bit of the whole product, and are left out.
+//! An `f32` has 24 significant bits, so it is exactly the sum of three `bf16` of 8 bits each, its *terms*. Of the
+//! nine products of two numbers' terms, three are below the last bit of the whole product, and are left out.
 //!
 //! Tensor cores add by cutting digits off, which would make a long sum drift. So they add only the products of
-//! 16 steps, from the smallest parts to the largest, and ordinary rounded additions do the rest.
+//! 16 steps, from the smallest terms to the largest, and ordinary rounded additions do the rest.
 //!
-//! A panel that has an infinity, NaN, or a number whose parts' products could overflow or underflow, is declined.
+//! A panel that has an infinity, NaN, or a number whose terms' products could overflow or underflow, is declined.
 //! From there on, the block multiplies its tile with fused multiply-adds, as on a GPU without tensor cores.
 
 use super::halves::{load, mma, Fragments, STEPS};
@@ -17,9 +17,9 @@ use crate::tiled::Pair;
 #[cfg(target_os = "cuda")]
 use cuda_std::GpuFloat;
 
-const PARTS: usize = 3;
-const PART_BYTES: u32 = 2;
-/// The parts of the left and of the right factor that are multiplied, with the smallest products first.
+const TERMS: usize = 3;
+const TERM_BYTES: u32 = 2;
+/// The terms of the left and of the right factor that are multiplied, with the smallest products first.
 const PRODUCTS: [[usize; 2]; 6] = [[2, 0], [0, 2], [1, 1], [1, 0], [0, 1], [0, 0]];
 
 /// The bits of 2^-50 and of 2^50. Zero is split, and so is a number whose magnitude lies between these.
@@ -36,13 +36,13 @@ impl Method for Split {
     type Sum = f32;
 
     const WIDTH: usize = 128;
-    const STORED_BYTES: usize = PARTS * PART_BYTES as usize;
+    const STORED_BYTES: usize = TERMS * TERM_BYTES as usize;
 
     const PHASES: usize = DEPTH as usize / STEPS;
     const DECLINES: bool = true;
     type Fallback = Unsplit;
 
-    /// Each part goes to its own plane of the panel.
+    /// Each term goes to its own plane of the panel.
     #[inline(always)]
     unsafe fn store(
         Vector(words): Vector,
@@ -51,18 +51,18 @@ impl Method for Split {
         distance: Position,
     ) -> bool {
         let [mut first, mut second]: [[f32; 2]; 2] = bytemuck::cast(words);
-        unrolled!(part < PARTS, {
-            let parts: Pair<u32> = Pair(take_parts(&mut first), take_parts(&mut second));
-            // SAFETY: the four parts lie in the plane, and no other thread has the same ones.
-            unsafe { *panel.plane(part, PART_BYTES).at(position, distance) = parts };
+        unrolled!(term < TERMS, {
+            let terms: Pair<u32> = Pair(take_terms(&mut first), take_terms(&mut second));
+            // SAFETY: the four terms lie in the plane, and no other thread has the same ones.
+            unsafe { *panel.plane(term, TERM_BYTES).at(position, distance) = terms };
         });
         can_be_split(words)
     }
 
     #[inline(always)]
     unsafe fn multiply(panels: [Panel; 2], phase: usize, sums: &mut Sums<f32>) {
-        // SAFETY: the whole block is here, and the panels hold parts.
-        unsafe { multiply_parts(panels, phase * STEPS, sums) }
+        // SAFETY: the whole block is here, and the panels hold terms.
+        unsafe { multiply_terms(panels, phase * STEPS, sums) }
     }
 }
 
@@ -95,55 +95,55 @@ fn can_be_split(words: [u32; 4]) -> bool {
     (least >= (LEAST_SPLIT << 1) - 1) & (most <= MOST_SPLIT << 1)
 }
 
-/// Rounds two numbers to `bf16`, and leaves them what remains, which is exact. Returns both parts in one word.
+/// Rounds two numbers to `bf16`, and leaves them what remains, which is exact. Returns both terms in one word.
 #[inline(always)]
 #[cfg_attr(not(target_os = "cuda"), allow(unused))]
-fn take_parts([low, high]: &mut [f32; 2]) -> u32 {
-    let mut parts: u32 = low.to_bits();
+fn take_terms([low, high]: &mut [f32; 2]) -> u32 {
+    let mut terms: u32 = low.to_bits();
     #[cfg(target_os = "cuda")]
     // SAFETY: the instruction only converts registers.
     unsafe {
         core::arch::asm!(
             "cvt.rn.bf16x2.f32 {0}, {1}, {0};",
-            inout(reg32) parts, in(reg32) high.to_bits(), options(pure, nomem, nostack)
+            inout(reg32) terms, in(reg32) high.to_bits(), options(pure, nomem, nostack)
         )
     };
-    *low -= f32::from_bits(parts << 16);
-    *high -= f32::from_bits(parts & 0xffff_0000);
-    parts
+    *low -= f32::from_bits(terms << 16);
+    *high -= f32::from_bits(terms & 0xffff_0000);
+    terms
 }
 
 /// Multiplies the warp's fragments that start at this `step`.
 ///
 /// # Safety
-/// The whole warp must call it, and the panels hold parts.
+/// The whole warp must call it, and the panels hold terms.
 #[inline(always)]
-unsafe fn multiply_parts(panels: [Panel; 2], step: usize, sums: &mut Sums<f32>) {
+unsafe fn multiply_terms(panels: [Panel; 2], step: usize, sums: &mut Sums<f32>) {
     // SAFETY: the whole warp is here, and all fragments lie in its part of the panels.
     unsafe {
-        let right: [[Fragments; PARTS]; 2] =
-            [load_parts(panels, 1, [0, step]), load_parts(panels, 1, [16, step])];
+        let right: [[Fragments; TERMS]; 2] =
+            [load_terms(panels, 1, [0, step]), load_terms(panels, 1, [16, step])];
         unrolled!(i < DOWN, {
-            add_products(load_parts(panels, 0, [i * FRAGMENT[0], step]), right, &mut sums[i]);
+            add_products(load_terms(panels, 0, [i * FRAGMENT[0], step]), right, &mut sums[i]);
         });
     }
 }
 
 /// # Safety
-/// The whole warp must call it, and the factor's panel hold parts at this position.
+/// The whole warp must call it, and the factor's panel hold terms at this position.
 #[inline(always)]
-unsafe fn load_parts(
+unsafe fn load_terms(
     panels: [Panel; 2],
     factor: usize,
     position: [usize; 2],
-) -> [Fragments; PARTS] {
-    let mut parts: [Fragments; PARTS] = [[0; 4]; PARTS];
-    unrolled!(part < PARTS, {
-        let plane: Panel = panels[factor].plane(part, PART_BYTES);
+) -> [Fragments; TERMS] {
+    let mut terms: [Fragments; TERMS] = [[0; 4]; TERMS];
+    unrolled!(term < TERMS, {
+        let plane: Panel = panels[factor].plane(term, TERM_BYTES);
         // SAFETY: the whole warp is here, and the plane has the position.
-        parts[part] = unsafe { load::<Split>(plane, factor, position) };
+        terms[term] = unsafe { load::<Split>(plane, factor, position) };
     });
-    parts
+    terms
 }
 
 /// Adds the products of one fragment of the left factor and all of the right's to a row of fragments.
@@ -152,8 +152,8 @@ unsafe fn load_parts(
 /// The whole warp must call it.
 #[inline(always)]
 unsafe fn add_products(
-    left: [Fragments; PARTS],
-    right: [[Fragments; PARTS]; 2],
+    left: [Fragments; TERMS],
+    right: [[Fragments; TERMS]; 2],
     sums: &mut FragmentRow<f32>,
 ) {
     let mut products: [[f32; 4]; ACROSS] = [[0.0; 4]; ACROSS];

@@ -35,8 +35,8 @@ struct Walk<M: Method> {
     loaders: [Loader<M::Factor>; 2],
     /// The steps that are left from the panels in the loaders on.
     steps: u32,
-    /// The number of those panels' own steps. Only the first panels may have fewer than their depth, so that the
-    /// loop need neither test for a step's existence nor clear anything.
+    /// Those panels have this many steps. Only the first pair may have fewer than `DEPTH`. The loaders' registers are
+    /// then still zero, so the missing steps add nothing, and no later panel needs clearing.
     own_steps: u32,
     /// The byte of shared memory at which those panels are stored.
     start: u32,

@@ -7,13 +7,14 @@ use cuda_std::thread::{block_idx_y, thread_idx_x};
 
 /// The number of the result among the three matrices. The left and the right factor are 0 and 1.
 const RESULT: usize = 2;
-/// A kernel that folds its results has four places from `VALUES` on, at which the host computes what is folded
-/// of each of four results. At the four places from `STEPS` on, it takes those values into the thread's state.
-const VALUES: usize = 3;
-const STEPS: usize = 7;
+/// `through_formula` marks a numbered *place*, at which the host inserts code. A kernel that folds has eight more
+/// than the matrices' three. The first four compute the values to fold, and the next four take those into the
+/// thread's state.
+const FIRST_VALUE_PLACE: usize = 3;
+const FIRST_UPDATE_PLACE: usize = 7;
 
-/// The values of [`Uses::lanes`].
-const NO_LANES: u64 = 0;
+/// The values of [`Uses::folding`].
+const NOT_FOLDING: u64 = 0;
 const ROWS_ARE_LANES: u64 = 1;
 
 #[derive(Clone, Copy)]
@@ -42,9 +43,9 @@ pub(crate) struct Uses {
     pub formulas: u64,
     /// The factors that consist of whole, aligned vectors of 16 bytes.
     pub vectors: u64,
-    /// This is no set of bits. It says whether the results are stored, or are folded into a state for each row or
-    /// for each column, which is then called a *lane*.
-    pub lanes: u64,
+    /// This field is 0 if the results are stored, 1 if each row is folded into a state, and 2 if each column is. A
+    /// row or a column that is folded is a *lane*, as in ndarray.
+    pub folding: u64,
 }
 
 /// One block's share of a product, whose factors hold `F` and whose result holds `S`.
@@ -128,7 +129,7 @@ impl<F: Copy, S: Passable> Tile<F, S> {
 
     #[inline(always)]
     pub fn folds(&self) -> bool {
-        self.uses.lanes != NO_LANES
+        self.uses.folding != NOT_FOLDING
     }
 
     /// Folds the sums that lie in shared memory, in rows that are `pitch` apart. They are this height and width of
@@ -140,7 +141,7 @@ impl<F: Copy, S: Passable> Tile<F, S> {
     /// they must be all of the tile's.
     #[inline(always)]
     pub unsafe fn fold(&self, top: u32, lengths: [usize; 2], pitch: usize) {
-        let by_rows: bool = self.uses.lanes == ROWS_ARE_LANES;
+        let by_rows: bool = self.uses.folding == ROWS_ARE_LANES;
         let turned = |[a, b]: [u32; 2]| if by_rows { [a, b] } else { [b, a] };
         let [lanes, _]: [u32; 2] = turned([lengths[0] as u32, lengths[1] as u32]);
         let [lanes_inside, len]: [u32; 2] = turned([
@@ -162,18 +163,20 @@ impl<F: Copy, S: Passable> Tile<F, S> {
                     [*at(0), *at(1), *at(2), *at(3)]
                 }
             };
-            // The first result stands in for one that does not exist. A branch would make each load wait for the last.
+            // The first result stands in for one that does not exist. The formula may load from other arrays, and a
+            // branch around it would make each such load wait for the one before.
             unrolled!(k < 4, {
                 let exists: bool = first + (k as u32) < len;
                 let [row, column]: [u32; 2] =
                     turned([lane, if exists { first + k as u32 } else { first }]);
                 let position: [u64; 2] =
                     [self.corner[0] + u64::from(top + row), self.corner[1] + u64::from(column)];
-                (if exists { four[k] } else { four[0] }).through_formula(VALUES + k, position);
+                (if exists { four[k] } else { four[0] })
+                    .through_formula(FIRST_VALUE_PLACE + k, position);
             });
             unrolled!(k < 4, {
                 if first + (k as u32) < len {
-                    four[k].through_formula(STEPS + k, self.corner);
+                    four[k].through_formula(FIRST_UPDATE_PLACE + k, self.corner);
                 }
             });
             first += 4 * (THREADS as u32 >> shift);
@@ -205,7 +208,8 @@ impl<F: Copy, S: Passable> Tile<F, S> {
             return;
         }
         if self.has_formula(RESULT) {
-            // The first sum stands in for one that does not exist. A branch would make each load wait for the last.
+            // The first sum stands in for one that does not exist. The formula may load from other arrays, and a
+            // branch around it would make each such load wait for the one before.
             let sums: [S; 4] = four;
             unrolled!(k < 4, {
                 let (sum, distance): (S, u64) =
@@ -249,7 +253,7 @@ macro_rules! export_product {
         export_product!(
             @with $name, $lengths, $multiply,
             a a_line a_step b b_line b_step c c_row c_column rows columns inner span part_stride adds
-            number moved formulas vectors lanes
+            number moved formulas vectors folding
         );
     };
     (@with $name:expr, $lengths:expr, $multiply:expr, $($word:ident)*) => {
@@ -277,13 +281,13 @@ pub(crate) fn tile_of_words<F: Copy, S: Passable>(
     fn matrix<T>(words: &[u64]) -> Matrix<T> {
         Matrix { first: words[0] as *mut T, strides: [words[1] as isize, words[2] as isize] }
     }
-    let [.., rows, columns, inner, span, part_stride, adds, number, moved, formulas, vectors, lanes] =
+    let [.., rows, columns, inner, span, part_stride, adds, number, moved, formulas, vectors, folding] =
         words;
     Tile::new(
         (matrix(&words[..3]), matrix(&words[3..6]), matrix(&words[6..9])),
         [rows, columns, inner, span, part_stride],
         (lengths, number as u32),
         adds != 0,
-        Uses { moved, formulas, vectors, lanes },
+        Uses { moved, formulas, vectors, folding },
     )
 }
