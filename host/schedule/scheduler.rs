@@ -229,6 +229,7 @@ impl<'a> Scheduler<'a> {
             /// What it would cost to stream the array into each run, in elements over the link.
             streamed: usize,
             must_be_on_device: bool,
+            is_picked: bool,
         }
         let crosses_link = |array: &PlannedArray| self.limits.has_link && array.is_on_host();
         let mut all: BTreeMap<ArrayId, Reads> = BTreeMap::new();
@@ -249,6 +250,7 @@ impl<'a> Scheduler<'a> {
                     let cost: usize = kernel.elements_read(position, bounds).saturating_mul(weight);
                     reads.streamed = reads.streamed.saturating_add(cost);
                     reads.must_be_on_device |= reading == Reading::OnDevice;
+                    reads.is_picked |= reading == Reading::Picked;
                     kernel.add_read_box(input, bounds, &mut reads.bounds);
                 }
             }
@@ -256,9 +258,11 @@ impl<'a> Scheduler<'a> {
         let mut loads: Loads = Loads::default();
         for (array, reads) in all {
             let loaded: usize = reads.bounds.as_deref().map_or(0, elements);
+            // Streaming overlaps with the kernels, which is worth a quarter more traffic. Picking does not.
+            let margin: usize = if reads.is_picked { 0 } else { loaded / 4 };
             if reads.must_be_on_device || self.arrays[array].is_in_parts() {
                 loads.required.push(array);
-            } else if crosses_link(&self.arrays[array]) && reads.streamed > loaded + loaded / 4 {
+            } else if crosses_link(&self.arrays[array]) && reads.streamed > loaded + margin {
                 loads.useful.push(array);
             }
         }

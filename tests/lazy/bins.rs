@@ -102,6 +102,17 @@ fn only_the_picked_rows_of_a_host_array_cross_the_link() {
 }
 
 #[test]
+fn a_host_array_that_is_both_read_whole_and_picked_from_crosses_the_link_once() {
+    let (engine, x) = (staged().build().unwrap(), random(6, (20_000, 64), moderate));
+    let (lazy, indices) = (engine.lazy(&x), Vec::from_iter((0..20_000).step_by(50)));
+    let found = lazy.select(Axis(0), &indices[..]) - lazy.max_axis(Axis(0));
+    let greatest = x.fold_axis(Axis(0), f32::NEG_INFINITY, |a, &b| a.max(b));
+    assert_eq!(poisoned(&found, f32::NAN), x.select(Axis(0), &indices) - greatest);
+    let uploaded = engine.last_run().unwrap().uploaded_bytes;
+    assert!(uploaded <= 4 * x.len() + 8 * indices.len(), "{uploaded}");
+}
+
+#[test]
 fn a_label_or_an_index_that_does_not_exist_is_an_error() {
     let (x, bad) = (random(7, (2000, 4), moderate), [(4000, 4000), (-1, -1)]);
     for engine in engines(4 * x.len()) {
