@@ -29,6 +29,7 @@ mod operations;
 mod options;
 mod planning;
 mod plot;
+mod programs;
 mod python;
 mod race;
 mod report;
@@ -71,6 +72,7 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("operations-cpu", false, operations::on_cpu),
     ("algebra", true, algebra::on_gpu),
     ("algebra-peers", true, algebra::peers),
+    ("programs", false, programs::run),
     #[cfg(unix)]
     ("disk", false, files::on_disk),
     #[cfg(target_os = "linux")]

@@ -64,7 +64,7 @@ pub fn tables(bench: &Bench) -> [String; 2] {
 
     let mut page = format!(
         "# All other figures\n\nThe benchmark wrote this page on an {} with {} host threads. \
-         [Performance](performance.md) has\nthe ten main rows, the method, and what each name means.\n\n{}",
+         [Performance](performance.md) has\nthe main rows, the method, and what each name means.\n\n{}",
         bench.device.info().name(),
         rayon::current_num_threads(),
         targets::table(bench, &shown),
