@@ -17,7 +17,7 @@ use crate::job::{Term, TermId, piece_for};
 use gpu::{Cores, Tiles};
 use kernel::ProductKernel;
 use matrices::{Ending, Matrix, RESULT};
-use ndstream_kernels::builtin::pieces::{Type, folds, table};
+use ndstream_kernels::builtin::pieces::{Piece, Type, folds, table};
 
 /// A chunk of the product can span this many axes beside the rows, the columns and the inner axis.
 pub(crate) const MOST_STACK_AXES: usize = 3;
@@ -25,6 +25,9 @@ pub(crate) const MOST_STACK_AXES: usize = 3;
 /// A factor is computed as it is loaded, once for each tile that needs it, if that takes at most this many
 /// operations on arrays of its size.
 const MOST_FUSED_OPERATIONS: usize = 4;
+/// A division or a function takes tens of instructions, which is more than storing the factor if several tiles
+/// repeat them. So those are fused only if the other factor has at most this many rows or columns.
+const MOST_USES_OF_SLOW: usize = 256;
 
 /// An epilogue needs whole sums, so the inner axis cannot be shared among a GPU's blocks. That costs nothing
 /// if the axis is this short, or if the result has enough elements to keep all blocks busy.
@@ -76,7 +79,7 @@ pub(crate) fn matrix_product(
         dtype,
         domain: domain.clone(),
         expected_cores,
-        is_fused: [left, right].map(is_light),
+        is_fused: [is_light(left, columns), is_light(right, rows)],
         takes_epilogue,
     };
     Ok(Value::call(product, &domain, inputs)?.remove(0))
@@ -94,8 +97,9 @@ fn compact(factor: &Value) -> Value {
 }
 
 /// Whether a factor is a few operations on arrays that exist already. One that is made from another
-/// operation's output is not, since that work is better done once, as the other's epilogue.
-fn is_light(factor: &Value) -> bool {
+/// operation's output is not, since that work is better done once, as the other's epilogue. The product
+/// `uses` each element so many times.
+fn is_light(factor: &Value, uses: usize) -> bool {
     let rank: usize = factor.shape().len();
     let (mut unvisited, mut operations): (Vec<Value>, usize) = (vec![factor.clone()], 0);
     while let Some(value) = unvisited.pop() {
@@ -103,6 +107,9 @@ fn is_light(factor: &Value) -> bool {
             _ if is_sparse(&value) => return false,
             _ if !(value.map.moves(rank - 2) && value.map.moves(rank - 1)) => {}
             NodeKind::Source(_) => {}
+            NodeKind::Apply(piece) if uses > MOST_USES_OF_SLOW && !is_quick(&piece) => {
+                return false;
+            }
             NodeKind::Apply(_) if operations < MOST_FUSED_OPERATIONS => {
                 operations += 1;
                 unvisited.extend(
@@ -113,6 +120,19 @@ fn is_light(factor: &Value) -> bool {
         }
     }
     operations > 0
+}
+
+/// Whether a piece takes about one instruction, as conversions and comparisons do, which change the type.
+fn is_quick(piece: &Piece) -> bool {
+    use table::{abs, add, max, min, mul, neg, select, sub};
+    let quick = [add(), sub(), mul(), neg(), abs(), min(), max(), select()];
+    piece.result != piece.dtype
+        || quick
+            .into_iter()
+            .flatten()
+            .copied()
+            .flatten()
+            .any(|own: &Piece| std::ptr::eq(own, piece))
 }
 
 impl MatrixProduct {
