@@ -177,6 +177,39 @@ fn a_covariance_stores_no_centred_copy() {
 }
 
 #[test]
+fn a_division_before_a_product_is_fused_only_if_few_tiles_repeat_it() {
+    let (engine, x) = (common::engine(), random(1, (300, 40), whole::<f32>));
+    let on_device = DeviceArray::from_array(engine.device(), &x).unwrap();
+    for (columns, is_stored) in [(200, false), (300, true)] {
+        let weights = random(2, (40, columns), whole::<f32>);
+        let product = (engine.lazy(&on_device) / 4.0).dot(&weights);
+        assert_eq!(poisoned(&product, f32::NAN), (&x / 4.0).dot(&weights));
+        let plan = product.explain().unwrap().to_string();
+        assert_eq!(plan.contains("map over [300, 40]"), is_stored, "{plan}");
+    }
+}
+
+#[test]
+fn a_matrix_times_a_vector_is_right_at_every_width_and_step() {
+    let engine = common::engine();
+    for (rows, columns) in [(5, 3), (70, 64), (9, 150), (3, 2100), (1100, 2)] {
+        let all = random(1, (rows, 2 * columns), whole::<f32>);
+        let (along, down) = (random(2, columns, whole::<f32>), random(3, rows, whole::<f32>));
+        let flipped = all.slice(s![..;-1, 1..=columns]);
+        let by_columns = column_major(&flipped);
+        for x in [flipped, all.slice(s![.., ..;2]), by_columns.view()] {
+            let lazy = engine.lazy(&x);
+            assert_eq!(poisoned(&lazy.dot(&along), f32::NAN), x.dot(&along));
+            assert_eq!(poisoned(&engine.lazy(&down).dot(&lazy), f32::NAN), down.dot(&x));
+            // The products are a result too, so they are needed beside their sums.
+            let squares = &lazy * &lazy;
+            let (each, sums) = engine.eval((&squares, &squares.sum_axis(Axis(0)))).unwrap();
+            assert_eq!((each, sums), (&x * &x, (&x * &x).sum_axis(Axis(0))));
+        }
+    }
+}
+
+#[test]
 fn einsum_multiplies_in_a_sensible_order() {
     let (engine, [a, b]) =
         (common::engine(), [1, 2].map(|seed| random(seed, (400, 3), whole::<i64>)));

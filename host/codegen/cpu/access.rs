@@ -7,6 +7,7 @@ use crate::job::{FoldId, Read};
 use ndstream_kernels::__private::with_widest_simd;
 use ndstream_kernels::builtin::movement::Axis;
 use ndstream_kernels::builtin::pieces::folds::FoldBlock;
+use ndstream_kernels::builtin::product_sums::Rectangle;
 use ndstream_kernels::builtin::strided;
 
 /// A launch's words, with the means to read them.
@@ -26,6 +27,10 @@ pub(super) struct ElementBlock {
 impl ElementBlock {
     pub fn len(&self) -> usize {
         self.width * self.rows
+    }
+
+    pub fn shape(&self) -> [usize; 2] {
+        [self.rows, self.width]
     }
 }
 
@@ -119,6 +124,12 @@ impl LaunchWords<'_> {
         let offsets = (0..self.variant.rank)
             .map(|axis| block.corner[axis] as isize * self.stride(port, axis));
         offsets.fold(self.number(self.layout.first(port)), isize::wrapping_add)
+    }
+
+    /// Where a block lies in a port that is not a window.
+    pub fn rectangle<T>(&self, block: &ElementBlock, port: usize) -> Rectangle<T> {
+        let first: *mut T = self.first(block, port) as *mut T;
+        Rectangle { first, along: self.stride(port, 0), down: self.stride(port, 1) }
     }
 
     /// The axes of the copy of a block from a port to a buffer.

@@ -7,6 +7,7 @@
 //! closure's expression graph, which is its *dataflow*.
 
 use super::access::{ElementBlock, LaunchWords, Prefetch, repeat};
+use super::product_sum::ProductSum;
 use super::while_loop::LoopRunner;
 use super::workspace::{TermBuffer, Workspace};
 use crate::codegen::parameters::{self, ParameterLayout};
@@ -23,6 +24,8 @@ const BLOCK_LENGTHS: (usize, usize) = (128, 1024);
 /// A loop's elements stop one by one, and its calls would soon have too few. So a block with a loop
 /// may take this many times the bytes.
 const MORE_FOR_LOOPS: usize = 4;
+/// A block without buffers need not fit any cache, so it has this many times the rows.
+const MORE_WITHOUT_BUFFERS: usize = 32;
 /// With a transposed array, a block is this wide, so that the block uses whole cache lines of the
 /// transposed array too.
 const NARROW: usize = 32;
@@ -49,6 +52,8 @@ pub(crate) struct BlockRunner<'a> {
     /// The buffer of each term.
     buffers: Vec<TermBuffer>,
     loops: FxHashMap<TermId, LoopRunner>,
+    /// For each result, the sum of products that it is, if that needs none of the other terms.
+    product_sums: Vec<Option<ProductSum>>,
     /// The terms that are the same in every block, and so are computed once. Equal constants are
     /// listed once.
     uniform: Vec<TermId>,
@@ -83,6 +88,9 @@ impl<'a> BlockRunner<'a> {
         for id in 0..dataflow.terms.len() {
             shortcuts.push(Shortcut::for_term(&mut dataflow, &variant, id));
         }
+        let find = |&(term, _): &(TermId, usize)| ProductSum::find(&dataflow, &variant, term);
+        let product_sums: Vec<Option<ProductSum>> = dataflow.results.iter().map(find).collect();
+        let is_needed: Vec<bool> = needed_terms(&dataflow, &product_sums);
         let mut last_use: Vec<TermId> = (0..dataflow.terms.len()).collect();
         for (id, (term, _)) in dataflow.terms.iter().enumerate() {
             term.operands().iter().for_each(|&operand| last_use[operand] = id);
@@ -99,6 +107,10 @@ impl<'a> BlockRunner<'a> {
         let mut loops: FxHashMap<TermId, LoopRunner> = FxHashMap::default();
         let mut free: Vec<TermBuffer> = Vec::new();
         for (id, ((term, dtype), shortcut)) in dataflow.terms.iter().zip(shortcuts).enumerate() {
+            if !is_needed[id] {
+                buffers.push(TermBuffer::default());
+                continue;
+            }
             let size = dtype.size();
             let mut fresh = || TermBuffer::allocate(&mut bytes, size);
             let mut fresh_uniform = || {
@@ -154,6 +166,7 @@ impl<'a> BlockRunner<'a> {
             bytes,
             buffers,
             loops,
+            product_sums,
             uniform,
             varying,
         }
@@ -194,13 +207,19 @@ impl<'a> BlockRunner<'a> {
 
         let is_strided = self.variant.has_strided_port();
         let width = if is_strided && self.variant.rank > 1 { NARROW } else { self.len };
-        launch.for_each_block(width, self.len, |block| {
+        let len: usize = self.len * if self.bytes == 0 { MORE_WITHOUT_BUFFERS } else { 1 };
+        launch.for_each_block(width, len, |block| {
             // SAFETY: the words describe valid arrays, and the block lies inside them. Each buffer
             // holds a block of its term's type, and is not used for another term until that one's
             // last use is past.
             unsafe {
                 self.compute(launch, block, &mut values, workspace);
-                for &(term, port) in &dataflow.results {
+                for (&(term, port), product_sum) in dataflow.results.iter().zip(&self.product_sums)
+                {
+                    if let Some(product_sum) = product_sum {
+                        product_sum.add(launch, block, port);
+                        continue;
+                    }
                     let dtype = dataflow.type_of(term);
                     match dataflow.terms[term].0 {
                         Term::Fold(fold, value) => {
@@ -279,6 +298,22 @@ impl<'a> BlockRunner<'a> {
             };
         }
     }
+}
+
+/// Whether each term must be computed. Those that serve only the results' `product_sums` need not be.
+fn needed_terms(dataflow: &Dataflow, product_sums: &[Option<ProductSum>]) -> Vec<bool> {
+    // A scan is no result any more, and yet must keep its state up to date.
+    let is_scan = |(term, _): &(Term, Type)| matches!(term, Term::Scan(..));
+    let mut is_needed: Vec<bool> = dataflow.terms.iter().map(is_scan).collect();
+    for (&(term, _), product_sum) in dataflow.results.iter().zip(product_sums) {
+        is_needed[term] |= product_sum.is_none();
+    }
+    for (id, (term, _)) in dataflow.terms.iter().enumerate().rev() {
+        if is_needed[id] {
+            term.operands().iter().for_each(|&operand: &TermId| is_needed[operand] = true);
+        }
+    }
+    is_needed
 }
 
 impl Shortcut {

@@ -9,6 +9,8 @@ pub mod nonzero;
 pub mod order;
 pub mod pieces;
 pub mod product;
+#[cfg(not(target_os = "cuda"))]
+pub mod product_sums;
 pub mod real;
 pub mod sort;
 #[cfg(not(target_os = "cuda"))]

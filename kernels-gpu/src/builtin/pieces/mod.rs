@@ -34,4 +34,6 @@ pub use num_complex::Complex;
 #[cfg(not(target_os = "cuda"))]
 pub use piece::{Operation, Piece, MAX_OPERANDS};
 pub use shortlist::SHORTLIST_LEN;
+#[cfg(not(target_os = "cuda"))]
+pub(crate) use states::SIDE_BY_SIDE;
 pub use types::{Type, Typed};
