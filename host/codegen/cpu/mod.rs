@@ -1,9 +1,9 @@
 //! Runs a dataflow on the CPU device, which compiles nothing.
 //!
 //! [`blocks`] computes a block of elements at a time, in the buffers of a [`workspace`]. It uses
-//! [`access`] to reach the chunk's arrays, and [`while_loop`] for a closure's loops. Only a [`product_sum`]
-//! needs no buffers. A dataflow that folds is first cut into [`phases`], each of which runs in that way. So do the formulas that are fused into
-//! an operation's own kernel, which is [`strided`].
+//! [`access`] to reach the chunk's arrays, and [`while_loop`] for a closure's loops. A dataflow that
+//! folds is first cut into [`phases`], each of which runs in that way. So do the formulas that are fused into
+//! an operation's own kernel, which is [`strided`]. A [`product_sum`] reads its arrays with no buffers.
 
 mod access;
 mod blocks;
