@@ -1,11 +1,12 @@
 //! `bincount`, `histogram` and `scatter_add`, which all add to bins.
 
 use super::exact_sums::{MOST_TERMS, bins_for_group, terms_by_label};
+use super::grouping::{by_size, parts, together};
 use super::reduce::{Along, Lanes, Nan, comparable, wide};
 use crate::chunking::Settings;
 use crate::codegen::reads_for_bins;
 use crate::expr::{Numeric, convert};
-use crate::graph::{NodeKind, Value};
+use crate::graph::{NodeKind, Value, check_shape};
 use crate::half::{bf16, f16};
 use crate::ops::{count_labels, sum_by_label};
 use crate::{Error, Result};
@@ -97,8 +98,10 @@ impl Value {
         let values: Self = self.moved(0, self.shape().len() - 1)?;
         let labels: Self = labels.stretched(values.shape()).checked(bins)?;
         let (terms, lanes): (usize, usize) = (self.shape()[0], self.shape()[1..].iter().product());
+        let has_doubles: bool = self.dtype() == Type::F64;
+        let float_bins: usize = bins.saturating_mul(if has_doubles { 2 } else { 1 });
         let reads: usize = match dtype == Type::F64 && lanes > 0 && bins > 0 {
-            true => reads_for_bins(bins, lanes, dtype.size(), false),
+            true => reads_for_bins(float_bins, lanes, dtype.size(), false),
             false => 1,
         };
         // Exact sums have many bins for each group, and those must not cost more than the reads would.
@@ -109,10 +112,27 @@ impl Value {
             return Lanes::new(&terms, &Along { axes: Some(vec![0]), keeps: false }, settings)?
                 .sum(Nan::Spreads, to);
         }
+        if has_doubles {
+            return sums_of_doubles(&labels, &values, bins)?.cast(to);
+        }
         // Signed integers have the same sums as their bits do.
         let bin_type: Type = if dtype == Type::I64 { Type::U64 } else { dtype };
         sum_by_label(&labels, &values.cast(dtype)?.cast(bin_type)?, bins)?.cast(to)
     }
+}
+
+/// The sums of `f64` values by their `labels`. Threads add a bin's values in groups, which could overflow although
+/// the whole sum does not. So each label has a second bin, in which its huge values are added, scaled down.
+fn sums_of_doubles(labels: &Value, values: &Value, bins: usize) -> Result<Value> {
+    check_shape(&[2, bins])?;
+    let [ordinary, huge]: [Value; 2] = parts(&by_size(values));
+    let is_huge: Value = Value::apply(table::ne(), Type::F64, &[&huge, &Value::constant_f64(0.0)]);
+    let second: Value =
+        Value::apply(table::add(), Type::I64, &[labels, &Value::constant_i64(bins as i64)]);
+    let labels: Value = Value::apply(table::select(), Type::I64, &[&is_huge, &second, labels]);
+    let terms: Value = Value::apply(table::select(), Type::F64, &[&is_huge, &huge, &ordinary]);
+    let sums: Value = sum_by_label(&labels, &terms, 2 * bins)?;
+    Ok(together([sums.part(0, 0..bins), sums.part(0, bins..2 * bins)]))
 }
 
 /// The nearest `T` to `x`.

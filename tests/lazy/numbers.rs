@@ -93,6 +93,25 @@ fn a_sum_overflows_only_if_its_result_does() {
 }
 
 #[test]
+fn a_sum_by_label_overflows_only_if_its_result_does() {
+    let huge = 2_f64.powi(1023);
+    for (rows, columns) in [(60_000, 1), (3000, 6)] {
+        // Label 0 has huge terms that cancel, 1 has small ones, and 2 has huge ones of one sign.
+        let mut x = random(5, (rows, columns), |rng| f64::from(rng.i8(..)));
+        let labels = Array1::from_shape_fn(rows, |row| row as i32 % 3);
+        for (row, mut values) in x.rows_mut().into_iter().enumerate().filter(|(k, _)| k % 3 != 1) {
+            values.fill(if row % 3 == 0 && row < rows / 2 { -huge } else { huge });
+        }
+        let mut expected = Array2::from_elem((3, columns), f64::INFINITY);
+        expected.row_mut(0).fill(0.0);
+        expected.row_mut(1).assign(&x.slice(ndarray::s![1..;3, ..]).sum_axis(Axis(0)));
+        for engine in engines(16 * x.len()) {
+            assert_eq!(poisoned(&engine.lazy(&x).scatter_add(&labels, 3), 7.0), expected);
+        }
+    }
+}
+
+#[test]
 fn a_variance_does_not_overflow_because_its_first_value_lies_far_out() {
     for len in [200, 100_000] {
         let x = Array1::from_shape_fn(len, |k| if k == 0 { 1e153 } else { 0.0 });
