@@ -147,20 +147,13 @@ mod manual {
 
     pages! {
         readme "../README.md"
-        adding_an_operation "../docs/adding-an-operation.md"
-        arranging "../docs/arranging.md"
         batches "../docs/batches.md"
-        closures "../docs/closures.md"
+        engine "../docs/engine.md"
         files "../docs/files.md"
-        fourier "../docs/fourier.md"
-        guide "../docs/guide.md"
-        linear_algebra "../docs/linear-algebra.md"
+        generic_code "../docs/generic-code.md"
         kernels "../docs/kernels.md"
         lazy "../docs/lazy.md"
-        libraries "../docs/libraries.md"
-        pipeline "../docs/pipeline.md"
         streams "../docs/streams.md"
-        timelines "../docs/timelines.md"
-        untyped "../docs/untyped.md"
+        troubleshooting "../docs/troubleshooting.md"
     }
 }

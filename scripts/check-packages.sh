@@ -105,8 +105,8 @@ without_toolkit cargo run
 
 announce "the manual's snippets, in that program's crate"
 {
-  for page in "$checkout"/README.md "$checkout"/docs/{batches,closures,files,guide,kernels,lazy,pipeline,streams,timelines}.md; do
-    echo "#[doc = include_str!(\"$page\")] pub mod $(basename "$page" .md | tr '[:upper:]' '[:lower:]') {}"
+  for page in "$checkout"/README.md "$checkout"/docs/{batches,engine,files,generic-code,kernels,lazy,streams,troubleshooting}.md; do
+    echo "#[doc = include_str!(\"$page\")] pub mod $(basename "$page" .md | tr '[:upper:]-' '[:lower:]_') {}"
   done
 } > src/lib.rs
 without_toolkit cargo test --doc

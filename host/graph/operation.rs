@@ -11,7 +11,7 @@
 //!
 //! A *core axis* belongs to one array, and is never cut: a row that is sorted is one, and so is a table.
 //! A *merged axis* is one of the domain's last, along which partial results are combined, as along the
-//! inner axis of a matrix product. docs/adding-an-operation.md goes through an example.
+//! inner axis of a matrix product. docs/architecture.md lists the steps of adding one.
 
 use super::bounds::{Bounds, PerAxis};
 use crate::Result;

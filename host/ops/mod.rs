@@ -32,16 +32,3 @@ pub(crate) use product::{MOST_STACK_AXES, matrix_product};
 pub(crate) use row_kernel::{RowArray, RowInput, RowWork, run_on_rows};
 pub(crate) use select::select_rows;
 pub(crate) use sort::{Direction, SortInput, sort_rows};
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_manual_quotes_the_product_as_it_is() {
-        let page = include_str!("../../docs/adding-an-operation.md");
-        let quotes =
-            page.split("```rust,ignore").skip(1).map(|rest| rest.split("```").next().unwrap());
-        let found: Vec<bool> =
-            quotes.map(|quote| include_str!("product/mod.rs").contains(quote.trim())).collect();
-        assert_eq!(found, [true; 2]);
-    }
-}

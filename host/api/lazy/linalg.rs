@@ -1,7 +1,7 @@
 //! Linear algebra on lazy arrays, whose last two axes are those of their matrices.
 //!
 //! A matrix that has no such factorisation makes the evaluation fail with
-//! [`Error::BadMatrix`](crate::Error::BadMatrix). docs/linear-algebra.md says where each function runs.
+//! [`Error::BadMatrix`](crate::Error::BadMatrix). docs/operations.md says where each function runs.
 
 use super::array::{IntoLazy, Lazy};
 use crate::api::untyped::array::DynLazy;

@@ -1,4 +1,4 @@
-//! Every download that no lock file covers. `docs/toolchain.md` gives the reasons for the versions.
+//! Every download that no lock file covers. `docs/kernel-rust.md` gives the reasons for the versions.
 
 pub(super) struct Pin {
     /// The package, as its client names it.
