@@ -153,6 +153,7 @@ mod manual {
         generic_code "../docs/generic-code.md"
         kernels "../docs/kernels.md"
         lazy "../docs/lazy.md"
+        recipes "../docs/recipes.md"
         streams "../docs/streams.md"
         troubleshooting "../docs/troubleshooting.md"
     }
