@@ -157,4 +157,16 @@ mod manual {
         streams "../docs/streams.md"
         troubleshooting "../docs/troubleshooting.md"
     }
+
+    /// The README's kernel compiles only in a kernel crate, so this checks that it is quoted from one.
+    ///
+    /// ```
+    /// let readme = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/README.md"));
+    /// let kernels =
+    ///     include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/custom-kernels/kernels/src/lib.rs"));
+    /// let (_, rest) = readme.split_once("rust,ignore").unwrap();
+    /// let (quote, _) = rest.split_once(&"`".repeat(3)).unwrap();
+    /// assert!(quote.contains("#[elementwise]") && kernels.contains(quote.trim()));
+    /// ```
+    mod quoted_kernel {}
 }
