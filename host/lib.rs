@@ -100,7 +100,7 @@ pub use backend::{CaptureMode, DeviceInfo};
 pub use error::{DriverError, Error, MatrixDefect, PartialOutput, Result, UpdateRefusal};
 pub use eval::Explanation;
 pub use expr::{Expr, Float, Index, Indices, Lookup, Mask, Neighbours, Random, lit, while_loop};
-pub use files::{Dtype, DtypeKind, discard_unfinished_files, format_shape};
+pub use files::{Dtype, DtypeKind, SaveOptions, discard_unfinished_files, format_shape};
 pub use ndstream_kernels::{Kernel, half, param};
 pub use num_complex::Complex;
 pub use run::Report;

@@ -49,7 +49,7 @@ bundle() {
         ;;
       bench)
         # The CPU device picks AVX2 at run time, so its rivals get that too.
-        build bench- rustc --release --features linalg,zarr --bench compare -- -C target-feature=+avx2,+fma
+        build bench- rustc --release --features full --bench compare -- -C target-feature=+avx2,+fma
         cargo build --release --features zarr
         strip -o "$stage/ndstream-release" "${CARGO_TARGET_DIR:-target}/release/ndstream"
         ;;

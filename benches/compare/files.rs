@@ -18,10 +18,14 @@ const COLUMNS: usize = 128;
 /// The plain program moves this much at once, as we do.
 const BLOCK: usize = 2 << 20;
 
+/// The size of an input that the user has asked for.
+pub fn gibibytes() -> Option<usize> {
+    std::env::var("NDSTREAM_BENCH_GIB").ok()?.parse().ok()
+}
+
 /// The elements of an input. It has 8 GiB, with no GPU 1, or what `NDSTREAM_BENCH_GIB` says.
 fn len(bench: &Bench) -> usize {
-    let asked = std::env::var("NDSTREAM_BENCH_GIB").ok().and_then(|text| text.parse().ok());
-    asked.unwrap_or(if bench.device.info().is_gpu() { 8 } else { 1 }) << 28
+    gibibytes().unwrap_or(if bench.device.info().is_gpu() { 8 } else { 1 }) << 28
 }
 
 fn milliseconds(run: impl FnOnce() -> Outcome) -> Outcome<f64> {

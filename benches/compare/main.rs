@@ -14,6 +14,8 @@ mod compiling;
 mod cooperative;
 mod cpp;
 mod cpu;
+#[cfg(all(target_os = "linux", feature = "hdf5", feature = "zarr"))]
+mod cube;
 #[cfg(unix)]
 mod files;
 mod first;
@@ -79,6 +81,10 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("shm", false, files::in_memory),
     #[cfg(all(target_os = "linux", feature = "zarr"))]
     ("zarr", false, files::zarr),
+    #[cfg(all(target_os = "linux", feature = "hdf5", feature = "zarr"))]
+    ("cube", false, cube::beside_xarray),
+    #[cfg(all(target_os = "linux", feature = "hdf5", feature = "zarr"))]
+    ("across", false, cube::across_chunks),
     ("batches", false, batches::run),
     ("cooperative", true, cooperative::run),
     ("cpu", false, cpu::alone),

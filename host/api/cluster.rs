@@ -6,7 +6,7 @@ use super::operand::{Describe, OnHost, Source, dimension};
 use super::untyped::array::DynLazy;
 use crate::distribute::{Collective, fingerprint, joined};
 use crate::expr::Scalar;
-use crate::files::ClusterOutput;
+use crate::files::{ClusterOutput, SaveOptions};
 use crate::graph::Value;
 use crate::job::Operand;
 use crate::ranks::{Cuts, Ranks};
@@ -141,6 +141,16 @@ impl Cluster {
     /// As [`Lazy::save`], to one `.npy` file or Zarr array on a file system that all ranks share.
     /// Each rank writes its own rows of `array`, which is a [`Lazy`] or a [`DynLazy`]. It is collective.
     pub fn save<'a>(&self, array: &impl AsRef<DynLazy<'a>>, path: impl AsRef<Path>) -> Result<()> {
+        self.save_with(array, path, &SaveOptions::new())
+    }
+
+    /// As [`save`](Self::save), with the chunks and the dimension names of rank 0's `options`. It is collective.
+    pub fn save_with<'a>(
+        &self,
+        array: &impl AsRef<DynLazy<'a>>,
+        path: impl AsRef<Path>,
+        options: &SaveOptions,
+    ) -> Result<()> {
         let array: &DynLazy<'a> = array.as_ref();
         self.collectively(array.engine(), |collective: &mut Collective<'_>| {
             // A bad path should cost no time, so the file comes first.
@@ -148,7 +158,8 @@ impl Cluster {
             let dtype: Dtype = array.dtype()?;
             self.0
                 .require_same(fingerprint((shape, dtype)), "all ranks must save the same array")?;
-            let mut file = ClusterOutput::new(&self.0, path.as_ref(), dtype, shape)?;
+            let options: SaveOptions = options.inheriting(array.value()?.dimension_names());
+            let mut file = ClusterOutput::new(&self.0, path.as_ref(), dtype, shape, &options)?;
             // SAFETY: the sources are borrowed until this returns.
             let mut value: Value = unsafe { collective.reduce_rows(array.to_values())?.remove(0) };
             if shape.is_empty() {

@@ -1,6 +1,6 @@
 //! The engine itself. The other files of this folder give it its jobs.
 
-use crate::job::{Job, Port, with_checks};
+use crate::job::{Job, Port, Store, with_checks};
 use crate::run::{Executor, Outcome, Report};
 use crate::timeline::Timeline;
 use crate::{Device, Result};
@@ -89,12 +89,14 @@ impl Engine {
     /// The job's arrays must stay borrowed until this returns, and have the types that its program expects.
     pub(super) unsafe fn execute(&self, job: Result<Job<'_>>) -> Result<()> {
         let mut outcome: Outcome = self.executor.blank_outcome();
-        let result: Result<()> = job.and_then(|job: Job<'_>| {
+        let result: Result<()> = job.and_then(|mut job: Job<'_>| {
+            let stores: Vec<Arc<dyn Store>> =
+                job.ports.iter().filter_map(Port::shared_store).collect();
             // SAFETY: this function requires that the job's arrays are borrowed, and fit its program.
             let run = || unsafe {
-                crate::eval::execute_or_split(&self.executor, &job, self.record, &mut outcome)
+                crate::eval::execute_or_split(&self.executor, &mut job, self.record, &mut outcome)
             };
-            with_checks(job.ports.iter().filter_map(Port::store), run)
+            with_checks(stores.iter().map(|store: &Arc<dyn Store>| &**store), run)
         });
         self.set_last(outcome);
         result

@@ -229,7 +229,7 @@ impl Engine {
 
     /// [`Lazy::explain`] for several arrays.
     pub fn explain(&self, lazies: impl Lazies) -> Result<Explanation> {
-        crate::eval::explain(&self.executor, &lazies.to_values()?)
+        crate::eval::explain(&self.executor, &lazies.to_values()?, &[])
     }
 
     fn eval_in<L: Lazies, P: Place>(&self, lazies: L) -> Result<L::Arrays<P>> {

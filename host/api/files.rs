@@ -5,16 +5,17 @@ use super::lazy::array::Lazy;
 use super::operand::{Describe, OnHost, Source, Target};
 use super::untyped::array::DynLazy;
 use crate::expr::Scalar;
-use crate::files::{self, Created, NewNpz, Opened};
+use crate::files::{self, Created, Joined, NewNpz};
 use crate::graph::Value;
 use crate::job::Operand;
-use crate::{Dtype, Engine, Error, Result};
-use ndarray::{Dimension, IntoDimension, Order};
+use crate::{Dtype, Engine, Error, Explanation, Result, SaveOptions};
+use ndarray::{Axis, Dimension, IntoDimension, Order};
 use std::fmt;
 use std::marker::PhantomData;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-/// An array in a `.npy` file, an `.npz` archive or, with the feature `zarr`, a Zarr store.
+/// An array in a `.npy` file, an `.npz` archive, a Zarr store, or an HDF5 or netCDF file. The last three need
+/// the features `zarr` and `hdf5`.
 ///
 /// Opening reads only the header. Use it to learn a file's type and shape, or to pick one array of
 /// several; otherwise [`Engine::load`] and [`Engine::load_untyped`] are shorter. An evaluation fails
@@ -33,17 +34,56 @@ use std::path::Path;
 /// # Ok::<(), ndstream::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct ArrayFile(Opened);
+pub struct ArrayFile(Joined);
 
 impl ArrayFile {
-    /// The one array at `path`. If there are several, the error lists them.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        files::open(path.as_ref(), None).map(Self)
+    /// The array that `name` stands for.
+    ///
+    /// | Name | The array |
+    /// |---|---|
+    /// | `x.npy` | the only one in that file; if there are several, the error lists them |
+    /// | `scan.h5:entry/frames` | that member |
+    /// | `day*.nc:t2m` | that member of all files that [match](Self::glob), joined along the first axis |
+    pub fn open(name: impl AsRef<Path>) -> Result<Self> {
+        match &Self::glob(name)?[..] {
+            [only] => Ok(only.clone()),
+            several => Self::concatenate(Axis(0), several),
+        }
     }
 
-    /// One of the arrays in an `.npz` archive or a Zarr group.
+    /// One of the arrays in an archive, a group or a file. Neither name is taken for a pattern.
     pub fn open_member(path: impl AsRef<Path>, name: &str) -> Result<Self> {
-        files::open(path.as_ref(), Some(name)).map(Self)
+        Ok(Self(files::open(path.as_ref(), Some(name))?.into()))
+    }
+
+    /// The array in each file that a pattern matches, such as `day*.nc:t2m`. The wildcards are `*`, `?` and `[0-9]`.
+    /// The files are in the order of their names, in which `day2` precedes `day10`.
+    pub fn glob(pattern: impl AsRef<Path>) -> Result<Vec<Self>> {
+        let (paths, member): (Vec<PathBuf>, Option<&str>) = files::expand(pattern.as_ref())?;
+        paths.iter().map(|path: &PathBuf| Ok(Self(files::open(path, member)?.into()))).collect()
+    }
+
+    /// The files that `name` stands for, and the member that it names in each, without opening any.
+    pub fn locate(name: &Path) -> Result<(Vec<PathBuf>, Option<&str>)> {
+        files::expand(name)
+    }
+
+    /// `files` as one array, one after another along `axis`. Each keeps its own packing, but their other lengths,
+    /// their dtypes, their dimension names and their units must agree.
+    ///
+    /// ```no_run
+    /// use ndstream::{ArrayFile, ndarray::Axis};
+    ///
+    /// let tiles = ArrayFile::concatenate(Axis(1), &ArrayFile::glob("tile_*.h5:heights")?)?;
+    /// # Ok::<(), ndstream::Error>(())
+    /// ```
+    pub fn concatenate(axis: Axis, files: &[Self]) -> Result<Self> {
+        Joined::new(files.iter().map(|file: &Self| &file.0), axis.index(), false).map(Self)
+    }
+
+    /// As [`concatenate`](Self::concatenate), along a new axis that has one step for each file.
+    pub fn stack(axis: Axis, files: &[Self]) -> Result<Self> {
+        Joined::new(files.iter().map(|file: &Self| &file.0), axis.index(), true).map(Self)
     }
 
     /// The names of the arrays in an archive or a group, or `None` for a single array.
@@ -53,7 +93,7 @@ impl ArrayFile {
 
     /// The type of the array's values. For a packed or masked array, that is the type that xarray gives.
     pub fn dtype(&self) -> Dtype {
-        if let Ok(Some(packing)) = &self.0.packing { packing.dtype } else { self.0.dtype }
+        self.0.first().values_dtype()
     }
 
     /// The same array as it is stored, with no scale, offset or mask applied.
@@ -66,46 +106,59 @@ impl ArrayFile {
     /// # Ok::<(), ndstream::Error>(())
     /// ```
     pub fn raw(&self) -> Self {
-        Self(Opened { packing: Ok(None), ..self.0.clone() })
+        Self(self.0.raw())
     }
 
     /// Whether the array's attributes pack or mask it, so that [`raw`](Self::raw) gives other values.
     pub fn is_packed(&self) -> bool {
-        !matches!(self.0.packing, Ok(None))
+        self.0.parts.iter().any(|part| !matches!(part.packing, Ok(None)))
     }
 
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
-        &self.0.operand.shape
+        &self.0.shape
+    }
+
+    /// The name of each axis, where it has one. The list is empty if the file names none.
+    pub fn dimensions(&self) -> &[Option<String>] {
+        &self.0.first().description.dimensions
+    }
+
+    /// The shape of the chunks in which the array is stored, if it has any. For joined files, this and
+    /// [`codecs`](Self::codecs) are those of the first.
+    pub fn chunks(&self) -> Option<&[usize]> {
+        self.0.first().description.chunks.as_deref()
+    }
+
+    /// The names of the array's filters, compressors and checksums, in the order of encoding.
+    pub fn codecs(&self) -> &[String] {
+        &self.0.first().description.codecs
+    }
+
+    /// The attribute `units`.
+    pub fn units(&self) -> Option<&str> {
+        self.0.first().description.units.as_deref()
     }
 
     /// The order in which the file has its elements.
     pub fn order(&self) -> Order {
-        Order::column_major(self.0.is_column_major)
+        Order::column_major(self.0.first().description.is_column_major)
     }
 
     /// The bytes that follow the array. NumPy can append more arrays to a file, and reads only the first.
     pub fn ignored_bytes(&self) -> u64 {
-        self.0.ignored
+        self.0.parts.iter().map(|part| part.description.ignored).sum()
     }
 
     /// A lazy array that reads the file, whatever its dtype is.
     pub fn lazy(&self, engine: &Engine) -> DynLazy<'static> {
+        let dtype: Dtype = self.dtype();
         let value: Result<Value> = self
-            .read_as(self.dtype())
-            .and_then(|file: Self| Value::borrowing(file.0.operand, file.0.dtype.in_kernels()));
+            .0
+            .read_as(dtype)
+            .and_then(|operand: Operand| Value::borrowing(operand, dtype.in_kernels()));
         // The operand keeps its file open, so the value borrows nothing.
         DynLazy::new(engine, value)
-    }
-
-    /// The array whose operand has elements of `wanted`, if it can be read as that.
-    fn read_as(&self, wanted: Dtype) -> Result<Self> {
-        self.0.converted(wanted)?.map(Self).ok_or_else(|| {
-            let dtype: Dtype = self.dtype();
-            let problem: String =
-                format!("it holds {dtype}, not {wanted}; read it as that, and `cast` it");
-            Error::file(&self.0.name, problem)
-        })
     }
 
     /// The array as a [`Source`], if it has that type and that many axes.
@@ -113,26 +166,38 @@ impl ArrayFile {
     /// A packed or masked array gives its values as any float, with NaN for those that are missing.
     /// As its stored integer type, it gives the stored integers.
     pub fn view<T: Scalar, D: Dimension>(&self) -> Result<FileView<T, D>> {
-        let (converted, shape): (Self, &[usize]) = (self.read_as(Dtype::of::<T>())?, self.shape());
+        let (operand, shape): (Operand, &[usize]) =
+            (self.0.read_as(Dtype::of::<T>())?, self.shape());
         if let Some(ndim) = D::NDIM.filter(|&ndim: &usize| ndim != shape.len()) {
             let problem: String =
                 format!("its shape {shape:?} does not have {ndim} axes; read it as `IxDyn`");
-            return Err(Error::file(&self.0.name, problem));
+            return Err(Error::file(&self.0.first().name, problem));
         }
-        Ok(FileView(converted, PhantomData))
+        Ok(FileView { file: self.clone(), operand, types: PhantomData })
     }
 }
 
 impl fmt::Debug for ArrayFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "ArrayFile({:?}: {} {:?})", self.0.name, self.dtype(), self.shape())
+        write!(f, "ArrayFile({:?}: {} {:?})", self.0.first().name, self.dtype(), self.shape())
     }
 }
 
 /// An [`ArrayFile`] whose type is known. An engine takes it wherever it takes a view, and reads it
 /// a chunk at a time. It keeps the file open, and borrows nothing.
-#[derive(Clone, Debug)]
-pub struct FileView<T, D>(ArrayFile, PhantomData<(T, D)>);
+#[derive(Clone)]
+pub struct FileView<T, D> {
+    file: ArrayFile,
+    /// The file's values as elements of type `T`.
+    operand: Operand,
+    types: PhantomData<(T, D)>,
+}
+
+impl<T, D> fmt::Debug for FileView<T, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("FileView").field(&self.file).finish()
+    }
+}
 
 /// A new array of zeroes in a file, which an engine takes wherever it takes a mutable view.
 ///
@@ -165,6 +230,19 @@ impl<T: Scalar, D: Dimension> NewFile<T, D> {
         Ok(Self(NewDynFile::create(path, Dtype::of::<T>(), shape, order)?, PhantomData))
     }
 
+    /// Creates a Zarr array with the chunks and the dimension names of `options`.
+    pub fn create_with(
+        path: impl AsRef<Path>,
+        shape: impl IntoDimension<Dim = D>,
+        options: &SaveOptions,
+    ) -> Result<Self> {
+        let shape: D = shape.into_dimension();
+        Ok(Self(
+            NewDynFile::new(path.as_ref(), Dtype::of::<T>(), shape.slice(), Order::C, options)?,
+            PhantomData,
+        ))
+    }
+
     /// Waits until the file is on the disk, and then puts it in place in one step.
     pub fn commit(self) -> Result<()> {
         self.0.commit()
@@ -194,10 +272,41 @@ impl NewDynFile {
         shape: impl IntoDimension,
         order: Order,
     ) -> Result<Self> {
-        let is_column_major: bool = order.is_column_major();
-        let created: Created =
-            Created::new(path.as_ref(), dtype, shape.into_dimension().slice(), is_column_major)?;
-        Ok(Self { created, dtype })
+        Self::new(path.as_ref(), dtype, shape.into_dimension().slice(), order, &SaveOptions::new())
+    }
+
+    /// Creates the file that [`DynLazy::save_with`] would, with the array's dtype, shape and dimension names.
+    pub fn create_for(
+        array: &DynLazy<'_>,
+        path: impl AsRef<Path>,
+        options: &SaveOptions,
+    ) -> Result<Self> {
+        let options: SaveOptions = options.inheriting(array.value()?.dimension_names());
+        Self::new(path.as_ref(), array.dtype()?, array.shape()?, array.order(), &options)
+    }
+
+    fn new(
+        path: &Path,
+        dtype: Dtype,
+        shape: &[usize],
+        order: Order,
+        options: &SaveOptions,
+    ) -> Result<Self> {
+        Ok(Self {
+            created: Created::new(path, dtype, shape, order.is_column_major(), options)?,
+            dtype,
+        })
+    }
+
+    /// The same file as a target of closures and kernels, if it has that type and that many axes.
+    pub fn into_typed<T: Scalar, D: Dimension>(self) -> Result<NewFile<T, D>> {
+        let rank: usize = self.created.operand.shape.len();
+        if self.dtype != Dtype::of::<T>() || D::NDIM.is_some_and(|ndim: usize| ndim != rank) {
+            let problem: String =
+                format!("the file has {rank} axes of {}; name that type", self.dtype);
+            return Err(Error::invalid("type", problem));
+        }
+        Ok(NewFile(self, PhantomData))
     }
 
     /// As [`NewFile::commit`].
@@ -231,8 +340,8 @@ macro_rules! sources {
 }
 
 sources! {
-    FileView<T, D>, |view| view.0.0.operand;
-    &FileView<T, D>, |view| view.0.0.operand.clone();
+    FileView<T, D>, |view| view.operand;
+    &FileView<T, D>, |view| view.operand.clone();
     &mut NewFile<T, D>, |file| file.0.created.operand.clone();
 }
 
@@ -295,8 +404,8 @@ impl fmt::Debug for NewArchive {
 }
 
 impl Engine {
-    /// A [`Lazy`] array that reads the one array at `path`, which may be larger than memory.
-    /// [`ArrayFile`] lists the formats, and opens one array of several.
+    /// A [`Lazy`] array that reads the array at `path`, which may be larger than memory. As for
+    /// [`ArrayFile::open`], the path may name a member, or be a pattern.
     pub fn load<T: Scalar, D: Dimension + 'static>(
         &self,
         path: impl AsRef<Path>,
@@ -315,8 +424,8 @@ impl<T: Scalar, D: Dimension> Lazy<'_, T, D> {
     /// Computes the array into a file, which appears whole or not at all, and may be one that it reads.
     ///
     /// The extension `.npz` or `.zarr` picks that format. That of another format, such as `.nc`, is
-    /// refused, and any other gives `.npy`. A path is refused too if other arrays would be
-    /// lost there, or a file of another format, or if it lies inside a Zarr store.
+    /// refused, and any other gives `.npy`. `ds.zarr:anomaly` and `m.npz:anomaly` add or replace one member of a
+    /// group or an archive. A path is refused if other arrays would be lost there, or a file of another format.
     ///
     /// ```
     /// use ndstream::ndarray::{Axis, Ix2};
@@ -332,19 +441,41 @@ impl<T: Scalar, D: Dimension> Lazy<'_, T, D> {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         self.untyped.save(path)
     }
+
+    /// As [`save`](Self::save), with the chunks and the dimension names of `options`.
+    pub fn save_with(&self, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
+        self.untyped.save_with(path, options)
+    }
 }
 
 impl DynLazy<'_> {
     /// As [`Lazy::save`].
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let mut file: NewDynFile =
-            NewDynFile::create(path, self.dtype()?, self.shape()?, self.order())?;
+        self.save_with(path, &SaveOptions::new())
+    }
+
+    /// As [`Lazy::save_with`].
+    pub fn save_with(&self, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
+        let mut file: NewDynFile = NewDynFile::create_for(self, path, options)?;
         self.eval_into(&mut file)?;
         file.commit()
     }
 
     /// Computes the array into `file`, which must have its dtype, and a shape to which it broadcasts.
     pub fn eval_into(&self, file: &mut NewDynFile) -> Result<()> {
+        let (value, target): (Value, Operand) = self.fitted_to(file)?;
+        // SAFETY: `self` borrows the sources. The file is borrowed mutably, and has the value's dtype and shape.
+        unsafe { self.engine().evaluate(&[value], &[target]) }
+    }
+
+    /// Says what [`eval_into`](Self::eval_into) would do. The file's order and chunks decide how the inputs are read.
+    pub fn explain_into(&self, file: &NewDynFile) -> Result<Explanation> {
+        let (value, target): (Value, Operand) = self.fitted_to(file)?;
+        crate::eval::explain(&self.engine().executor, &[value], &[target])
+    }
+
+    /// Returns the array's value with the shape of `file`, and the file as a target.
+    fn fitted_to(&self, file: &NewDynFile) -> Result<(Value, Operand)> {
         let (dtype, wanted): (Dtype, Dtype) = (self.dtype()?, file.dtype);
         if dtype != wanted {
             let problem: String =
@@ -352,8 +483,6 @@ impl DynLazy<'_> {
             return Err(Error::invalid("dtype", problem));
         }
         let target: Operand = file.created.operand.clone();
-        let value: Value = self.value()?.broadcast(&target.shape, TARGET_RULE)?;
-        // SAFETY: `self` borrows the sources. The file is borrowed mutably, and has the value's dtype and shape.
-        unsafe { self.engine().evaluate(&[value], &[target]) }
+        Ok((self.value()?.broadcast(&target.shape, TARGET_RULE)?, target))
     }
 }

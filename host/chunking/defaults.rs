@@ -7,7 +7,7 @@
 
 use super::problem::Problem;
 use super::route::Transport::{self, ZeroCopy};
-use super::tuning::{KIB, MIB, UNCACHED_BYTES};
+use super::tuning::{KIB, MIB, STORED_CHUNK_SIZE, UNCACHED_BYTES};
 
 /// The resource that limits a device's speed in a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,7 +115,8 @@ pub(super) fn defaults(
         // decoder.
         Bottleneck::Stored { is_gpu } => {
             let threads = cores.max(3);
-            let (threads, most) = if is_gpu { (threads.min(16), 2 * MIB) } else { (threads, MIB) };
+            let (threads, most) =
+                if is_gpu { (threads.min(16), STORED_CHUNK_SIZE) } else { (threads, MIB) };
             let chunk_size = part(threads, 256 * KIB, most).max(problem.stored_chunk_bytes());
             without_helpers(chunk_size, chunk_size, threads, 1)
         }

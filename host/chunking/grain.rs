@@ -1,11 +1,11 @@
 //! Aligns a job's chunks with the chunks of a store, so that each stored chunk is decoded or
-//! encoded only once.
+//! encoded only once, and gives a file without chunks long runs to write.
 //!
 //! The *grain* is the box that one of the store's chunks covers in the job's space.
 
 use super::problem::Problem;
 use super::tuning;
-use crate::job::Store;
+use crate::job::Port;
 
 impl Problem<'_> {
     /// Returns a port's grain, as a length along each axis of the space, if its store has chunks.
@@ -44,7 +44,8 @@ impl Problem<'_> {
         elements: usize,
         grow: impl Fn(Vec<usize>) -> Vec<usize>,
     ) -> Vec<usize> {
-        let Some(grain) = self.grains().next() else { return grow(least) };
+        let in_long_runs: Vec<usize> = self.with_long_writes(least.clone(), elements);
+        let Some(grain) = self.grains().next() else { return grow(in_long_runs) };
         let in_whole_grains = |mut extents: Vec<usize>| {
             for ((extent, steps), len) in extents.iter_mut().zip(&grain).zip(&self.space.lengths) {
                 if (*steps..*len).contains(extent) {
@@ -54,26 +55,53 @@ impl Problem<'_> {
             extents
         };
         let start: Vec<usize> = least.iter().zip(&grain).map(|(a, b)| *a.max(b)).collect();
-        let free = in_whole_grains(grow(least));
+        let free = in_whole_grains(grow(in_long_runs));
         let spanned = start.iter().filter(|&&extent| extent > 1).count();
         if start.iter().product::<usize>() > elements || spanned > self.most_axes() {
             return free;
         }
         let lined = in_whole_grains(grow(start));
-        // Chunks that cut across the grain share what has been decoded, through the store's cache.
+        let is_output = |port: usize| self.job.ports[port].writes;
+        if (0..self.job.ports.len()).any(|port| is_output(port) && self.grain_of(port).is_some()) {
+            return lined;
+        }
+        // Chunks that cut across an input's grain share what has been decoded, through the input's cache.
         let covered =
             free.iter().zip(&grain).map(|(extent, &steps)| extent.next_multiple_of(steps));
         let fits_cache = covered.fold(self.widest, usize::saturating_mul) <= tuning::MOST_DECODED;
         let suffers = |port: usize| {
-            let is_in_file = |store: &dyn Store| store.steps_in_chunk(1).is_none();
-            let least = match self.job.ports[port].store() {
-                Some(store) if is_in_file(store) => tuning::LEAST_RUN_IN_FILE,
-                None if self.job.ports[port].is_on_host() => tuning::LEAST_RUN_IN_MEMORY,
+            let least: usize = match &self.job.ports[port] {
+                array if is_flat_file(array) => tuning::LEAST_RUN_IN_FILE,
+                array if array.store().is_none() && array.is_on_host() && fits_cache => {
+                    tuning::LEAST_RUN_IN_MEMORY
+                }
                 _ => 0,
             };
             self.run_bytes(port, &lined) < least.min(self.run_bytes(port, &free))
         };
-        if fits_cache && (0..self.job.ports.len()).any(suffers) { free } else { lined }
+        if (0..self.job.ports.len()).any(suffers) { free } else { lined }
+    }
+
+    /// Grows `extents` until each file that the job writes has long runs, as far as `elements` allow.
+    fn with_long_writes(&self, mut extents: Vec<usize>, elements: usize) -> Vec<usize> {
+        let is_written =
+            |port: &usize| self.job.ports[*port].writes && is_flat_file(&self.job.ports[*port]);
+        for port in (0..self.job.ports.len()).filter(is_written) {
+            for axis in self.space.memory_order(port) {
+                let lacking: usize =
+                    tuning::LEAST_RUN_IN_FILE.div_ceil(self.run_bytes(port, &extents));
+                let room: usize = elements / extents.iter().product::<usize>();
+                let spanned: usize = extents.iter().filter(|&&extent| extent > 1).count();
+                if spanned < self.most_axes() {
+                    extents[axis] =
+                        self.space.lengths[axis].min(extents[axis] * lacking.min(room).max(1));
+                }
+                if extents[axis] < self.space.lengths[axis] {
+                    break;
+                }
+            }
+        }
+        extents
     }
 
     /// Returns how many consecutive bytes of a port's array a box of `extents` covers.
@@ -87,4 +115,9 @@ impl Problem<'_> {
         }
         bytes
     }
+}
+
+/// Whether a port's array is in a file that has no chunks.
+fn is_flat_file(port: &Port) -> bool {
+    port.store().is_some_and(|store| store.steps_in_chunk(1).is_none())
 }

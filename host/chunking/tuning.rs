@@ -37,12 +37,13 @@ pub(super) const SIDE_OVER_HALO: usize = 64;
 /// shorter rows at half the speed.
 pub(super) const LEAST_ROW: usize = 1024;
 
-/// A chunk is aligned with a store's chunks only if that leaves other arrays in files with runs of
-/// this many bytes. Each run in a file is a system call.
-pub(super) const LEAST_RUN_IN_FILE: usize = 32 * KIB;
+/// The chunk size of a GPU's job on a store, unless the store's own chunks are larger.
+pub(crate) const STORED_CHUNK_SIZE: usize = 2 * MIB;
+/// A file without chunks should be read and written in runs of this many bytes. Each run is a system call.
+pub(crate) const LEAST_RUN_IN_FILE: usize = 32 * KIB;
 /// The shortest run that aligning with a store's chunks may leave to an array in memory.
 pub(super) const LEAST_RUN_IN_MEMORY: usize = 256;
-/// A chunk is aligned with a store's chunks despite short runs, if it would otherwise need more
+/// A chunk is aligned with a store's chunks despite short runs in memory, if it would otherwise need more
 /// than this many bytes of decoded chunks at once.
 pub(super) const MOST_DECODED: usize = 256 * MIB;
 

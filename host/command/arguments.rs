@@ -5,7 +5,7 @@ use crate::expression;
 use crate::size;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use ndstream::DeviceChoice;
+use ndstream::{DeviceChoice, SaveOptions};
 use std::path::PathBuf;
 
 const EXAMPLES: &str = "\
@@ -16,7 +16,9 @@ Examples:
   ndstream process x.npy -o y.npy --scale 0.5 --offset -1 --timeline run.svg";
 
 const FILES: &str = "\
-Files are .npy, .npz or .zarr, and may be larger than memory. scene.npz:nir names one array of several.
+Inputs are .npy, .npz, Zarr, HDF5 or netCDF, and may be larger than memory. Outputs are .npy, .npz or .zarr.
+scan.h5:entry/frames names one array of several, and -o ds.zarr:anomaly adds one to a group.
+'day*.nc:t2m' joins the files that match.
 A SIZE is written like 1MiB, 512k, 4MB, 1.5GiB or 4096.";
 
 /// Computes on array files with upload, compute and download overlapped.
@@ -144,6 +146,18 @@ pub struct JobOptions {
     /// Read packed or masked arrays as they are stored, with no scale, offset or NaN for fill values
     #[arg(long)]
     pub raw: bool,
+    /// Join the files of a pattern, or of a NAME that is given several times, along this axis [default for a pattern: 0]
+    #[arg(long, value_name = "AXIS", allow_negative_numbers = true)]
+    pub join: Option<isize>,
+    /// Join them along a new axis in this place
+    #[arg(long, value_name = "AXIS", allow_negative_numbers = true, conflicts_with = "join")]
+    pub stack: Option<isize>,
+    /// The chunks of a Zarr output, such as -1,32,32, where -1 is a whole axis
+    #[arg(long, value_name = "LENGTHS", value_delimiter = ',', allow_hyphen_values = true, value_parser = chunk_length, requires = "output")]
+    pub chunks: Option<Vec<usize>>,
+    /// The dimension names of a Zarr output, such as time,lat,lon [default: those of the inputs]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', requires = "output")]
+    pub dims: Option<Vec<String>>,
     /// Chunks in flight; with 1, nothing overlaps
     #[arg(long, value_name = "N", help_heading = TUNING, allow_negative_numbers = true)]
     pub streams: Option<usize>,
@@ -153,6 +167,24 @@ pub struct JobOptions {
     /// The most device memory, and the most pinned memory, to hold
     #[arg(long, value_name = "SIZE", help_heading = TUNING, value_parser = size::parse)]
     pub budget: Option<usize>,
+}
+
+fn chunk_length(text: &str) -> Result<usize, &'static str> {
+    if text.trim() == "-1" {
+        Ok(usize::MAX)
+    } else {
+        text.trim().parse().map_err(|_| "give a length, or -1 for a whole axis")
+    }
+}
+
+impl JobOptions {
+    pub fn save_options(&self) -> SaveOptions {
+        let options: SaveOptions =
+            self.chunks.iter().cloned().fold(SaveOptions::new(), SaveOptions::chunks);
+        self.dims.iter().fold(options, |options, names| {
+            options.dimensions(names.iter().map(|name| name.trim()))
+        })
+    }
 }
 
 const TUNING: &str = "Tuning (chosen for each job if left out)";

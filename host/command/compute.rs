@@ -12,20 +12,18 @@ use ndstream::{
     PlainNumber, format_shape,
 };
 use std::iter::zip;
-use std::path::Path;
 
 /// One pass over the arrays does up to this many additions of floats, one after another.
 const ADDITIONS_IN_A_PASS: u32 = 256;
 
 pub fn add(&AddArguments { ref a, ref b, iter, ref job }: &AddArguments) -> Result<()> {
     let options: &JobOptions = &job.options;
-    let (a, b): (InputFile, InputFile) = (open_input(a, options)?, open_input(b, options)?);
+    let (a, b): (InputFile, InputFile) = (open_input(&[a], options)?, open_input(&[b], options)?);
     check_addable(&a, &b)?;
     let title: String = format!("add {} {}, iter {iter}", a.name.display(), b.name.display());
     let (context, dtype): (JobContext, Dtype) = (prepare(job, &[&a, &b])?, a.array.dtype());
     if dtype.kind() >= DtypeKind::Float && iter > ADDITIONS_IN_A_PASS {
-        let addition: LongAddition<'_> =
-            LongAddition { context, a: &a, b: &b, iter, output: &job.output, title };
+        let addition: LongAddition<'_> = LongAddition { context, a: &a, b: &b, iter, job, title };
         // The built-in kernel has a loop, and so needs only one pass.
         return match dtype {
             Dtype::F32 => addition.run::<f32>(|engine, sum, b, iter| engine.add(sum, b, iter)),
@@ -45,7 +43,7 @@ pub fn add(&AddArguments { ref a, ref b, iter, ref job }: &AddArguments) -> Resu
         }
         _ => (0..iter).fold(first, |sum: DynLazy<'_>, _| sum + &addend),
     };
-    save(context, &sum, &a, &job.output, &title)
+    save(context, &sum, &a, job, &title)
 }
 
 /// More additions than one pass does. They change the output file in place, which takes typed code.
@@ -54,7 +52,7 @@ struct LongAddition<'a> {
     a: &'a InputFile,
     b: &'a InputFile,
     iter: u32,
-    output: &'a Path,
+    job: &'a OutputOptions,
     title: String,
 }
 
@@ -64,8 +62,8 @@ type AddInPlace<T> =
 
 impl LongAddition<'_> {
     fn run<T: Numeric>(self, add_in_place: AddInPlace<T>) -> Result<()> {
-        let Self { mut context, a, b, iter, output, title } = self;
-        let mut sum: NewFile<T, IxDyn> = NewFile::create(output, a.array.shape(), a.array.order())?;
+        let Self { mut context, a, b, iter, job, title } = self;
+        let mut sum: NewFile<T, IxDyn> = create_like(a, &context, job)?.into_typed()?;
         context.progress.begin("copying");
         context.engine.lazy(a.array.view::<T, IxDyn>()?).eval_into(&mut sum)?;
         context.progress.begin("adding");
@@ -121,7 +119,7 @@ fn broadcasts(from: &[usize], to: &[usize]) -> bool {
 }
 
 pub fn process(ProcessArguments { input, scale, offset, job }: &ProcessArguments) -> Result<()> {
-    let input: InputFile = open_input(input, &job.options)?;
+    let input: InputFile = open_input(&[input], &job.options)?;
     let has_default: bool = scale.is_none() || offset.is_none();
     let (scale, offset): (Decimal, Decimal) =
         (scale.clone().unwrap_or(Decimal::from(2)), offset.clone().unwrap_or(Decimal::from(1)));
@@ -133,7 +131,7 @@ pub fn process(ProcessArguments { input, scale, offset, job }: &ProcessArguments
     }
     let context: JobContext = prepare(job, &[&input])?;
     let result: DynLazy<'_> = input.array.lazy(&context.engine) * scale + offset;
-    save(context, &result, &input, &job.output, &format!("process {formula}"))
+    save(context, &result, &input, job, &format!("process {formula}"))
 }
 
 /// An option's number, in the dtype of `input`.
@@ -164,13 +162,21 @@ fn save(
     mut context: JobContext,
     result: &DynLazy<'_>,
     first: &InputFile,
-    output: &Path,
+    job: &OutputOptions,
     title: &str,
 ) -> Result<()> {
-    let mut file: NewDynFile =
-        NewDynFile::create(output, result.dtype()?, result.shape()?, first.array.order())?;
+    let mut file: NewDynFile = create_like(first, &context, job)?;
     context.progress.begin("computing");
     result.eval_into(&mut file)?;
     context.save_timeline(title)?;
     Ok(file.commit()?)
+}
+
+/// Creates the output, with the dtype, the shape, the order and the dimension names of `input`.
+fn create_like(input: &InputFile, context: &JobContext, job: &OutputOptions) -> Result<NewDynFile> {
+    Ok(NewDynFile::create_for(
+        &input.array.lazy(&context.engine),
+        &job.output,
+        &job.options.save_options(),
+    )?)
 }

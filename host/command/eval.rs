@@ -6,9 +6,10 @@ use crate::failure::{CommandError, Result};
 use crate::printing::{self, MAX_PRINTED};
 use crate::processes::Processes;
 use crate::setup::{InputFile, JobContext, open_input};
-use ndstream::{Device, DynLazy, Error, NewDynFile, format_shape};
+use ndstream::{Device, DynLazy, Error, Explanation, NewDynFile, SaveOptions, format_shape};
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::path::Path;
 
 pub fn run(arguments: &EvalArguments, out: &mut impl Write) -> Result<()> {
     match arguments.mpi {
@@ -60,13 +61,16 @@ fn run_on(processes: &Processes, arguments: &EvalArguments, out: &mut impl Write
 }
 
 fn open<'a>(bindings: &'a [Binding], options: &JobOptions) -> Result<BTreeMap<&'a str, InputFile>> {
-    let mut files = BTreeMap::new();
+    let mut lists: BTreeMap<&str, Vec<&Path>> = BTreeMap::new();
     for Binding { name, file } in bindings {
-        if files.insert(name.as_str(), open_input(file, options)?).is_some() {
-            return Err(CommandError::Other(format!("two inputs are called `{name}`; rename one")));
+        let list: &mut Vec<&Path> = lists.entry(name).or_default();
+        if !list.is_empty() && options.join.or(options.stack).is_none() {
+            let cure: &str = "rename one, or make one array of them with --join or --stack";
+            return Err(CommandError::Other(format!("two inputs are called `{name}`; {cure}")));
         }
+        list.push(file);
     }
-    Ok(files)
+    lists.into_iter().map(|(name, list)| Ok((name, open_input(&list, options)?))).collect()
 }
 
 /// Explains, saves or computes the result, and returns what there is to print.
@@ -76,11 +80,19 @@ fn deliver(
     processes: &Processes,
     job: &mut JobContext,
 ) -> Result<Option<String>> {
+    let options: SaveOptions = arguments.options.save_options();
     let check = || {
         let shape: &[usize] = result.shape()?;
         let form: String = format!("{} with the shape {}", result.dtype()?, format_shape(shape));
         if arguments.explain {
-            return Ok(Some(format!("result: {form}\n{}", result.explain()?)));
+            // The output's order and chunks decide how the inputs are read. It is dropped, and so never appears.
+            let plan: Explanation = match &arguments.output {
+                Some(path) => {
+                    result.explain_into(&NewDynFile::create_for(result, path, &options)?)?
+                }
+                None => result.explain()?,
+            };
+            return Ok(Some(format!("result: {form}\n{plan}")));
         } else if arguments.output.is_none() && shape.iter().product::<usize>() > MAX_PRINTED {
             return Err(CommandError::Other(format!(
                 "the result is {form}, and only {MAX_PRINTED} elements are printed; save it with \
@@ -94,7 +106,7 @@ fn deliver(
     }
     job.progress.begin("computing");
     let (file, printed) = match &arguments.output {
-        Some(path) => (processes.save(result, path)?, None),
+        Some(path) => (processes.save(result, path, &options)?, None),
         None => (None, Some(printing::text(&processes.eval(result)?))),
     };
     processes.agree(job.save_timeline(&format!("eval {}", arguments.expression)))?;

@@ -1,11 +1,10 @@
 //! `ndstream info`.
 
 use crate::failure::Result;
-use crate::setup::split_member;
-use ndstream::{ArrayFile, Device, DeviceChoice, Error, format_shape};
+use ndstream::{ArrayFile, Device, DeviceChoice, Dtype, Error, format_shape};
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Of a file with more arrays, only so many are described.
 const MOST_ARRAYS: usize = 1000;
@@ -13,26 +12,30 @@ const MOST_ARRAYS: usize = 1000;
 /// A line for each array in the files.
 pub fn print_files(names: &[PathBuf], out: &mut impl Write) -> Result<()> {
     for name in names {
-        let (path, member) = split_member(name);
-        let members = match member {
-            Some(member) => Some(vec![member.to_owned()]),
-            None => ArrayFile::members(path)?.filter(|members| !members.is_empty()),
-        };
-        let Some(members) = members else {
-            writeln!(out, "{}  {}", path.display(), summary(&ArrayFile::open(path)?))?;
-            continue;
-        };
-        for name in members.iter().take(MOST_ARRAYS) {
-            match ArrayFile::open_member(path, name) {
-                Ok(array) => writeln!(out, "{}:{name}  {}", path.display(), summary(&array))?,
-                // One member that cannot be used should not hide the others.
-                Err(error) if member.is_none() => writeln!(out, "{error}")?,
-                Err(error) => return Err(error.into()),
-            }
+        let (paths, member): (Vec<PathBuf>, Option<&str>) = ArrayFile::locate(name)?;
+        paths.iter().try_for_each(|path: &PathBuf| print_file(path, member, out))?;
+    }
+    Ok(())
+}
+
+fn print_file(path: &Path, member: Option<&str>, out: &mut impl Write) -> Result<()> {
+    let members = match member {
+        Some(member) => Some(vec![member.to_owned()]),
+        None => ArrayFile::members(path)?.filter(|members| !members.is_empty()),
+    };
+    let Some(members) = members else {
+        return Ok(writeln!(out, "{}  {}", path.display(), summary(&ArrayFile::open(path)?))?);
+    };
+    for name in members.iter().take(MOST_ARRAYS) {
+        match ArrayFile::open_member(path, name) {
+            Ok(array) => writeln!(out, "{}:{name}  {}", path.display(), summary(&array))?,
+            // One member that cannot be used should not hide the others.
+            Err(error) if member.is_none() => writeln!(out, "{error}")?,
+            Err(error) => return Err(error.into()),
         }
-        if members.len() > MOST_ARRAYS {
-            writeln!(out, "and {} more", members.len() - MOST_ARRAYS)?;
-        }
+    }
+    if members.len() > MOST_ARRAYS {
+        writeln!(out, "and {} more", members.len() - MOST_ARRAYS)?;
     }
     Ok(())
 }
@@ -40,12 +43,22 @@ pub fn print_files(names: &[PathBuf], out: &mut impl Write) -> Result<()> {
 fn summary(array: &ArrayFile) -> String {
     let (dtype, shape) = (array.dtype(), array.shape());
     let bytes = indicatif::BinaryBytes((shape.iter().product::<usize>() * dtype.size()) as u64);
-    let order = if array.order().is_column_major() { "  Fortran order" } else { "" };
-    let stored: String = match array.raw().dtype() {
-        stored if stored != dtype => format!("  stored as {stored}"),
-        _ => String::new(),
-    };
-    format!("{dtype}  {}  {bytes}{order}{stored}", format_shape(shape))
+    let names = array.dimensions().iter().map(|name| name.as_deref().unwrap_or("_"));
+    let list = |items: Vec<&str>| Some(items.join(", ")).filter(|list: &String| !list.is_empty());
+    let raw: Dtype = array.raw().dtype();
+    let details: [Option<String>; 6] = [
+        array.order().is_column_major().then(|| "Fortran order".into()),
+        (raw != dtype).then(|| format!("stored as {raw}")),
+        list(names.collect()).map(|names: String| format!("dimensions ({names})")),
+        array.chunks().map(|chunks: &[usize]| format!("chunks {}", format_shape(chunks))),
+        list(array.codecs().iter().map(String::as_str).collect())
+            .map(|codecs| format!("codecs {codecs}")),
+        array.units().map(|units: &str| format!("units {units}")),
+    ];
+    // Names and units come from the file, and must not steer the terminal.
+    let details: String =
+        details.into_iter().flatten().map(|detail| format!("  {detail}")).collect();
+    format!("{dtype}  {}  {bytes}{}", format_shape(shape), details.replace(char::is_control, " "))
 }
 
 /// Having no GPU is something to report here, and no failure.

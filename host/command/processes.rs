@@ -1,7 +1,7 @@
 //! The processes that carry out `eval`: this one alone, or with `--mpi` all that `mpirun` has started.
 
 use crate::failure::{CommandError, Result};
-use ndstream::{Device, DeviceChoice, DynArray, DynLazy, NewDynFile};
+use ndstream::{Device, DeviceChoice, DynArray, DynLazy, NewDynFile, SaveOptions};
 use std::path::Path;
 
 pub enum Processes {
@@ -69,16 +69,22 @@ impl Processes {
     }
 
     /// Computes `array` into a file. A process that is alone returns the file before it is committed.
-    pub fn save(&self, array: &DynLazy<'_>, path: &Path) -> Result<Option<NewDynFile>> {
+    pub fn save(
+        &self,
+        array: &DynLazy<'_>,
+        path: &Path,
+        options: &SaveOptions,
+    ) -> Result<Option<NewDynFile>> {
         match self {
             Self::Alone => {
-                let mut file: NewDynFile =
-                    NewDynFile::create(path, array.dtype()?, array.shape()?, array.order())?;
+                let mut file: NewDynFile = NewDynFile::create_for(array, path, options)?;
                 array.eval_into(&mut file)?;
                 Ok(Some(file))
             }
             #[cfg(feature = "mpi")]
-            Self::Together(cluster) => Ok(cluster.save(array, path).map(|()| None)?),
+            Self::Together(cluster) => {
+                Ok(cluster.save_with(array, path, options).map(|()| None)?)
+            }
         }
     }
 }

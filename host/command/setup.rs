@@ -3,6 +3,7 @@
 use crate::arguments::JobOptions;
 use crate::failure::{CommandError, Result};
 use crate::progress::ProgressDisplay;
+use ndstream::ndarray::Axis;
 use ndstream::{ArrayFile, Device, DeviceChoice, Engine, TimelineFile};
 use std::path::{Path, PathBuf};
 
@@ -10,30 +11,34 @@ use std::path::{Path, PathBuf};
 pub struct InputFile {
     /// The name as the user wrote it.
     pub name: PathBuf,
-    /// The name without any member.
-    pub path: PathBuf,
+    /// The files that it stands for.
+    pub paths: Vec<PathBuf>,
     pub array: ArrayFile,
 }
 
-/// Splits `scene.npz:nir` into a path and a member. A file whose own name has a colon comes first.
-pub fn split_member(name: &Path) -> (&Path, Option<&str>) {
-    let text = name.to_str().filter(|_| !name.exists()).unwrap_or_default();
-    let mut splits =
-        text.rmatch_indices(':').map(|(at, _)| (Path::new(&text[..at]), &text[at + 1..]));
-    let found = splits.find(|(path, _)| path.exists());
-    found.map_or((name, None), |(path, member)| (path, Some(member)))
-}
-
-pub fn open_input(name: &Path, options: &JobOptions) -> Result<InputFile> {
-    let (path, member) = split_member(name);
-    let array = match member {
-        Some(member) => ArrayFile::open_member(path, member)?,
-        None => ArrayFile::open(path).map_err(|error| match ArrayFile::members(path) {
-            Ok(Some(members)) if members.len() > 1 => {
-                CommandError::Other(format!("{error}, as in {}:{}", path.display(), members[0]))
-            }
-            _ => error.into(),
-        })?,
+/// Opens the array that one or more names stand for.
+pub fn open_input(names: &[&Path], options: &JobOptions) -> Result<InputFile> {
+    let (mut paths, mut parts): (Vec<PathBuf>, Vec<ArrayFile>) = (Vec::new(), Vec::new());
+    for name in names {
+        paths.extend(ArrayFile::locate(name)?.0);
+        parts.extend(ArrayFile::glob(name)?);
+    }
+    let name: &Path = names[0];
+    // A pattern that happens to match one file must still give the shape that it gives for many.
+    let is_one_file: bool = paths.len() == 1
+        && name.as_os_str().as_encoded_bytes().starts_with(paths[0].as_os_str().as_encoded_bytes());
+    let rank: usize = parts[0].shape().len() + usize::from(options.stack.is_some());
+    let axis = |number: isize| {
+        Axis(if number < 0 {
+            rank.checked_add_signed(number).unwrap_or(rank)
+        } else {
+            number as usize
+        })
+    };
+    let array: ArrayFile = match options.stack {
+        _ if is_one_file => parts.remove(0),
+        Some(number) => ArrayFile::stack(axis(number), &parts)?,
+        None => ArrayFile::concatenate(axis(options.join.unwrap_or(0)), &parts)?,
     };
     if let extra @ 1.. = array.ignored_bytes() {
         let name = name.display();
@@ -42,7 +47,7 @@ pub fn open_input(name: &Path, options: &JobOptions) -> Result<InputFile> {
         ));
     }
     let array: ArrayFile = if options.raw { array.raw() } else { array };
-    Ok(InputFile { name: name.to_owned(), path: path.to_owned(), array })
+    Ok(InputFile { name: name.to_owned(), paths, array })
 }
 
 /// The engine of one job, with the progress bar and the timeline that report on it.
@@ -64,8 +69,9 @@ impl JobContext {
     ) -> Result<Self> {
         let timeline = options.common.timeline.as_deref().filter(|_| is_first);
         check_paths(&Vec::from_iter(inputs), output, timeline)?;
-        let is_packed =
-            |path: &&Path| path.is_dir() && ArrayFile::open(path).is_ok_and(|old| old.is_packed());
+        let is_packed = |path: &&Path| {
+            output_file(path).is_dir() && ArrayFile::open(path).is_ok_and(|old| old.is_packed())
+        };
         if let Some(output) = output.filter(|_| options.raw).filter(is_packed) {
             let problem: &str = "it is packed or masked, and raw values would lose that meaning; give -o another name";
             return Err(CommandError::file(output, problem));
@@ -109,25 +115,25 @@ fn check_paths(
     output: Option<&Path>,
     timeline: Option<&Path>,
 ) -> Result<()> {
-    if let Some(output) = output {
-        if output == Path::new("-") {
-            return Err(CommandError::Other(
-                "an array cannot go to stdout; give -o a file, or ./- for one of that name".into(),
-            ));
-        }
-        if split_member(output).1.is_some() {
-            let problem = "one array of several cannot be replaced; give -o a file of its own";
-            return Err(CommandError::file(output, problem));
-        }
+    if output == Some(Path::new("-")) {
+        return Err(CommandError::Other(
+            "an array cannot go to stdout; give -o a file, or ./- for one of that name".into(),
+        ));
     }
-    let mut used = inputs.iter().map(|input| &*input.path).chain(output);
-    match timeline.filter(|path| used.any(|file: &Path| is_within(path, file))) {
+    let output: Option<PathBuf> = output.map(output_file);
+    let mut used = inputs.iter().flat_map(|input| &input.paths).chain(&output);
+    match timeline.filter(|path| used.any(|file: &PathBuf| is_within(path, file))) {
         Some(path) => Err(CommandError::file(
             path,
             "it is an input or the output; give --timeline another name",
         )),
         None => Ok(()),
     }
+}
+
+/// Returns an output's path without its member, if its archive or group exists.
+fn output_file(output: &Path) -> PathBuf {
+    ArrayFile::locate(output).map_or_else(|_| output.to_owned(), |(mut paths, _)| paths.remove(0))
 }
 
 /// Whether `path` is `other`, or lies in that directory, once links are followed.

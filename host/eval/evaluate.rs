@@ -1,19 +1,20 @@
 //! Carries out a schedule. Each step that moves or computes anything becomes one or more jobs.
 
+use super::file_reads::{PartId, file_reads};
 use super::memory;
-use super::plan::EvalPlan;
+use super::plan::{EvalPlan, goals_for};
 use super::reuse;
 use crate::fuse::{ArrayId, Goal, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
-use crate::graph::{Bounds, Checkpoints, IndexMap, Invocation, Node, NodeKind, Runner, Value};
-use crate::graph::{copy_job, elements, nodes_below, placed, written};
+use crate::graph::{Bounds, Checkpoints, IndexMap, Invocation, Runner, Value};
+use crate::graph::{copy_job, elements, placed, written};
 use crate::job::{Job, Operand, Program, Role, with_checks};
 use crate::run::{self, Executor, JobOptions, JobStream, Outcome, ReservedBytes};
 use crate::runtime::memory::layout::row_major_strides;
 use crate::schedule::{Limits, Schedule, Step};
 use crate::timeline::Timeline;
 use crate::{Error, Result};
+use rustc_hash::FxHashMap;
 use std::ops::Range;
-use std::sync::Arc;
 
 /// If the device is fuller than it seemed, an evaluation tries again with less room, down to this.
 const LEAST_ROOM: usize = 16 << 20;
@@ -48,17 +49,7 @@ pub(crate) unsafe fn evaluate(
     options: EvalOptions,
     outcome: &mut Outcome,
 ) -> Result<()> {
-    let goal = |(value, target): (&Value, &Operand)| Goal {
-        value: if target.store.is_some() {
-            with_concatenations_stored(value)
-        } else {
-            value.clone()
-        },
-        is_on_host: target.on_device.is_none(),
-        is_dense_on_device: target.on_device.is_some()
-            && target.strides == row_major_strides(&target.shape, target.size),
-    };
-    let goals: Vec<Goal> = values.iter().zip(targets).map(goal).collect();
+    let goals: Vec<Goal> = goals_for(values, targets);
     let mut most_room: usize = usize::MAX;
     loop {
         let with_less_room = |limits: Limits| Limits { room: limits.room.min(most_room), ..limits };
@@ -83,15 +74,6 @@ pub(crate) unsafe fn evaluate(
             }
         }
     }
-}
-
-/// The value, stored on the device if it contains a concatenation. Each cell of a concatenation is a job, and a narrow one
-/// would write to a file in tiny runs, or leave all of its chunks half written.
-fn with_concatenations_stored(value: &Value) -> Value {
-    let nodes: Vec<Arc<Node>> = nodes_below(std::slice::from_ref(value));
-    let has_concatenation: bool =
-        nodes.iter().any(|node: &Arc<Node>| matches!(node.kind, NodeKind::Concatenation(_)));
-    if has_concatenation { value.clone().wrapped(NodeKind::Stored) } else { value.clone() }
 }
 
 /// The elements that a step counts for in reports of progress.
@@ -120,6 +102,8 @@ struct Evaluation<'a> {
     outcome: &'a mut Outcome,
     /// Where each array is stored, unless it is a temporary.
     stored: Vec<Option<Operand>>,
+    /// The operands through which the pass that is under way reads files. Those have its caches.
+    files: FxHashMap<PartId, Operand>,
     /// The box that the device holds of each array, and the bytes of that box.
     allocated: Vec<Option<(Operand, usize)>>,
     /// The bytes of all boxes that the device holds.
@@ -157,6 +141,7 @@ impl<'a> Evaluation<'a> {
             options,
             outcome,
             stored: Vec::new(),
+            files: FxHashMap::default(),
             allocated: vec![None; schedule.arrays.len()],
             held_bytes: 0,
             retired_bytes: 0,
@@ -188,11 +173,16 @@ impl<'a> Evaluation<'a> {
         for (array, bounds) in spilled {
             self.stored[*array] = Some(memory::in_temporary_file(&arrays[*array], bounds)?);
         }
+        let budget: Option<usize> = self.executor.settings().budget;
+        let mut passes = file_reads(self.schedule, targets, budget).into_iter();
         for step in steps {
             let done: usize =
                 self.context.progress.0.saturating_add(counted_elements(self.schedule, step));
             match step {
-                Step::Pass(_) => {}
+                Step::Pass(_) => {
+                    let reads = passes.next().into_iter().flatten();
+                    self.files = reads.map(|(part, read)| (part, read.into_operand())).collect();
+                }
                 Step::Allocate(array, bounds) => self.allocate(*array, bounds)?,
                 Step::Free(array) => {
                     let bytes: usize = self.allocated[*array].take().map_or(0, |(_, bytes)| bytes);
@@ -240,6 +230,7 @@ impl<'a> Evaluation<'a> {
         let allocated: Option<&Operand> =
             self.allocated[array].as_ref().map(|(operand, _)| operand);
         allocated
+            .or_else(|| self.files.get(&(array, 0)))
             .or(self.stored[array].as_ref())
             .expect("a temporary is allocated before it is used")
     }
@@ -266,12 +257,13 @@ impl<'a> Evaluation<'a> {
             Some(source) => source.parts.clone(),
             None => self.stored[array].iter().map(|file| (0..usize::MAX, file.clone())).collect(),
         };
-        for (rows, from) in parts {
+        for (number, (rows, from)) in parts.iter().enumerate() {
+            let from: &Operand = self.files.get(&(array, number)).unwrap_or(from);
             let mut part: Bounds = bounds.clone();
             if let Some(range) = part.first_mut() {
                 *range = range.start.max(rows.start)..range.end.min(rows.end);
             }
-            let job: Job<'_> = self.copy_box(array, &from, self.operand(array), &part)?;
+            let job: Job<'_> = self.copy_box(array, from, self.operand(array), &part)?;
             // SAFETY: `part` lies within both the rows that `from` holds and the allocated box.
             unsafe { self.execute(job)? };
         }

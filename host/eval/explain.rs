@@ -1,10 +1,12 @@
 //! Says what an evaluation would do on a GPU.
 
-use super::plan::{goals_on_host, plan};
+use super::file_reads::{FileRead, PartId, file_reads};
+use super::plan::{goals_for, goals_on_host, plan};
 use super::plan_text::{counted, describe_array, describe_kernel, describe_schedule};
 use crate::Result;
-use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
+use crate::fuse::{ArrayId, Goal, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::{Bounds, PerAxis, Reading, Value, elements, whole};
+use crate::job::Operand;
 use crate::run::Executor;
 use crate::schedule::{Limits, Schedule, Step};
 use std::collections::BTreeMap;
@@ -42,19 +44,32 @@ struct PassSummary {
     down: Saturating<usize>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 struct InputSummary {
     description: String,
-    /// The elements that kernels read, over those that the input has.
-    reads: f64,
+    /// The elements that the input has, and those that kernels read.
+    len: usize,
+    read: f64,
+    /// The bytes that all passes read from the input's file, once decoded, and whether that is only a bound.
+    from_file: (Saturating<usize>, bool),
+    /// The most bytes of the input that wait in a temporary file, because a pass reads it across its order.
+    reordered: usize,
 }
 
-pub(crate) fn explain(executor: &Executor, values: &[Value]) -> Result<Explanation> {
+/// Explains the evaluation of `values` into `targets`, or into host arrays if there are none.
+pub(crate) fn explain(
+    executor: &Executor,
+    values: &[Value],
+    targets: &[Operand],
+) -> Result<Explanation> {
     let as_on_gpu = |limits: Limits| Limits { has_link: true, ..limits };
-    let schedule: Schedule = plan(executor, &goals_on_host(values), &[], as_on_gpu)?.schedule;
+    let goals: Vec<Goal> =
+        if targets.is_empty() { goals_on_host(values) } else { goals_for(values, targets) };
+    let schedule: Schedule = plan(executor, &goals, targets, as_on_gpu)?.schedule;
+    let reads = file_reads(&schedule, targets, executor.settings().budget).into_iter().flatten();
     Ok(Explanation {
         passes: merge_minor(passes(&schedule)),
-        inputs: inputs(&schedule),
+        inputs: inputs(&schedule, reads),
         held: schedule.peak,
         spilled: schedule.spilled_bytes(),
         plan: describe_schedule(&schedule),
@@ -145,24 +160,38 @@ fn merge_minor(all: Vec<PassSummary>) -> Vec<PassSummary> {
 }
 
 /// How often kernels read each source, in the order in which the sources were made.
-fn inputs(Schedule { arrays, kernels, steps, .. }: &Schedule) -> Vec<InputSummary> {
-    let mut by_node: BTreeMap<u64, (&PlannedArray, f64)> = BTreeMap::new();
+fn inputs(
+    Schedule { arrays, kernels, steps, .. }: &Schedule,
+    file_reads: impl Iterator<Item = (PartId, FileRead)>,
+) -> Vec<InputSummary> {
+    let mut by_node: BTreeMap<u64, InputSummary> = BTreeMap::new();
     for step in steps {
         let Step::Run(number, bounds) = step else { continue };
         let kernel: &PlannedKernel = &kernels[*number];
         for (input, port) in kernel.inputs.iter().enumerate() {
-            if let Storage::Source(node) = &arrays[port.array].storage {
-                let (_, read) = by_node.entry(node.id).or_insert((&arrays[port.array], 0.0));
-                *read += kernel.elements_read(input, bounds) as f64
-                    * reads_on_gpu(kernel, input, bounds) as f64;
+            let array: &PlannedArray = &arrays[port.array];
+            if let Storage::Source(node) = &array.storage {
+                let new = || InputSummary {
+                    description: describe_array(array),
+                    len: elements(&whole(&array.shape)),
+                    ..InputSummary::default()
+                };
+                by_node.entry(node.id).or_insert_with(new).read +=
+                    kernel.elements_read(input, bounds) as f64
+                        * reads_on_gpu(kernel, input, bounds) as f64;
             }
         }
     }
-    let summary = |(array, read): (&PlannedArray, f64)| InputSummary {
-        description: describe_array(array),
-        reads: read / elements(&whole(&array.shape)).max(1) as f64,
-    };
-    by_node.into_values().map(summary).collect()
+    for ((array, _), read) in file_reads {
+        if let Storage::Source(node) = &arrays[array].storage
+            && let Some(InputSummary { from_file: (bytes, is_bound), reordered, .. }) =
+                by_node.get_mut(&node.id)
+        {
+            (*bytes, *is_bound) = (*bytes + Saturating(read.bytes), *is_bound || read.is_bound);
+            *reordered = read.spilled.max(*reordered);
+        }
+    }
+    by_node.into_values().collect()
 }
 
 /// How often a GPU reads each element of a kernel's input, in one run on `bounds`.
@@ -213,7 +242,10 @@ impl Explanation {
     /// The figure is below 1 if only a part is read. It counts reads of the device's memory too, so an
     /// input can be read many times and still cross the link once.
     pub fn reads(&self) -> Vec<f64> {
-        self.inputs.iter().map(|input: &InputSummary| input.reads).collect()
+        self.inputs
+            .iter()
+            .map(|input: &InputSummary| input.read / input.len.max(1) as f64)
+            .collect()
     }
 
     /// The bytes that cross the link to the device.
@@ -231,10 +263,21 @@ impl Explanation {
         self.held
     }
 
-    /// The bytes of values that wait in a temporary file, because they can neither be kept on the
-    /// device nor be computed in slabs at a reasonable cost.
+    /// The most bytes that wait in temporary files. Those are values that can neither be kept on the device nor
+    /// be computed in slabs at a reasonable cost, and inputs that are read across the order of their files.
     pub fn spilled_bytes(&self) -> usize {
-        self.spilled
+        let reordered = self.inputs.iter().map(|input: &InputSummary| input.reordered);
+        reordered.fold(self.spilled, usize::saturating_add)
+    }
+
+    /// The bytes that are read from the inputs' files, once decoded. A stored chunk counts whole. For a stencil,
+    /// a gather or an operation such as a product, the figure is an upper bound.
+    pub fn file_bytes(&self) -> usize {
+        self.inputs
+            .iter()
+            .map(|input: &InputSummary| input.from_file.0)
+            .fold(Saturating(0), Add::add)
+            .0
     }
 }
 
@@ -255,8 +298,15 @@ impl fmt::Display for Explanation {
             write!(f, ": {} up, {} down", bytes_text(pass.up.0), bytes_text(pass.down.0))?;
             pass.kernels.iter().try_for_each(|kernel: &String| write!(f, "\n  {kernel}"))?;
         }
-        for (number, InputSummary { description, reads }) in (1..).zip(&self.inputs) {
-            write!(f, "\ninput {number}, {description}: {}", reads_text(*reads))?;
+        for ((number, input), reads) in (1..).zip(&self.inputs).zip(self.reads()) {
+            write!(f, "\ninput {number}, {}: {}", input.description, reads_text(reads))?;
+            if let (Saturating(bytes @ 1..), is_bound) = input.from_file {
+                let bound: &str = if is_bound { "at most " } else { "" };
+                write!(f, "; {bound}{} from its file", bytes_text(bytes))?;
+            }
+            if input.reordered > 0 {
+                write!(f, "; up to {} reordered in a temporary file", bytes_text(input.reordered))?;
+            }
         }
         if f.alternate() {
             write!(f, "\n\n{}", self.plan)?;

@@ -9,6 +9,7 @@
 
 mod evaluate;
 mod explain;
+mod file_reads;
 mod host_buffer;
 mod memory;
 mod outline;

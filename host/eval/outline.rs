@@ -44,7 +44,8 @@ impl Outline {
         let (mut recorder, mut sources): (Recorder, Vec<&Operand>) =
             (Recorder(Vec::with_capacity(4096)), Vec::new());
         goals.len().hash(&mut recorder);
-        for Goal { value, is_on_host, is_dense_on_device } in goals {
+        for Goal { value, is_on_host, strides_in_file, is_dense_on_device } in goals {
+            strides_in_file.hash(&mut recorder);
             (outline.position(value.node.id), &value.map, is_on_host, is_dense_on_device)
                 .hash(&mut recorder);
         }

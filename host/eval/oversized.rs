@@ -1,6 +1,7 @@
 //! Runs a closure that is too large for one job as lazy arrays, which can be cut into several.
 
 use super::evaluate::{EvalOptions, evaluate};
+use super::file_reads::with_caches;
 use super::host_buffer::HostBuffer;
 use crate::error::{ElementState, PartialOutput};
 use crate::graph::{IndexMap, PerAxis, Value, values_for, written};
@@ -16,22 +17,25 @@ use std::sync::Arc;
 /// The job's arrays must be borrowed until this returns, and be those that its program expects.
 pub(crate) unsafe fn execute_or_split(
     executor: &Executor,
-    job: &Job<'_>,
+    job: &mut Job<'_>,
     record: bool,
     outcome: &mut Outcome,
 ) -> Result<()> {
     let job_options: JobOptions = JobOptions { record, step: None };
-    // SAFETY: the caller keeps the job's arrays borrowed, and they suit its program.
-    let mut as_one_job = || unsafe { executor.execute(job, job_options, None, outcome) };
-    let Program::Formula(formula) = &job.program else { return as_one_job() };
+    let budget: Option<usize> = executor.settings().budget;
+    let is_closure: bool = matches!(job.program, Program::Formula(_));
     // Halos that only just fit would cross the link again for every few elements.
-    if executor.settings().budget.is_none_or(|budget: usize| halo_bytes(job) <= budget / 2) {
-        match as_one_job() {
+    if !is_closure || budget.is_none_or(|budget: usize| halo_bytes(job) <= budget / 2) {
+        // SAFETY: the caller keeps the job's arrays borrowed, and they suit its program.
+        let run = |job: &Job<'_>| unsafe { executor.execute(job, job_options, None, outcome) };
+        match with_caches(job, budget, run) {
             // The job has been refused before it wrote anything.
-            Err(Error::Unsupported { .. } | Error::Invalid { name: "budget", .. }) => {}
+            Err(Error::Unsupported { .. } | Error::Invalid { name: "budget", .. })
+                if is_closure => {}
             result => return result,
         }
     }
+    let Program::Formula(formula) = &job.program else { unreachable!("the job is a closure") };
     let options: EvalOptions = EvalOptions { record, ..EvalOptions::PLAIN };
     // SAFETY: the same arrays are still borrowed, and the formula is the job's.
     let result: Result<()> = unsafe { evaluate_closure(executor, job, formula, options, outcome) };

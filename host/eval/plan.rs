@@ -3,10 +3,12 @@
 use crate::Result;
 use crate::composed::{FarRead, without_far_reads};
 use crate::fuse::{Fused, FusionRules, Goal, PlannedArray, PlannedKernel, fuse};
-use crate::graph::Value;
+use crate::graph::{Node, NodeKind, Value, nodes_below};
 use crate::job::Operand;
 use crate::run::Executor;
+use crate::runtime::memory::layout::row_major_strides;
 use crate::schedule::{Excess, Limits, Schedule, schedule};
+use std::sync::Arc;
 
 /// A schedule, and the device that it is for.
 pub(super) struct EvalPlan {
@@ -23,9 +25,36 @@ pub(crate) fn goals_on_host(values: &[Value]) -> Vec<Goal> {
         .map(|value: &Value| Goal {
             value: value.clone(),
             is_on_host: true,
+            strides_in_file: None,
             is_dense_on_device: false,
         })
         .collect()
+}
+
+/// The goals of an evaluation that writes each value to its target.
+pub(super) fn goals_for(values: &[Value], targets: &[Operand]) -> Vec<Goal> {
+    let goal = |(value, target): (&Value, &Operand)| Goal {
+        value: if target.store.is_some() {
+            with_concatenations_stored(value)
+        } else {
+            value.clone()
+        },
+        is_on_host: target.on_device.is_none(),
+        strides_in_file: (target.store.is_some())
+            .then(|| target.strides.iter().map(|stride: &isize| stride.unsigned_abs()).collect()),
+        is_dense_on_device: target.on_device.is_some()
+            && target.strides == row_major_strides(&target.shape, target.size),
+    };
+    values.iter().zip(targets).map(goal).collect()
+}
+
+/// The value, stored on the device if it contains a concatenation. Each cell of a concatenation is a job, and a narrow one
+/// would write to a file in tiny runs, or leave all of its chunks half written.
+fn with_concatenations_stored(value: &Value) -> Value {
+    let nodes: Vec<Arc<Node>> = nodes_below(std::slice::from_ref(value));
+    let has_concatenation: bool =
+        nodes.iter().any(|node: &Arc<Node>| matches!(node.kind, NodeKind::Concatenation(_)));
+    if has_concatenation { value.clone().wrapped(NodeKind::Stored) } else { value.clone() }
 }
 
 /// The position of the device that holds any of the sources or `targets`, or else of the first device,
@@ -88,7 +117,7 @@ fn within_limits(
         };
         let values: Vec<Value> = goals.iter().map(|goal: &Goal| goal.value.clone()).collect();
         let rewritten = without_far_reads(&values, is_too_far).into_iter().zip(goals);
-        let rewritten = rewritten.map(|(value, goal)| Goal { value, ..*goal });
+        let rewritten = rewritten.map(|(value, goal)| Goal { value, ..goal.clone() });
         fused = fuse(&rewritten.collect::<Vec<Goal>>(), rules);
     }
 }

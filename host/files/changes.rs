@@ -85,7 +85,8 @@ impl WatchedFile {
         self.version.len
     }
 
-    fn check(&self) -> Result<()> {
+    /// Fails if the file has changed since it was opened.
+    pub fn check(&self) -> Result<()> {
         let failed = |error: io::Error| Error::reading(&self.path, error);
         let now: Version = Version::from_metadata(&self.file.metadata().map_err(failed)?);
         if now.len < self.version.len {
@@ -112,10 +113,6 @@ pub(super) struct WatchedStore<S> {
 impl<S: Store> Store for WatchedStore<S> {
     fn read(&self, request: Request<'_>, packed: &mut [u8]) -> Result<()> {
         self.store.read(request, packed)
-    }
-
-    fn write(&self, _: Request<'_>, _: &[u8]) -> Result<()> {
-        unreachable!("an opened array is never a target")
     }
 
     fn verbs(&self) -> [&'static str; 2] {

@@ -1,5 +1,6 @@
 //! Recognises file formats: an output's by its extension, and an input's by its contents.
 
+use super::archive::Archive;
 use crate::{Error, Result};
 use std::path::Path;
 
@@ -39,8 +40,10 @@ impl Format {
                     "ndstream does not write .{extension} files; end the name in .npy, .npz or .zarr"
                 )
             }
-            Some((name, _)) if matches!(name, "npz" | "zarr") || is_foreign(name) => {
-                "one array of several cannot be written; give it a file of its own".into()
+            Some((name, _)) if is_foreign(name) => {
+                format!(
+                    "ndstream does not write into .{name} files; name a member of a Zarr group or an .npz archive"
+                )
             }
             _ => return Ok(Self::Npy),
         };
@@ -48,9 +51,33 @@ impl Format {
     }
 }
 
+/// Each Zarr array and group has one of these files.
+const ZARR_FILES: [&str; 3] = ["zarr.json", ".zarray", ".zgroup"];
+
 /// Returns whether a folder has the metadata of a Zarr array or group.
 pub(super) fn is_zarr(folder: &Path) -> bool {
-    ["zarr.json", ".zarray", ".zgroup"].iter().any(|name: &&str| folder.join(name).is_file())
+    ZARR_FILES.iter().any(|name: &&str| folder.join(name).is_file())
+}
+
+/// Returns the folder that is the root of the Zarr store in an archive, with its `/`, if there is a store. The
+/// folder is empty for what zarr-python writes, and is the store's name for a store that was zipped later.
+pub(super) fn zarr_root_in(archive: &Archive) -> Option<String> {
+    let folder_of_metadata = |name: &str| {
+        let (folder, file): (&str, &str) = name.split_at(name.rfind('/').map_or(0, |at| at + 1));
+        ZARR_FILES.contains(&file).then(|| folder.to_owned())
+    };
+    archive.names().filter_map(|name| folder_of_metadata(name.as_ref())).min_by_key(String::len)
+}
+
+/// Returns whether a file that begins with `start` is HDF5. A program may put a block of its own before the
+/// signature, as MATLAB does.
+pub(super) fn is_hdf5(start: &[u8]) -> bool {
+    let mut offsets = [0].into_iter().chain((9..20).map(|power: u32| 1 << power));
+    offsets.any(|at: usize| start.get(at..at + 8) == Some(b"\x89HDF\r\n\x1a\n"))
+}
+
+pub(super) fn is_classic_netcdf(start: &[u8]) -> bool {
+    matches!(start, [b'C', b'D', b'F', 1 | 2 | 5, ..])
 }
 
 /// Returns whether a file that begins with `start` is a zip archive, with members or without.

@@ -4,39 +4,42 @@
 //! Nothing is mapped into memory. So a file that shrinks or a disk that fills is an error, where a
 //! mapping would end the process with SIGBUS.
 
-mod access;
+mod archive;
 mod changes;
-#[cfg(feature = "mpi")]
-mod cluster_output;
-mod create;
-mod destination;
-mod draft;
+mod chunked;
 mod dtype;
 mod flat;
 mod format;
+#[cfg(feature = "hdf5")]
+mod hdf5;
+mod joined;
+mod names;
+#[cfg(feature = "hdf5")]
+mod netcdf;
 mod npy;
 mod npz;
 mod numbers;
 mod open;
 mod opened;
+mod output;
 mod packing;
 mod position;
-#[cfg(feature = "mpi")]
-mod rank_part;
-mod replacement;
 mod shape;
 mod workers;
 #[cfg(feature = "zarr")]
 mod zarr;
 
-#[cfg(feature = "mpi")]
-pub(crate) use cluster_output::ClusterOutput;
-pub(crate) use create::Created;
-pub use draft::discard_unfinished_files;
+pub(crate) use chunked::{Demand, Steps, cached};
 pub use dtype::{Dtype, DtypeKind};
 pub(crate) use flat::temporary;
+pub(crate) use joined::Joined;
+pub(crate) use names::expand;
 pub(crate) use npz::NewNpz;
 pub(crate) use open::{members, open};
-pub(crate) use opened::Opened;
-pub(crate) use replacement::Replacement;
+#[cfg(feature = "mpi")]
+pub(crate) use output::cluster_output::ClusterOutput;
+pub(crate) use output::create::Created;
+pub use output::draft::discard_unfinished_files;
+pub use output::options::SaveOptions;
+pub(crate) use output::replacement::Replacement;
 pub use shape::format_shape;

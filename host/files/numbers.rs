@@ -15,7 +15,7 @@ const BLOCK: usize = 1024;
 pub(super) fn convert(
     (from_dtype, from): (Dtype, &[u8]),
     (to_dtype, to): (Dtype, &mut [u8]),
-    change: impl Fn(&mut [f64]),
+    mut change: impl FnMut(&mut [f64]),
 ) {
     let mut block: [f64; BLOCK] = [0.0; BLOCK];
     let blocks = from.chunks(BLOCK * from_dtype.size()).zip(to.chunks_mut(BLOCK * to_dtype.size()));
@@ -27,17 +27,26 @@ pub(super) fn convert(
     }
 }
 
-/// Replaces each number `x` with `operation(x, operand)`, rounded as NumPy rounds it for an array
-/// of `dtype` and a Python number.
+/// Returns real numbers of any type as `f64`.
+#[cfg(feature = "hdf5")]
+pub(super) fn to_f64s(dtype: Dtype, bytes: &[u8]) -> Vec<f64> {
+    let mut numbers: Vec<f64> = vec![0.0; bytes.len() / dtype.size()];
+    widen(dtype, bytes, &mut numbers);
+    numbers
+}
+
+/// Replaces each number `x` with `operation(x, operand)`, rounded to `dtype`.
 pub(super) fn apply(
     dtype: Dtype,
     numbers: &mut [f64],
     operand: f64,
     operation: impl Fn(f64, f64) -> f64,
 ) {
-    let operand: f64 = rounded(dtype, operand);
-    for number in numbers {
-        *number = rounded(dtype, operation(*number, operand));
+    match dtype {
+        Dtype::F16 | Dtype::F32 => {
+            numbers.iter_mut().for_each(|x| *x = rounded(dtype, operation(*x, operand)))
+        }
+        _ => numbers.iter_mut().for_each(|x: &mut f64| *x = operation(*x, operand)),
     }
 }
 

@@ -1,16 +1,17 @@
 //! Finds out what a path holds, and opens an array in it.
 
+use super::archive::Archive;
 use super::changes::WatchedFile;
 use super::flat::FlatStore;
-use super::format::{is_zarr, is_zip};
-use super::npy::{MAX_HEADER, ParsedHeader};
+use super::format::{is_classic_netcdf, is_hdf5, is_zarr, is_zip, zarr_root_in};
+use super::npy::{MAGIC, MAX_HEADER, ParsedHeader};
 use super::npz::Npz;
 use super::opened::Opened;
 use super::position::At;
 use crate::{Error, Result};
 use std::fs::{self, File};
-use std::io::Read;
-use std::path::Path;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// A message lists up to this many of a file's arrays.
@@ -21,23 +22,27 @@ enum Container {
     Npy(Box<Opened>),
     Npz(Npz),
     #[cfg(feature = "zarr")]
-    Zarr(super::zarr::Folder),
+    Zarr(super::zarr::Location),
+    #[cfg(feature = "hdf5")]
+    Hdf5(super::hdf5::Hdf5),
+    #[cfg(feature = "hdf5")]
+    Netcdf(super::netcdf::ClassicNetcdf),
 }
 
 impl Container {
     /// Opens a path in the format that its contents show, whatever its extension is.
     fn open(path: &Path) -> Result<Self> {
-        let failed = |error| Error::reading(path, error);
+        let failed = |error: io::Error| Error::reading(path, error);
         // The file's type is checked before opening it, because opening a pipe would wait for a
         // writer.
-        let kind = fs::metadata(path).map_err(failed)?.file_type();
+        let kind: fs::FileType = fs::metadata(path).map_err(failed)?.file_type();
         if kind.is_dir() && is_zarr(path) {
             #[cfg(feature = "zarr")]
-            return Ok(Self::Zarr(super::zarr::Folder(path.to_owned())));
+            return super::zarr::Location::in_folder(path).map(Self::Zarr);
             #[cfg(not(feature = "zarr"))]
             return Err(super::format::without_zarr(path));
         } else if kind.is_dir() {
-            let problem = "it is a directory with no Zarr array; name a .npy or .npz file in it";
+            let problem = "it is a directory with no Zarr array; name a file in it, or a pattern such as *.npy";
             return Err(Error::file(path, problem));
         } else if !kind.is_file() {
             let problem =
@@ -47,16 +52,36 @@ impl Container {
 
         let watched: WatchedFile = WatchedFile::open(path)?;
         let (file, len): (Arc<File>, u64) = (Arc::clone(&watched.file), watched.len());
-        let mut start = Vec::new();
+        let mut start: Vec<u8> = Vec::new();
         At(&*file, 0).take(MAX_HEADER).read_to_end(&mut start).map_err(failed)?;
         if is_zip(&start) {
-            return Npz::open(path, watched).map(Self::Npz);
+            let archive: Archive = Archive::open(path, watched)?;
+            return match zarr_root_in(&archive) {
+                None => Ok(Self::Npz(Npz(archive))),
+                #[cfg(feature = "zarr")]
+                Some(root) => {
+                    Ok(Self::Zarr(super::zarr::Location::in_archive(archive, root, path)))
+                }
+                #[cfg(not(feature = "zarr"))]
+                Some(_) => Err(super::format::without_zarr(path)),
+            };
+        } else if !start.starts_with(MAGIC) && (is_classic_netcdf(&start) || is_hdf5(&start)) {
+            #[cfg(feature = "hdf5")]
+            return match is_classic_netcdf(&start) {
+                true => super::netcdf::ClassicNetcdf::open(path, watched).map(Self::Netcdf),
+                false => super::hdf5::Hdf5::open(path, watched).map(Self::Hdf5),
+            };
+            #[cfg(not(feature = "hdf5"))]
+            return Err(Error::file(
+                path,
+                "this build has no HDF5 or netCDF; build ndstream with `--features hdf5`",
+            ));
         }
-        // Whatever is not a zip archive must be a `.npy` file, and its parser says so if it is not.
-        let parsed =
+        // Whatever else it is must be a `.npy` file, and its parser says so if it is not.
+        let parsed: ParsedHeader =
             ParsedHeader::new(&start, len).map_err(|problem| Error::file(path, problem))?;
         let (dtype, is_swapped) = (parsed.header.dtype, parsed.is_swapped);
-        let flat =
+        let flat: FlatStore =
             FlatStore { file, path: path.to_owned(), start: parsed.offset, dtype, is_swapped };
         Ok(Self::Npy(Box::new(Opened::npy(path.to_owned(), &parsed, flat, watched))))
     }
@@ -67,7 +92,22 @@ impl Container {
             Self::Npy(_) => Ok(None),
             Self::Npz(archive) => Ok(Some(archive.members())),
             #[cfg(feature = "zarr")]
-            Self::Zarr(folder) => folder.members(),
+            Self::Zarr(root) => root.members(),
+            #[cfg(feature = "hdf5")]
+            Self::Hdf5(file) => file.members().map(Some),
+            #[cfg(feature = "hdf5")]
+            Self::Netcdf(file) => Ok(Some(file.members())),
+        }
+    }
+
+    /// Whether a tree of groups has `member`. Such a tree may be too large to list, or have parts that cannot be.
+    fn has_without_listing(&self, _member: &str) -> Result<bool> {
+        match self {
+            #[cfg(feature = "zarr")]
+            Self::Zarr(root) => Ok(root.has(_member)),
+            #[cfg(feature = "hdf5")]
+            Self::Hdf5(file) => file.has(_member),
+            _ => Ok(false),
         }
     }
 }
@@ -79,33 +119,38 @@ pub(crate) fn members(path: &Path) -> Result<Option<Vec<String>>> {
 
 /// Opens the array `member` at `path`. With no `member`, the path must hold just one array.
 pub(crate) fn open(path: &Path, member: Option<&str>) -> Result<Opened> {
-    let container = Container::open(path)?;
-    let listed = match (&container, member) {
-        // A Zarr group may have very many members, so one that is named is found without listing them.
-        #[cfg(feature = "zarr")]
-        (Container::Zarr(folder), Some(member)) if folder.has(member) => Some(vec![member.into()]),
+    let container: Container = Container::open(path)?;
+    let listed: Option<Vec<String>> = match member {
+        Some(member) if container.has_without_listing(member)? => Some(vec![member.into()]),
         _ => container.members()?,
     };
-    let member = match (listed, member) {
+    let member: String = match (listed, member) {
         (None, None) => String::new(),
         (None, Some(member)) => {
             let problem =
                 format!("it is one array, and has no member {member:?}; name only the file");
             return Err(Error::file(path, problem));
         }
-        (Some(all), member) => pick(all, member).map_err(|problem| Error::file(path, problem))?,
+        (Some(all), member) => {
+            pick(all, member, path).map_err(|problem| Error::file(path, problem))?
+        }
     };
     let mut name = path.as_os_str().to_owned();
     name.push(if member.is_empty() { String::new() } else { format!(":{member}") });
+    let name: PathBuf = name.into();
     match container {
         Container::Npy(opened) => Ok(*opened),
-        Container::Npz(archive) => archive.open_member(&member, name.into()),
+        Container::Npz(archive) => archive.open_member(&member, name),
         #[cfg(feature = "zarr")]
-        Container::Zarr(folder) => folder.open_member(&member, name.into()),
+        Container::Zarr(root) => super::zarr::open(root.join(&member), name),
+        #[cfg(feature = "hdf5")]
+        Container::Hdf5(file) => file.open_member(&member, name),
+        #[cfg(feature = "hdf5")]
+        Container::Netcdf(file) => file.open_member(&member, name),
     }
 }
 
-fn pick(mut all: Vec<String>, wanted: Option<&str>) -> Result<String, String> {
+fn pick(mut all: Vec<String>, wanted: Option<&str>, path: &Path) -> Result<String, String> {
     // NumPy takes a member's name with its extension too.
     let find = |name: &str| all.iter().position(|listed| listed == name);
     let found = match wanted {
@@ -118,10 +163,11 @@ fn pick(mut all: Vec<String>, wanted: Option<&str>) -> Result<String, String> {
     let more = if all.len() > MOST_LISTED { ", ..." } else { "" };
     let listed = all[..all.len().min(MOST_LISTED)].join(", ") + more;
     Err(match wanted {
-        _ if all.is_empty() => {
-            "it holds no .npy file or Zarr array; if it is a zipped store, unzip it".into()
-        }
+        _ if all.is_empty() => "it holds no array; name another file".into(),
         Some(name) => format!("it has no array {name:?}; name one of {listed}"),
-        None => format!("it holds {} arrays; name one of {listed}", all.len()),
+        None => {
+            let example: String = format!("{}:{}", path.display(), all[0]);
+            format!("it holds {} arrays; name one of {listed}, as in {example}", all.len())
+        }
     })
 }

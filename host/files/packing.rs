@@ -3,11 +3,11 @@
 //! A stored element that equals a fill value is missing, and becomes NaN. Any other stands for
 //! `element * scale_factor + add_offset`.
 
-// Of the formats that are read, only Zarr has attributes.
-#![cfg_attr(not(feature = "zarr"), allow(dead_code))]
+// NumPy's files have no attributes.
+#![cfg_attr(not(any(feature = "hdf5", feature = "zarr")), allow(dead_code))]
 
 use super::dtype::Dtype;
-use super::numbers::{apply, convert};
+use super::numbers::{apply, convert, rounded};
 use crate::Result;
 use crate::job::{Operand, Request, Store, zeroed_bytes};
 use ndstream_kernels::builtin::movement::Axis;
@@ -26,8 +26,8 @@ const SIGNED_AND_UNSIGNED: [(Dtype, Dtype); 4] = [
 
 /// The CF attributes of an array, independent of the file format that held them.
 pub(super) struct CfAttributes {
-    pub scale_factor: Option<f64>,
-    pub add_offset: Option<f64>,
+    pub scale_factor: Option<Factor>,
+    pub add_offset: Option<Factor>,
     /// The attribute `_FillValue`.
     pub fill_value: Option<Complex64>,
     pub missing_value: Vec<Complex64>,
@@ -36,16 +36,61 @@ pub(super) struct CfAttributes {
     pub unsigned: Option<bool>,
 }
 
+/// A scale or an offset, with the type that its attribute has. A number in JSON has none.
+pub(super) type Factor = (f64, Option<Dtype>);
+
+/// An attribute in a format that gives attributes types.
+#[cfg(feature = "hdf5")]
+pub(super) enum Attribute {
+    Numbers(Vec<f64>, Dtype),
+    Text(String),
+}
+
+#[cfg(feature = "hdf5")]
+impl Attribute {
+    pub fn into_text(self) -> Option<String> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+}
+
+#[cfg(feature = "hdf5")]
+impl CfAttributes {
+    /// Collects an array's attributes, each of which `find` returns by its name.
+    pub fn from_typed(find: impl Fn(&str) -> Option<Attribute>) -> Result<Self, String> {
+        let factor = |name: &str| match find(name) {
+            None => Ok(None),
+            Some(Attribute::Numbers(numbers, dtype)) if numbers.len() == 1 => {
+                Ok(Some((numbers[0], Some(dtype))))
+            }
+            Some(_) => Err(format!("its attribute {name} is not a number")),
+        };
+        let numbers = |name: &str| match find(name) {
+            Some(Attribute::Numbers(numbers, _)) => {
+                numbers.into_iter().map(Complex64::from).collect()
+            }
+            _ => Vec::new(),
+        };
+        let unsigned: Option<String> = find("_Unsigned").and_then(Attribute::into_text);
+        Ok(Self {
+            scale_factor: factor("scale_factor")?,
+            add_offset: factor("add_offset")?,
+            fill_value: numbers("_FillValue").first().copied(),
+            missing_value: numbers("missing_value"),
+            unsigned: unsigned.and_then(|text: String| text.parse().ok()),
+        })
+    }
+}
+
 /// The rule that turns an array's stored elements into its values.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct CfEncoding {
     /// The type as which the stored bits are read.
     stored: Dtype,
     /// The type of the values, and of the arithmetic that gives them.
     pub dtype: Dtype,
     missing: Vec<Complex64>,
-    scale_factor: Option<f64>,
-    add_offset: Option<f64>,
+    scale_factor: Option<Factor>,
+    add_offset: Option<Factor>,
 }
 
 impl CfEncoding {
@@ -84,7 +129,16 @@ impl CfEncoding {
         let dtype: Dtype = match (is_scaled, missing.is_empty()) {
             // xarray keeps the type of floats whose fill value is NaN, even when it scales them.
             (true, true) if has_fill && stored.is_float() => stored,
-            (true, _) => Dtype::F64,
+            (true, _) => match (scale_factor, add_offset) {
+                (Some((_, Some(Dtype::F32))), None) => Dtype::F32,
+                // With an offset, xarray gives 32-bit integers a type that holds all of them.
+                (Some((_, Some(Dtype::F32))), Some((_, Some(Dtype::F32))))
+                    if !(stored.is_integer() && stored.size() == 4) =>
+                {
+                    Dtype::F32
+                }
+                _ => Dtype::F64,
+            },
             (false, false) if stored.is_integer() && stored.size() <= 2 => Dtype::F32,
             (false, false) if stored.is_integer() => Dtype::F64,
             (false, true) if stored == declared => return Ok(None),
@@ -135,11 +189,16 @@ impl CfEncoding {
                     *number = if *number == missing.re { f64::NAN } else { *number };
                 }
             }
+            if self.dtype == Dtype::F32 && self.stored.size() > 2 {
+                apply(self.dtype, numbers, 0.0, |x: f64, _| x);
+            }
+            // NumPy rounds a number without a type to the array's type before it computes.
+            let operand = |(number, dtype): Factor| rounded(dtype.unwrap_or(self.dtype), number);
             if let Some(factor) = self.scale_factor {
-                apply(self.dtype, numbers, factor, |x: f64, factor: f64| x * factor);
+                apply(self.dtype, numbers, operand(factor), |x: f64, factor: f64| x * factor);
             }
             if let Some(offset) = self.add_offset {
-                apply(self.dtype, numbers, offset, |x: f64, offset: f64| x + offset);
+                apply(self.dtype, numbers, operand(offset), |x: f64, offset: f64| x + offset);
             }
         });
     }
@@ -182,10 +241,6 @@ impl Store for Unpacking {
         self.elements.read(Request { first, axes: &axes, size }, &mut elements)?;
         self.packing.unpack(&elements, self.wanted, packed);
         Ok(())
-    }
-
-    fn write(&self, _: Request<'_>, _: &[u8]) -> Result<()> {
-        unreachable!("an opened array is never a target")
     }
 
     fn steps_in_chunk(&self, stride: usize) -> Option<usize> {

@@ -12,7 +12,9 @@ use std::os::windows::fs::FileExt;
 pub(super) trait Positioned: Send + Sync {
     fn read_bytes(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()>;
 
-    fn write_bytes(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    fn write_bytes(&self, _offset: u64, _bytes: &[u8]) -> io::Result<()> {
+        unreachable!("an opened array is never a target")
+    }
 }
 
 impl Positioned for File {
@@ -26,6 +28,7 @@ impl Positioned for File {
 }
 
 /// A reader and writer that keeps its own offset into a shared file.
+#[derive(Clone)]
 pub(super) struct At<F>(pub F, pub u64);
 
 impl<F: Deref<Target = File>> Read for At<F> {

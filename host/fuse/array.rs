@@ -30,7 +30,7 @@ pub(crate) enum Storage {
     /// The array is a temporary that is kept in a file, because the device has no room for it.
     Spilled,
     /// The array is the evaluation's result with this number.
-    Result { number: usize, is_on_host: bool },
+    Result { number: usize, is_on_host: bool, is_in_file: bool },
 }
 
 impl PlannedArray {

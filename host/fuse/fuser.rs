@@ -10,7 +10,7 @@ use super::kernel::{Fused, KernelKind, KernelPort, PlannedKernel};
 use super::rules::{FusionRules, MOST_CONCATENATIONS, MOST_REDUCTIONS, MOST_TERMS_AT_LOADS};
 use super::site::{Sides, Site};
 use crate::backend::Address;
-use crate::graph::{Fusable, IndexMap, Node, NodeKind, SourceArray, Value};
+use crate::graph::{Fusable, IndexMap, Node, NodeKind, PerAxis, SourceArray, Value};
 use crate::job::{Operand, Role, Term, TermId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -38,6 +38,8 @@ pub(crate) struct Goal {
     pub value: Value,
     /// Whether the value goes to the host or a file. If not, it stays on the device.
     pub is_on_host: bool,
+    /// If the target is a file, its strides. Only their order matters.
+    pub strides_in_file: Option<PerAxis<usize>>,
     /// Whether the value goes to memory on the device that is in row-major order, without gaps.
     pub is_dense_on_device: bool,
 }
@@ -79,13 +81,18 @@ pub(super) struct Fuser {
 
 pub(crate) fn fuse(goals: &[Goal], rules: FusionRules) -> Fused {
     let mut fuser: Fuser = Fuser { rules, ..Fuser::default() };
-    for (number, Goal { value, is_on_host, is_dense_on_device }) in goals.iter().enumerate() {
+    for (number, goal) in goals.iter().enumerate() {
+        let Goal { value, is_on_host, strides_in_file, is_dense_on_device } = goal;
         if value.map.len() > 0 {
             let array: ArrayId = fuser.add_array(PlannedArray {
                 shape: value.shape().into(),
                 dtype: value.dtype(),
-                strides: value.strides(),
-                storage: Storage::Result { number, is_on_host: *is_on_host },
+                strides: strides_in_file.clone().unwrap_or_else(|| value.strides()),
+                storage: Storage::Result {
+                    number,
+                    is_on_host: *is_on_host,
+                    is_in_file: strides_in_file.is_some(),
+                },
             });
             fuser.dense_results.extend(is_dense_on_device.then_some(array));
             fuser.start_copy(value, array, &IndexMap::identity(value.shape()));

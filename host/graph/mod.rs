@@ -6,6 +6,7 @@
 
 mod bounds;
 mod call;
+mod dimensions;
 mod elementwise;
 mod index_map;
 mod leaves;

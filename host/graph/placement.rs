@@ -22,7 +22,8 @@ pub(crate) fn placed(array: &Operand, map: &IndexMap, bounds: &[Range<usize>]) -
         address.wrapping_add_signed((steps as isize).wrapping_mul(stride))
     };
     let address: Address = to_view.chain(to_box).fold(array.address, advance);
-    Operand { address, shape: bounds.iter().map(Range::len).collect(), strides, ..array.clone() }
+    let shape: Vec<usize> = bounds.iter().map(Range::len).collect();
+    Operand { address, shape, strides, dimension_names: None, ..array.clone() }
 }
 
 /// The part of a source array of `shape` that `operand` is, if that holds just the array's `rows`.

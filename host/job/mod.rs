@@ -10,6 +10,7 @@ mod operand;
 mod port;
 mod program;
 mod role;
+mod runs;
 mod store;
 mod strided_kernel;
 
@@ -24,7 +25,7 @@ pub(crate) use port::{Location, Port};
 pub(crate) use program::{Formula, HookChunk, Program};
 pub(crate) use role::{Role, StateRow};
 pub(crate) use store::{
-    Request, Store, checked_from_now, copy_box, fetch, with_checks, zeroed_bytes,
+    Request, Store, checked_from_now, copy_box, fetch, fetch_into, with_checks, zeroed_bytes,
 };
 pub(crate) use strided_kernel::{
     Argument, ChunkLimits, FormulaSite, FormulasOnCpu, FusedFormulas, KERNEL_VALUE, StridedArray,

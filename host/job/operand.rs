@@ -41,6 +41,8 @@ pub struct Operand {
     /// The store that holds a host array which is not in memory. `address` is then an address in
     /// that store.
     pub(crate) store: Option<Arc<dyn Store>>,
+    /// The name of each axis, if the operand is the whole of an array in a file that has such names.
+    pub(crate) dimension_names: Option<Arc<[Option<String>]>>,
 }
 
 impl Operand {
@@ -104,6 +106,7 @@ impl Operand {
             has_memory: true,
             on_device: None,
             store: None,
+            dimension_names: None,
         }
     }
 

@@ -73,11 +73,7 @@ impl Port {
         };
         Operand {
             on_device: self.on_device().cloned(),
-            store: if let Location::Stored(store) = &self.location {
-                Some(Arc::clone(store))
-            } else {
-                None
-            },
+            store: self.shared_store(),
             ..Operand::new(self.address, shape, strides, self.size)
         }
     }
@@ -88,6 +84,10 @@ impl Port {
 
     pub fn store(&self) -> Option<&dyn Store> {
         if let Location::Stored(store) = &self.location { Some(&**store) } else { None }
+    }
+
+    pub fn shared_store(&self) -> Option<Arc<dyn Store>> {
+        if let Location::Stored(store) = &self.location { Some(Arc::clone(store)) } else { None }
     }
 
     pub fn unmapped(&self) -> Option<Range<Address>> {

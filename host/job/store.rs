@@ -9,6 +9,7 @@ use crate::{Error, Result};
 use ndstream_kernels::builtin::movement::Axis;
 use ndstream_kernels::builtin::strided;
 use smallvec::SmallVec;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -17,11 +18,18 @@ pub(crate) trait Store: Send + Sync {
     fn read(&self, request: Request<'_>, packed: &mut [u8]) -> Result<()>;
 
     /// Writes a box from `packed`. Requests that are under way together never overlap.
-    fn write(&self, request: Request<'_>, packed: &[u8]) -> Result<()>;
+    fn write(&self, _request: Request<'_>, _packed: &[u8]) -> Result<()> {
+        unreachable!("an opened array is never a target")
+    }
 
     /// Returns how many steps of `stride` one stored chunk spans, if the store is encoded in
     /// chunks.
     fn steps_in_chunk(&self, _stride: usize) -> Option<usize> {
+        None
+    }
+
+    /// If the chunks along the axis of `stride` differ in length, returns the one that holds `index`.
+    fn chunk_at(&self, _stride: usize, _index: usize) -> Option<Range<usize>> {
         None
     }
 
@@ -78,12 +86,12 @@ impl Store for PartlyCopied {
         self.store.read(request, packed)
     }
 
-    fn write(&self, request: Request<'_>, packed: &[u8]) -> Result<()> {
-        self.store.write(request, packed)
-    }
-
     fn steps_in_chunk(&self, stride: usize) -> Option<usize> {
         self.store.steps_in_chunk(stride)
+    }
+
+    fn chunk_at(&self, stride: usize, index: usize) -> Option<Range<usize>> {
+        self.store.chunk_at(stride, index)
     }
 
     fn verbs(&self) -> [&'static str; 2] {
@@ -169,16 +177,32 @@ pub(crate) unsafe fn fetch(
     Ok(())
 }
 
+/// As [`fetch`], from a store to the start of a slice. No stride in the slice may be negative, and no length 0.
+pub(crate) fn fetch_into(
+    store: &dyn Store,
+    from: Address,
+    to: &mut [u8],
+    axes: &[Axis],
+    size: usize,
+) -> Result<()> {
+    assert!(lies_in(to, axes, |axis: &Axis| axis.to, size));
+    // SAFETY: the box lies inside the slice, which is borrowed mutably.
+    unsafe { fetch(Some(store), (from, to.as_mut_ptr() as Address), axes, size) }
+}
+
 /// Copies a box between the starts of two slices. No stride may be negative, and no length 0.
 pub(crate) fn copy_box(from: &[u8], to: &mut [u8], axes: &[Axis], size: usize) {
-    let end = |stride: fn(&Axis) -> isize| {
-        axes.iter().try_fold(size, |end, axis| {
-            let steps = axis.len.checked_sub(1)?;
-            end.checked_add(steps.checked_mul(usize::try_from(stride(axis)).ok()?)?)
-        })
-    };
-    assert!(end(|axis| axis.from).is_some_and(|end| end <= from.len()));
-    assert!(end(|axis| axis.to).is_some_and(|end| end <= to.len()));
+    assert!(lies_in(from, axes, |axis: &Axis| axis.from, size));
+    assert!(lies_in(to, axes, |axis: &Axis| axis.to, size));
     // SAFETY: the box lies inside both slices.
     unsafe { strided::copy(from.as_ptr(), to.as_mut_ptr(), axes, size) }
+}
+
+/// Whether a box that starts where `bytes` do, and has the strides that `stride` picks, ends within them.
+fn lies_in(bytes: &[u8], axes: &[Axis], stride: fn(&Axis) -> isize, size: usize) -> bool {
+    let end: Option<usize> = axes.iter().try_fold(size, |end: usize, axis: &Axis| {
+        let steps: usize = axis.len.checked_sub(1)?;
+        end.checked_add(steps.checked_mul(usize::try_from(stride(axis)).ok()?)?)
+    });
+    end.is_some_and(|end: usize| end <= bytes.len())
 }

@@ -5,7 +5,7 @@
 
 use super::needs::bounds_for;
 use super::steps::{Allocations, Step, allocations, peak, with_frees};
-use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel};
+use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::{Bounds, elements};
 use crate::job::Role;
 use rustc_hash::FxHashMap;
@@ -257,16 +257,22 @@ impl Pass<'_> {
     }
 
     /// The axes along which a run can be cut. The folded ones come first, because a state that is
-    /// carried on needs the slabs of its lane in a row. The others follow in their order in memory.
+    /// carried on needs the slabs of its lane in a row. The others follow in their order in memory, or in the file that
+    /// the kernel writes, so that each slab is a long run there.
     fn cuttable_axes(&self, (number, bounds): &KernelRun) -> Vec<usize> {
         let kernel: &PlannedKernel = &self.kernels[*number];
+        let is_file = |port: &&KernelPort| {
+            matches!(self.arrays[port.array].storage, Storage::Result { is_in_file: true, .. })
+        };
+        let leading: &[KernelPort] =
+            kernel.outputs.iter().find(is_file).map_or(&kernel.inputs, std::slice::from_ref);
         let largest_stride = |axis: usize| {
             let moves = |port: &&KernelPort| {
                 !matches!(port.role, Role::Table { .. }) && port.map.moves(axis)
             };
             let stride =
                 |port: &KernelPort| self.arrays[port.array].strides[port.map.steps[axis].0];
-            kernel.inputs.iter().filter(moves).map(stride).max()
+            leading.iter().filter(moves).map(stride).max()
         };
         let can_cut = |&axis: &usize| kernel.can_cut(axis) && bounds[axis].len() > 1;
         let mut axes: Vec<usize> = (0..bounds.len()).filter(can_cut).collect();

@@ -97,7 +97,7 @@ mod unix {
         folder.run("eval arange(3) -o y.zarr");
         let before = folder.contents();
         let has_chunks = |(path, _): &(std::path::PathBuf, _)| {
-            !path.ends_with("y.zarr") && path.join("c").exists()
+            !path.ends_with("y.zarr") && path.join("array/c").exists()
         };
         for signal in [libc::SIGINT, libc::SIGTERM] {
             let mut command =

@@ -41,7 +41,7 @@ fn other_dtypes() {
 
 #[test]
 fn other_formats() {
-    refuses_file(b"PK\x03\x04 and the rest of an archive", ".npz");
+    refuses_file(b"PK\x03\x04 and the rest of an archive", "damaged archive");
     refuses_file(b"1,2,3\n", "not a .npy file");
     refuses_file(&Format { version: 4, ..USUAL }.header("'<f4'", &[0]), "version 4.0");
 }
@@ -79,9 +79,7 @@ fn outputs_that_would_destroy_something() {
     let ones = ndstream::Engine::new(&ndstream::Device::cpu()).unwrap().full(3, 1.0);
     let mut archive = ndstream::NewArchive::create(folder.path("two.npz")).unwrap();
     archive.add("a", &ones).and(archive.add("b", &ones)).and(archive.commit()).unwrap();
-    for output in ["two.npz", "two.npz:a"] {
-        folder.refuses(&format!("process two.npz:a -o {output}"), &["a file of its own"]);
-    }
+    folder.refuses("process two.npz:a -o two.npz", &["as in two.npz:result"]);
 
     folder.write("y.nc", b"CDF\x01");
     folder.write("row.npy", folder.read("good.npy").repeat(2));

@@ -8,11 +8,13 @@ mod budgets;
 mod cluster;
 #[path = "../common/mod.rs"]
 mod common;
+mod crossed_files;
 mod elementwise;
 mod file_checks;
 mod files;
 mod fourier;
 mod groups;
+mod joined_files;
 mod joining;
 mod library;
 mod limits;

@@ -58,9 +58,7 @@ fn the_extension_of_another_format_is_refused() {
     for name in ["y.nc", "y.H5", "y.csv", "y.npy.gz", "y.zarr.zip", "y.tif"] {
         refused(engine.full(1, 0).save(path(name)), "end the name in .npy, .npz or .zarr");
     }
-    for name in ["y.npz:a", "y.zarr:a", "y.nc:a"] {
-        refused(engine.full(1, 0).save(path(name)), "a file of its own");
-    }
+    refused(engine.full(1, 0).save(path("y.nc:a")), "does not write into .nc files");
     for name in ["y.nc", "y.npy", "y.zarr"] {
         refused(NewArchive::create(path(name)), "end the name in .npz");
     }
@@ -92,15 +90,14 @@ fn an_archive_keeps_the_members_that_are_not_named() {
 }
 
 #[test]
-fn nothing_is_written_inside_a_zarr_store() {
+fn nothing_but_a_member_is_written_inside_a_zarr_store() {
     let engine = common::engine();
     for metadata in ["zarr.json", ".zgroup", ".zarray"] {
         let folder = tempfile::tempdir().unwrap();
         let store = folder.path().join("ds.zarr");
         fs::create_dir_all(store.join("sub")).unwrap();
         fs::write(store.join(metadata), "{}").unwrap();
-        let names = ["c", "c.npy", "c.npz", "sub/c", "c.zarr"];
-        for name in &names[..if cfg!(feature = "zarr") { 5 } else { 4 }] {
+        for name in ["c.npy", "c.npz", "sub/c"] {
             refused(engine.full(1, 0).save(store.join(name)), "inside the Zarr store");
         }
         refused(NewArchive::create(store.join("c.npz")), "inside the Zarr store");

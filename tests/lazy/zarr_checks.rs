@@ -178,7 +178,7 @@ fn fixed_scale_offset_gives_what_numcodecs_gives() {
 #[test]
 fn any_other_codec_is_refused_by_its_name() {
     let folder = tempfile::tempdir().unwrap();
-    for name in ["delta", "quantize", "fletcher32", "transpose"] {
+    for name in ["categorize", "pickle", "zfpy", "transpose"] {
         store_by_hand(
             folder.path(),
             1,

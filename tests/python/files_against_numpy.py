@@ -3,8 +3,6 @@
 Usage: files_against_numpy.py PATH_OF_NDSTREAM
 """
 
-import subprocess
-import sys
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -13,12 +11,11 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import zarr
+from command import RNG, run
 
 DTYPES: list[str] = (
     "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128".split()
 )
-COMMAND: Path = Path(sys.argv[1]).resolve()
-RNG: np.random.Generator = np.random.default_rng(1)
 ATTRIBUTES: dict[str, object] = {"missing": np.nan, "range": [-np.inf, np.inf], "note": 'a "NaN" in µ\\'}
 
 # It saves an array in a folder, and returns the name to give the command.
@@ -85,10 +82,6 @@ WRITERS: list[Writer] = [
     zarr_group(2),
     zarr_group(3),
 ]
-
-
-def run(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run([COMMAND, *arguments], cwd=folder, capture_output=True, text=True, timeout=60)
 
 
 def copied(folder: Path, name: str, extension: str) -> np.ndarray:

@@ -4,33 +4,20 @@ Usage: zarr_against_xarray.py PATH_OF_NDSTREAM
 """
 
 import itertools
+import lzma
 import shutil
-import subprocess
-import sys
 import tempfile
 import warnings
+import zipfile
 from pathlib import Path
 
 import numcodecs
 import numpy as np
 import xarray as xr
 import zarr
+from command import RNG, assert_reads, refuse, run
 from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, GzipCodec, ShardingCodec, TransposeCodec, ZstdCodec
 from zarr.codecs import numcodecs as wrapped
-
-COMMAND: Path = Path(sys.argv[1]).resolve()
-RNG: np.random.Generator = np.random.default_rng(1)
-
-
-def run(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run([COMMAND, *arguments], cwd=folder, capture_output=True, text=True, timeout=60)
-
-
-def assert_reads(folder: Path, name: str, expected: np.ndarray, case: object, *options: str) -> None:
-    done = run(folder, "eval", "x", f"x={name}", "-o", "out.npy", *options)
-    assert done.returncode == 0, (case, done.stderr)
-    native = expected.astype(expected.dtype.newbyteorder("="))
-    np.testing.assert_array_equal(np.load(folder / "out.npy"), native, str(case), strict=True)
 
 
 def check_codecs(folder: Path) -> int:
@@ -48,6 +35,12 @@ def check_codecs(folder: Path) -> int:
         {"compressors": [wrapped.Shuffle(elementsize=4), wrapped.Zlib(level=1)]},
         *({"compressors": [wrapped.CRC32C(**where)]} for where in ({}, {"location": "start"})),
     ]
+    raw_lzma = [{"id": lzma.FILTER_DELTA, "dist": 4}, {"id": lzma.FILTER_LZMA2, "preset": 1}]
+    on_bytes: list[tuple[str, dict[str, object]]] = [(name, {}) for name in ("LZ4", "BZ2", "LZMA", "Fletcher32", "Adler32", "CRC32")]
+    on_bytes += [("LZMA", {"format": 2}), ("Adler32", {"location": "end"})]
+    on_bytes += [("LZMA", {"format": 3, "filters": raw_lzma[first:]}) for first in (0, 1)]
+    v2 += [{"compressors": getattr(numcodecs, name)(**settings)} for name, settings in on_bytes]
+    v3 += [{"compressors": [getattr(wrapped, name)(**settings)]} for name, settings in on_bytes]
     cases = [(dtype, options | {"zarr_format": 2}) for options in v2 for dtype in ("<f4", ">c16")]
     cases += [(dtype, options) for options in v3 for dtype in ("<f4", "<c16")]
     scalings = [(1700000060, 1, "<i8", "<i2"), (0, 0.1, "<i4", "<i2"), (1000, 10, "<f8", ">i2"), (-3, 7, ">f4", "u1")]
@@ -58,14 +51,40 @@ def check_codecs(folder: Path) -> int:
             cases.append((dtype, {"zarr_format": 2, "order": order, "filters": [numcodecs.FixedScaleOffset(**settings)]}))
         for shards in (None, (4, 3, 8)) if ">" not in dtype + astype else ():
             cases.append((dtype, {"shards": shards, "filters": [wrapped.FixedScaleOffset(**settings)]}))
+    pairs = [("<i8", "<i8"), ("<i4", "i1"), ("<u2", "<u2"), (">i2", ">i2"), ("<f4", "<f4"), ("<f8", "<f4"), ("<f4", "<i4")]
+    on_numbers = [(dtype, "Delta", {"dtype": dtype, "astype": astype}) for dtype, astype in pairs]
+    on_numbers += [(dtype, "AsType", {"decode_dtype": dtype, "encode_dtype": astype}) for dtype, astype in pairs]
+    on_numbers += [("<f8", "Quantize", {"digits": 1, "dtype": "<f8"}), ("<f4", "BitRound", {"keepbits": 5}), ("?", "PackBits", {})]
+    for dtype, name, settings in on_numbers:
+        cases += [(dtype, {"zarr_format": 2, "order": order, "filters": [getattr(numcodecs, name)(**settings)]}) for order in "CF"]
+        cases += [(dtype, {"filters": [getattr(wrapped, name)(**settings)]})] if ">" not in dtype else []
+    cases += [("<f8", {"zarr_format": 2, "filters": [numcodecs.Quantize(1, "<f8", "<f4"), numcodecs.Delta("<f4")]})]
+    cases += [(dtype, {"zarr_format": 2, "fill_value": None}) for dtype in ("<c8", "<c16", "<i4", "<f4", "?")]
 
     for dtype, options in cases:
         first = (options.get("filters") or [None])[0]
         offset = getattr(first, "offset", getattr(first, "codec_config", {}).get("offset", 0))
         stored = zarr.create_array(folder / "in.zarr", shape=(5, 7, 6), chunks=(2, 3, 4), dtype=dtype, overwrite=True, **options)
-        stored[1:, 3:] = (RNG.uniform(0, 30, (4, 4, 6)) + offset).astype(dtype)
+        values = RNG.uniform(0, 30, (4, 4, 6)) + offset
+        stored[1:, 3:] = values > 15 if dtype == "?" else values.astype(dtype)
         assert_reads(folder, "in.zarr", stored[...], (dtype, options))
     return len(cases)
+
+
+def check_zipped(folder: Path) -> None:
+    values = RNG.uniform(size=(9, 7))
+    for zarr_format, encoding in ((2, {}), (3, {}), (3, {"shards": (8, 6)})):
+        dataset = xr.Dataset({"v": (("y", "x"), values), "w": ("x", values[0])})
+        options = {"zarr_format": zarr_format, "encoding": {"v": {"chunks": (4, 3)} | encoding}}
+        for compression in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            with zarr.storage.ZipStore(folder / "ds.zip", mode="w", compression=compression) as store:
+                dataset.to_zarr(store, **options)
+            assert_reads(folder, "ds.zip:v", values, (options, compression))
+            refuse(folder, "name one of v, w", "eval", "x", "x=ds.zip")
+        dataset.to_zarr(folder / "ds.zarr", mode="w", **options)
+        shutil.make_archive(str(folder / "later"), "zip", folder, "ds.zarr")
+        assert_reads(folder, "later.zip:v", values, options)
+        refuse(folder, "does not write", "eval", "x", "x=ds.zip:v", "-o", "ds.zip:new")
 
 
 def check_packing(folder: Path) -> int:
@@ -108,10 +127,6 @@ def check_saves(folder: Path) -> None:
         dataset.to_zarr(folder / "ds.zarr", mode="w", zarr_format=zarr_format, encoding={"t": encoding})
         assert abs(float(run(folder, "eval", "nanmean(x)", "x=ds.zarr:t").stdout) - 286.6875) < 1e-9
         before = xr.open_zarr(folder / "ds.zarr", chunks=None).load()
-        for output in ("ds.zarr", "ds.zarr/t", "ds.zarr/c", "ds.zarr/c.zarr", "ds.zarr:c"):
-            assert run(folder, "eval", "x", "x=ds.zarr:t", "-o", output).returncode == 1, output
-        xr.testing.assert_identical(xr.open_zarr(folder / "ds.zarr", chunks=None), before)
-
         shutil.copytree(folder / "ds.zarr/t", folder / "t.zarr")
         done = run(folder, "eval", "x + 1", "x=t.zarr", "-o", "t.zarr")
         assert done.returncode == 0, done.stderr
@@ -125,5 +140,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as scratch:
         counts = check_codecs(Path(scratch)), check_packing(Path(scratch))
+        check_zipped(Path(scratch))
         check_saves(Path(scratch))
     print("{} chains of codecs and {} packed or masked arrays gave Python's values".format(*counts))

@@ -132,9 +132,8 @@ fn find_dictionary(start: &[u8], file_len: u64) -> Result<(&[u8], u64), String> 
 
 fn other_format(start: &[u8]) -> &'static str {
     match start {
-        [0x89, b'H', b'D', b'F', ..] => "it is an HDF5 file; save the array as .npy or Zarr",
         [0x1f, 0x8b, ..] => "it is compressed with gzip; gunzip it first",
-        _ => "it is not a .npy file; write one with numpy.save",
+        _ => "it is not a .npy file, nor .npz, Zarr, HDF5 or netCDF; write one with numpy.save",
     }
 }
 

@@ -122,10 +122,6 @@ impl Positioned for Checksummed {
         }
         Ok(())
     }
-
-    fn write_bytes(&self, _: u64, _: &[u8]) -> io::Result<()> {
-        unreachable!("an opened array is never a target")
-    }
 }
 
 #[cfg(test)]

@@ -2,11 +2,11 @@
 //! over.
 
 use super::BLOCK;
-use crate::files::destination::{OutputKind, check_replaceable};
 use crate::files::flat::FlatStore;
 use crate::files::npy::Header;
+use crate::files::output::destination::{OutputKind, check_replaceable};
+use crate::files::output::replacement::Replacement;
 use crate::files::position::At;
-use crate::files::replacement::Replacement;
 use crate::{Error, Result};
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter};

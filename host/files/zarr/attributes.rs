@@ -11,8 +11,10 @@ use num_complex::Complex64;
 use serde_json::{Map, Value};
 use std::path::Path;
 
+/// The metadata files that an array of either version may have.
+pub(super) const FILES_OF_ARRAY: [&str; 3] = ["zarr.json", ".zarray", ".zattrs"];
 /// The attribute in which xarray keeps the names of the dimensions in version 2.
-const DIMENSIONS: &str = "_ARRAY_DIMENSIONS";
+pub(super) const DIMENSIONS: &str = "_ARRAY_DIMENSIONS";
 /// The attributes that say how the old elements were stored. A new array must not inherit them,
 /// because they would change its values.
 const ENCODING: [&str; 5] =
@@ -28,7 +30,7 @@ pub(super) fn packing_in(
 ) -> Result<Option<CfEncoding>, String> {
     let factor = |name: &str| match listed(&attributes[name]) {
         [Value::Null] => Ok(None),
-        [one] if real(one).is_some() => Ok(real(one)),
+        [one] if real(one).is_some() => Ok(real(one).map(|number: f64| (number, None))),
         _ => Err(format!("its attribute {name} is not a number")),
     };
     // In version 2, xarray and netCDF keep `_FillValue` as the array's fill value. For other
@@ -85,11 +87,19 @@ fn encoded_real(value: &Value) -> Option<f64> {
     })
 }
 
-/// Returns the fields that the metadata of a new array of `dtype` and `shape` inherit from the
-/// `old` array.
-pub(super) fn carried_over(
+/// Returns the name of each of an array's axes, or an empty list if it has no usable names.
+pub(super) fn dimension_names(metadata: &Value, attributes: &Value) -> Vec<Option<String>> {
+    let rank: Option<usize> = metadata["shape"].as_array().map(Vec::len);
+    let names: Option<&Vec<Value>> =
+        metadata["dimension_names"].as_array().or(attributes[DIMENSIONS].as_array());
+    let names = names.filter(|names: &&Vec<Value>| Some(names.len()) == rank).into_iter().flatten();
+    names.map(|name: &Value| name.as_str().map(String::from)).collect()
+}
+
+/// Returns the attributes that a new array of `dtype` inherits from the `old` array that it replaces.
+pub(super) fn carried_attributes(
     (files, old): (&Metadata, &Value),
-    (dtype, shape): (Dtype, &[usize]),
+    dtype: Dtype,
     name: &Path,
 ) -> Result<Map<String, Value>> {
     let plain: Value = files.attributes(name)?;
@@ -112,34 +122,41 @@ pub(super) fn carried_over(
         Value::Object(attributes) => attributes,
         _ => Map::new(),
     };
-    let names: Value = match (attributes.shift_remove(DIMENSIONS), &old["dimension_names"]) {
-        (Some(names), Value::Null) => names,
-        (_, names) => names.clone(),
-    };
     attributes.retain(|key: &String, value: &mut Value| {
         // xarray stores `bool` as `int8`, and marks it so.
         let is_stale: bool = ENCODING.contains(&&**key)
+            || key == DIMENSIONS
             || (is_packed && VALID_RANGE.contains(&&**key))
             || (key == "dtype" && value == "bool");
         !is_stale
     });
+    Ok(attributes)
+}
 
-    let mut fields: Map<String, Value> = Map::new();
-    fields.insert("attributes".into(), attributes.into());
-    let is_valid: bool = names.as_array().is_some_and(|names: &Vec<Value>| {
-        names.len() == shape.len()
-            && names.iter().all(|name: &Value| name.is_string() || name.is_null())
-    });
+/// Fills the gaps in the `names` of a new array of `shape` from the `old` array that it replaces, if the axes of
+/// the two are in the same order.
+pub(super) fn carry_names(
+    (files, old): (&Metadata, &Value),
+    (names, shape): (&mut Vec<Option<String>>, &[usize]),
+    name: &Path,
+) -> Result<()> {
+    let old_names: Vec<Option<String>> = dimension_names(old, &files.attributes(name)?);
     let old_shape: Vec<usize> = counts_in(&old["shape"]).unwrap_or_default();
-    if is_valid && !is_transposed(&old_shape, shape) {
-        if old_shape.iter().zip(shape).filter(|(old, new)| old != new).count() > 1 {
-            let problem: &str = "several of its lengths would change, so its dimension names may or may not \
-                apply to the new array; remove it, or choose another name";
-            return Err(Error::file(name, problem));
-        }
-        fields.insert("dimension_names".into(), names);
+    let agrees = |(new, old): (&Option<String>, &Option<String>)| new.is_none() || new == old;
+    if old_names.len() != shape.len()
+        || !names.contains(&None)
+        || is_transposed(&old_shape, shape)
+        || !names.iter().zip(&old_names).all(agrees)
+    {
+        return Ok(());
     }
-    Ok(fields)
+    if old_shape.iter().zip(shape).filter(|(old, new)| old != new).count() > 1 {
+        let problem: &str = "several of its lengths would change, so its dimension names may or may not apply \
+            to the new array; give them with `--dims` or `SaveOptions::dimensions`, or choose another name";
+        return Err(Error::file(name, problem));
+    }
+    *names = old_names;
+    Ok(())
 }
 
 /// Whether the same lengths come in another order, so that the old names would be on the wrong axes.

@@ -1,70 +1,59 @@
 //! Finds the file that holds each chunk of an array, and decodes the chunk's elements.
 //!
 //! In this folder a *chunk* is one of Zarr's stored chunks, not a job's chunk. A *shard* is a file
-//! that holds several chunks, and an *overlap* is the elements of a request that lie in one chunk.
+//! that holds several chunks.
 
-use super::cache::GridCache;
-use super::chunk_type::{ChunkType, wrong_size};
+use super::chunk_type::ChunkType;
 use super::codecs::{Codecs, Sharding};
-use super::compression::with_room;
-use super::grid::{ChunkGrid, Overlap};
+use super::location::{FilePart, Location};
 use super::metadata::{damaged, dtype_in};
 use super::shard::ShardLayout;
+use crate::files::chunked::{Addresses, ChunkGrid};
 use crate::files::dtype::Dtype;
-use crate::job::copy_box;
+use crate::sync::lock;
 use crate::{Error, Result};
-use ndstream_kernels::builtin::movement::Axis;
+use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::num::NonZeroU64;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 use zarrs::array::{Array, ArrayCreateError, ArrayError, ArrayMetadata};
 
-/// The most bytes of a decoded chunk.
-const MOST_CHUNK: usize = 1 << 31;
-/// The most axes that NumPy allows.
-const MOST_AXES: usize = 64;
 /// An encoded chunk may be this much larger than its codecs need, for example because of a name in
 /// a gzip header.
 const SLACK: usize = 64 << 10;
+/// The decoded indices of shards are all forgotten once they have this many bytes.
+const MOST_INDEX_BYTES: usize = 16 << 20;
 
 pub(super) struct Chunks {
-    pub folder: PathBuf,
-    /// The array's name in error messages.
-    pub name: PathBuf,
+    pub location: Location,
     pub dtype: Dtype,
     /// The grid of chunks. In a sharded array, these are the inner chunks of the shards.
     pub grid: ChunkGrid,
-    /// The array as `zarrs` sees it, without its codecs. It gives the fill value and the names of
-    /// the files.
+    /// The array as `zarrs` sees it, without its codecs. It gives the names of the files.
     array: Array<()>,
     /// The codecs of a whole file.
     codecs: Codecs,
     /// The number of chunks that one file holds along each axis.
     in_file: Vec<usize>,
-    /// The decoded indices of shards.
-    indices: GridCache<Arc<Vec<u8>>>,
-}
-
-pub(super) fn too_large(name: &Path, shape: &[usize]) -> Error {
-    let limit: &str = "its bytes, doubled for each axis, must be under 2^63";
-    Error::file(
-        name,
-        format!("the shape {shape:?} is too large: {limit}; use fewer or shorter axes"),
-    )
+    /// The decoded indices of shards, by the numbers of their files.
+    indices: Mutex<FxHashMap<usize, Arc<Vec<u8>>>>,
 }
 
 /// Has `zarrs` check all of the metadata but the codecs.
-fn without_codecs(metadata: &Value, name: &Path) -> Result<Array<()>> {
+fn without_codecs(metadata: &Value, dtype: Dtype, name: &Path) -> Result<Array<()>> {
     if metadata["chunk_grid"]["name"].as_str().is_some_and(|kind: &str| kind != "regular") {
         return Err(damaged(name, "its chunks differ in shape"));
     }
     let mut metadata: Value = metadata.clone();
     if metadata["zarr_format"] == 2 {
         (metadata["filters"], metadata["compressor"]) = (Value::Null, Value::Null);
+        // Without a fill value, zarr-python reads a missing chunk as zeroes.
+        if metadata["fill_value"].is_null() && dtype.is_complex() {
+            metadata["fill_value"] = json!([0.0, 0.0]);
+        }
     } else {
         metadata["codecs"] = json!([{"name": "bytes", "configuration": {"endian": "little"}}]);
     }
@@ -79,57 +68,41 @@ fn without_codecs(metadata: &Value, name: &Path) -> Result<Array<()>> {
 }
 
 impl Chunks {
-    pub fn new(folder: PathBuf, metadata: &Value, name: PathBuf) -> Result<Self> {
+    pub fn new(location: Location, metadata: &Value, name: &Path) -> Result<Self> {
         let dtype: Dtype =
-            dtype_in(metadata).map_err(|problem: String| Error::file(&name, problem))?;
-        let array: Array<()> = without_codecs(metadata, &name)?;
+            dtype_in(metadata).map_err(|problem: String| Error::file(name, problem))?;
+        let array: Array<()> = without_codecs(metadata, dtype, name)?;
         let shape: Vec<usize> = array.shape().iter().map(|&len: &u64| len as usize).collect();
-        if shape.len() > MOST_AXES {
-            return Err(damaged(&name, "it has over 64 axes"));
-        }
+        Addresses::new(&shape, dtype.size(), name)?;
         let outer: Vec<usize> = (array.chunk_shape(&vec![0; shape.len()]))
-            .map_err(|how: ArrayError| damaged(&name, how))?
+            .map_err(|how: ArrayError| damaged(name, how))?
             .iter()
             .map(|len: &NonZeroU64| len.get() as usize)
             .collect();
         let file: ChunkType =
             ChunkType { shape: outer, dtype, fill: array.fill_value().as_ne_bytes().into() };
         let codecs: Codecs =
-            Codecs::of_array(metadata, file.clone()).map_err(|how: String| damaged(&name, how))?;
-        let (chunk, in_file, index_bytes): (Vec<usize>, Vec<usize>, usize) =
-            match codecs.only_sharding() {
-                Some(Sharding { layout, index_codecs, .. }) => {
-                    (layout.chunk.clone(), layout.counts.clone(), index_codecs.encoded.most)
-                }
-                None => (file.shape, vec![1; shape.len()], 1),
-            };
-        if chunk.iter().copied().fold(dtype.size(), usize::saturating_mul) > MOST_CHUNK {
-            return Err(damaged(&name, "a chunk has over 2 GiB"));
-        }
-        let grid: ChunkGrid = ChunkGrid::new(&shape, chunk, dtype.size())
-            .filter(|grid: &ChunkGrid| grid.chunk.len() == shape.len())
-            .ok_or_else(|| too_large(&name, &shape))?;
-        Ok(Self {
-            folder,
-            name,
-            dtype,
-            grid,
-            array,
-            codecs,
-            in_file,
-            indices: GridCache::new(index_bytes),
-        })
+            Codecs::of_array(metadata, file.clone()).map_err(|how: String| damaged(name, how))?;
+        let (chunk, in_file): (Vec<usize>, Vec<usize>) = match codecs.only_sharding() {
+            Some(Sharding { layout, .. }) => (layout.chunk.clone(), layout.counts.clone()),
+            None => (file.shape, vec![1; shape.len()]),
+        };
+        let grid: ChunkGrid = ChunkGrid::new(name, (&shape, dtype), chunk, file.fill)?;
+        Ok(Self { location, dtype, grid, array, codecs, in_file, indices: Mutex::default() })
     }
 
-    /// Returns the size in bytes of a decoded chunk. A chunk at the array's edge is padded to this
-    /// size.
-    pub fn chunk_bytes(&self) -> usize {
-        self.grid.chunk.iter().product::<usize>() * self.grid.size
+    pub fn codec_names(&self) -> Vec<String> {
+        self.codecs.names.clone()
+    }
+
+    /// Returns the number of files that the array has if none is missing.
+    pub fn files(&self) -> usize {
+        (0..self.in_file.len()).map(|axis: usize| self.files_along(axis)).product()
     }
 
     /// Returns the number of files along an axis.
     fn files_along(&self, axis: usize) -> usize {
-        self.grid.shape[axis].div_ceil(self.grid.chunk[axis]).div_ceil(self.in_file[axis])
+        self.grid.addresses.shape[axis].div_ceil(self.grid.chunk[axis]).div_ceil(self.in_file[axis])
     }
 
     /// Returns the row-major number of the file that holds a chunk.
@@ -139,77 +112,45 @@ impl Chunks {
         })
     }
 
-    /// Returns the path of the file whose row-major number is `file`.
-    pub fn path_of(&self, mut file: usize) -> PathBuf {
+    /// Returns the key of the file whose row-major number is `file`.
+    pub fn key_of(&self, mut file: usize) -> String {
         let mut place: Vec<u64> = vec![0; self.in_file.len()];
         for (axis, index) in place.iter_mut().enumerate().rev() {
             *index = (file % self.files_along(axis)) as u64;
             file /= self.files_along(axis);
         }
-        self.folder.join(self.array.chunk_key(&place).as_str())
+        self.array.chunk_key(&place).as_str().into()
     }
 
     /// Returns a whole chunk's elements in row-major order, or `None` if the chunk is missing.
-    pub fn decode(&self, chunk: &[usize]) -> Result<Option<Vec<u8>>> {
-        self.try_decode(chunk).map_err(|error: io::Error| self.unreadable(chunk, error))
-    }
-
-    fn try_decode(&self, chunk: &[usize]) -> io::Result<Option<Vec<u8>>> {
+    pub fn decode(&self, chunk: &[usize]) -> io::Result<Option<Vec<u8>>> {
         let number: usize = self.file_of(chunk);
-        let file: File = match File::open(self.path_of(number)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            opened => opened?,
-        };
-        let len: u64 = file.metadata()?.len();
+        let key: String = self.key_of(number);
+        let most = |codecs: &Codecs| codecs.encoded.most.saturating_add(SLACK);
         let Some(sharding) = self.codecs.only_sharding() else {
-            return decode_part(&file, 0..len, &self.codecs).map(Some);
+            let bytes: Option<Vec<u8>> = self.location.read(&key, most(&self.codecs))?;
+            return bytes.map(|bytes: Vec<u8>| self.codecs.decode(bytes)).transpose();
         };
-        let index: Arc<Vec<u8>> = self.indices.entry(&[number], 0).get_or_make(|| {
-            decode_part(&file, sharding.index_range(len)?, &sharding.index_codecs).map(Arc::new)
-        })?;
+        let Some(shard): Option<FilePart> = self.location.open(&key)? else { return Ok(None) };
+        let decode =
+            |range: Range<u64>, codecs: &Codecs| codecs.decode(shard.read(range, most(codecs))?);
+        let known: Option<Arc<Vec<u8>>> = lock(&self.indices).get(&number).cloned();
+        let index: Arc<Vec<u8>> = match known {
+            Some(index) => index,
+            None => {
+                let index: Arc<Vec<u8>> =
+                    Arc::new(decode(sharding.index_range(shard.len)?, &sharding.index_codecs)?);
+                let indices: &mut FxHashMap<usize, Arc<Vec<u8>>> = &mut lock(&self.indices);
+                if indices.len() * index.len() >= MOST_INDEX_BYTES {
+                    indices.clear();
+                }
+                indices.insert(number, Arc::clone(&index));
+                index
+            }
+        };
         let in_shard: usize = (chunk.iter().zip(&self.in_file))
             .fold(0, |number: usize, (place, count)| number * count + place % count);
-        let range: Option<Range<u64>> = ShardLayout::chunk_range(&index, in_shard, len)?;
-        range.map(|range: Range<u64>| decode_part(&file, range, &sharding.codecs)).transpose()
+        let range: Option<Range<u64>> = ShardLayout::chunk_range(&index, in_shard, shard.len)?;
+        range.map(|range: Range<u64>| decode(range, &sharding.codecs)).transpose()
     }
-
-    pub fn unreadable(&self, chunk: &[usize], error: io::Error) -> Error {
-        let problem: String = match error.kind() {
-            io::ErrorKind::OutOfMemory => format!(
-                "there is no memory to decode a chunk of {} bytes; allow more, or save it in smaller chunks",
-                self.chunk_bytes()
-            ),
-            _ => format!("its chunk {chunk:?} is unreadable: {error}; save or copy it again"),
-        };
-        let kind: io::ErrorKind = match error.kind() {
-            kind if kind == io::ErrorKind::OutOfMemory || error.raw_os_error().is_some() => kind,
-            _ => io::ErrorKind::InvalidData,
-        };
-        Error::File { path: self.name.clone(), kind, problem }
-    }
-
-    /// Copies an overlap from its decoded chunk into `packed`. A missing chunk gives the fill
-    /// value, and takes no memory.
-    pub fn unpack(&self, overlap: &Overlap, decoded: Option<&[u8]>, packed: &mut [u8]) {
-        let (first, mut axes): (usize, Vec<Axis>) =
-            overlap.in_chunk(&self.grid.chunk, self.grid.size);
-        let from: &[u8] = decoded.map(|decoded: &[u8]| &decoded[first..]).unwrap_or_else(|| {
-            axes.iter_mut().for_each(|axis: &mut Axis| axis.from = 0);
-            self.array.fill_value().as_ne_bytes()
-        });
-        copy_box(from, &mut packed[overlap.in_packed..], &axes, self.grid.size);
-    }
-}
-
-/// Reads and decodes a byte range of a file, unless the range is longer than the codecs could have
-/// made it.
-fn decode_part(mut file: &File, range: Range<u64>, codecs: &Codecs) -> io::Result<Vec<u8>> {
-    let len: u64 = range.end - range.start;
-    if len > codecs.encoded.most.saturating_add(SLACK) as u64 {
-        return Err(wrong_size());
-    }
-    let mut bytes: Vec<u8> = with_room(len as usize)?;
-    file.seek(SeekFrom::Start(range.start))?;
-    file.take(len).read_to_end(&mut bytes)?;
-    codecs.decode(bytes)
 }

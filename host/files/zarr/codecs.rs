@@ -3,20 +3,21 @@
 //! A chunk is always decoded whole, so every checksum in it is compared. A codec that is not in
 //! [`Codecs::codec_named`] is refused by its name.
 
-use super::chunk_type::{ChunkType, strides_of, wrong_size};
-use super::compression::{Compression, with_room, zeroed};
+use super::chunk_type::ChunkType;
+use super::filters::{Filter, unpack_bits};
 use super::metadata::counts_in;
-use super::scale_offset::ScaleOffset;
 use super::shard::ShardLayout;
+use crate::files::chunked::{Compression, unshuffled, with_room, wrong_size, zeroed};
 use crate::files::dtype::Dtype;
 use crate::files::npy::descr;
 use crate::job::copy_box;
+use crate::runtime::memory::layout::row_major_strides;
 use ndstream_kernels::builtin::movement::Axis;
 use serde_json::{Value, json};
 use std::io;
 use std::ops::Range;
 
-const CRC_BYTES: usize = 4;
+const CHECKSUM_BYTES: usize = 4;
 
 enum Codec {
     /// The stored array has the shape `stored`, and its axis `k` is axis `order[k]` of the decoded
@@ -31,13 +32,17 @@ enum Codec {
         is_swapped: bool,
     },
     Sharding(Box<Sharding>),
-    ScaleOffset(ScaleOffset),
-    /// The first bytes of all elements come first, then their second bytes, and so on.
+    Filter(Filter),
+    /// `BitRound` only clears the last bits of floats, which need not be undone.
+    Unchanged,
+    PackBits,
     Shuffle {
         size: usize,
     },
     Compression(Compression),
-    Crc32c {
+    /// A checksum of 32 bits, in little-endian order, before or after the bytes.
+    Checksum {
+        of: fn(&[u8]) -> u32,
         is_at_start: bool,
     },
 }
@@ -53,6 +58,8 @@ pub(super) struct EncodedSize {
 pub(super) struct Codecs {
     /// The codecs in the order of encoding, each with the size of the bytes that it decodes to.
     steps: Vec<(Codec, EncodedSize)>,
+    /// Their names, without those of the codecs that only lay the elements out.
+    pub names: Vec<String>,
     /// The size of the bytes that the whole chain encodes to.
     pub encoded: EncodedSize,
 }
@@ -141,7 +148,7 @@ impl Codecs {
         mut chunk: ChunkType,
     ) -> Result<Self, String> {
         let encoded: EncodedSize = EncodedSize { most: chunk.bytes(), is_exact: true };
-        let mut codecs: Self = Self { steps: Vec::new(), encoded };
+        let mut codecs: Self = Self { steps: Vec::new(), names: Vec::new(), encoded };
         for (name, configuration) in names_and_configurations {
             let name: &str = name.as_str().unwrap_or_default();
             let codec: Codec = codecs.codec_named(name, configuration, &mut chunk)?.ok_or_else(|| {
@@ -149,6 +156,14 @@ impl Codecs {
             })?;
             let decoded: EncodedSize = codecs.encoded;
             codecs.encoded = codec.encoded_size(decoded);
+            let short: &str = name.strip_prefix("numcodecs.").unwrap_or(name);
+            match &codec {
+                Codec::Bytes { .. } | Codec::Transpose { .. } => {}
+                Codec::Sharding(inner) => {
+                    codecs.names.extend([&inner.codecs.names[..], &["sharding".into()]].concat())
+                }
+                _ => codecs.names.push(short.into()),
+            }
             codecs.steps.push((codec, decoded));
         }
         if codecs.gives_bytes() { Ok(codecs) } else { Err("they lack the codec \"bytes\"".into()) }
@@ -173,15 +188,20 @@ impl Codecs {
         chunk: &mut ChunkType,
     ) -> Result<Option<Codec>, String> {
         let takes_bytes: bool = self.gives_bytes();
-        // In version 3, zarr-python garbles the results of `FixedScaleOffset` unless the filter
+        // In version 3, zarr-python garbles the results of a filter unless that
         // meets row-major elements in the machine's byte order. So other combinations are refused.
-        let is_scaled: bool = self.has(|codec: &Codec| matches!(codec, Codec::ScaleOffset(_)));
+        let is_filtered: bool = self.has(|codec: &Codec| matches!(codec, Codec::Filter(_)));
         let is_transposed: bool =
             self.has(|codec: &Codec| matches!(codec, Codec::Transpose { .. }));
         let compression = |kind: Compression| takes_bytes.then_some(Codec::Compression(kind));
+        let checksum = |of: fn(&[u8]) -> u32, usual_place: &str| {
+            let is_at_start: bool =
+                configuration["location"].as_str().unwrap_or(usual_place) == "start";
+            takes_bytes.then_some(Codec::Checksum { of, is_at_start })
+        };
         Ok(match name.strip_prefix("numcodecs.").unwrap_or(name) {
             "transpose" | "bytes" | "sharding_indexed" if takes_bytes => None,
-            "transpose" | "sharding_indexed" if is_scaled => None,
+            "transpose" | "sharding_indexed" if is_filtered => None,
             "transpose" => transpose(configuration, chunk),
             "bytes" => {
                 let is_swapped: Option<bool> = match configuration["endian"].as_str() {
@@ -191,22 +211,34 @@ impl Codecs {
                     _ => None,
                 };
                 is_swapped
-                    .filter(|&is_swapped: &bool| !(is_swapped && is_scaled))
+                    .filter(|&is_swapped: &bool| !(is_swapped && is_filtered))
                     .map(|is_swapped: bool| Codec::Bytes { dtype: chunk.dtype, is_swapped })
             }
             "sharding_indexed" => {
                 Some(Codec::Sharding(Box::new(Sharding::parse(configuration, chunk.clone())?)))
             }
-            "fixedscaleoffset" => match ScaleOffset::parse(configuration, chunk.dtype) {
-                Some(filter) if takes_bytes => Some(Codec::ScaleOffset(filter)),
-                Some(filter @ ScaleOffset { encoded: (stored, false), .. })
-                    if filter.decoded == (chunk.dtype, false) && !is_transposed =>
-                {
-                    chunk.dtype = stored;
-                    Some(Codec::ScaleOffset(filter))
+            name @ ("astype" | "delta" | "fixedscaleoffset" | "quantize") => {
+                match Filter::parse(name, configuration, chunk.dtype) {
+                    Some(filter) if takes_bytes => Some(Codec::Filter(filter)),
+                    Some(filter @ Filter { encoded: (stored, false), .. })
+                        if filter.decoded == (chunk.dtype, false) && !is_transposed =>
+                    {
+                        chunk.dtype = stored;
+                        Some(Codec::Filter(filter))
+                    }
+                    _ => None,
                 }
-                _ => None,
-            },
+            }
+            "bitround" => Some(Codec::Unchanged),
+            "packbits" if takes_bytes => Some(Codec::PackBits),
+            "packbits" => (chunk.dtype == Dtype::Bool && !is_transposed).then(|| {
+                *chunk = ChunkType {
+                    shape: vec![1 + chunk.bytes().div_ceil(8)],
+                    dtype: Dtype::U8,
+                    fill: vec![0],
+                };
+                Codec::PackBits
+            }),
             "shuffle" => (configuration["elementsize"].as_u64())
                 .filter(|_| takes_bytes)
                 .map(|size: u64| Codec::Shuffle { size: size.max(1) as usize }),
@@ -214,8 +246,13 @@ impl Codecs {
             "gzip" => compression(Compression::Gzip),
             "zlib" => compression(Compression::Zlib),
             "zstd" => compression(Compression::Zstd),
-            "crc32c" => takes_bytes
-                .then(|| Codec::Crc32c { is_at_start: configuration["location"] == "start" }),
+            "bz2" => compression(Compression::Bzip2),
+            "lz4" => compression(Compression::Lz4),
+            "lzma" => lzma(configuration).and_then(compression),
+            "adler32" => checksum(|bytes: &[u8]| simd_adler32::adler32(&bytes), "start"),
+            "crc32" => checksum(crc32fast::hash, "start"),
+            "crc32c" => checksum(crc32c::crc32c, "end"),
+            "fletcher32" => checksum(hdf5_core::fletcher32, "end"),
             _ => return Err(format!("the codec or filter {name:.40?} is not supported")),
         })
     }
@@ -248,26 +285,46 @@ fn transpose(configuration: &Value, chunk: &mut ChunkType) -> Option<Codec> {
     Some(Codec::Transpose { stored: chunk.shape.clone(), order, size: chunk.dtype.size() })
 }
 
-/// Returns a copy of `bytes` whose elements have been moved as `axes` say.
-fn rearranged(bytes: &[u8], axes: &[Axis], size: usize) -> io::Result<Vec<u8>> {
-    let mut moved: Vec<u8> = zeroed(bytes.len())?;
-    copy_box(bytes, &mut moved, axes, size);
-    Ok(moved)
+/// Reads the settings of Python's `lzma` module, which names formats and filters by numbers.
+fn lzma(configuration: &Value) -> Option<Compression> {
+    const DELTA: u64 = 3;
+    const LZMA2: u64 = 33;
+    match (
+        configuration["format"].as_u64().unwrap_or(1),
+        configuration["filters"].as_array().map(Vec::as_slice),
+    ) {
+        (1, _) => Some(Compression::Xz),
+        (2, _) => Some(Compression::Lzma),
+        (3, Some([only])) if only["id"] == LZMA2 => Some(Compression::RawLzma2 { delta: None }),
+        (3, Some([first, last])) if first["id"] == DELTA && last["id"] == LZMA2 => {
+            let distance: u64 = first["dist"].as_u64().unwrap_or(1);
+            (1..=256)
+                .contains(&distance)
+                .then_some(Compression::RawLzma2 { delta: Some(distance as usize) })
+        }
+        _ => None,
+    }
 }
 
 impl Codec {
     fn encoded_size(&self, decoded: EncodedSize) -> EncodedSize {
         let most: usize = decoded.most;
         match self {
-            Self::Transpose { .. } | Self::Bytes { .. } | Self::Shuffle { .. } => decoded,
+            Self::Transpose { .. }
+            | Self::Bytes { .. }
+            | Self::Shuffle { .. }
+            | Self::Unchanged => decoded,
+            Self::PackBits => EncodedSize { most: 1 + most.div_ceil(8), ..decoded },
             Self::Sharding(sharding) => {
                 EncodedSize { most: sharding.most_bytes(), is_exact: false }
             }
-            Self::ScaleOffset(ScaleOffset { decoded: (from, _), encoded: (to, _), .. }) => {
+            Self::Filter(Filter { decoded: (from, _), encoded: (to, _), .. }) => {
                 EncodedSize { most: (most / from.size()).saturating_mul(to.size()), ..decoded }
             }
             Self::Compression(_) => EncodedSize { most: Compression::bound(most), is_exact: false },
-            Self::Crc32c { .. } => EncodedSize { most: most.saturating_add(CRC_BYTES), ..decoded },
+            Self::Checksum { .. } => {
+                EncodedSize { most: most.saturating_add(CHECKSUM_BYTES), ..decoded }
+            }
         }
     }
 
@@ -280,36 +337,32 @@ impl Codec {
                     .zip(stored)
                     .for_each(|(&axis, &len): (&usize, &usize)| decoded[axis] = len);
                 let (from, to): (Vec<isize>, Vec<isize>) =
-                    (strides_of(stored, size), strides_of(&decoded, size));
+                    (row_major_strides(stored, size), row_major_strides(&decoded, size));
                 let mut axes: Vec<Axis> = (0..order.len())
                     .map(|k: usize| Axis { len: stored[k], from: from[k], to: to[order[k]] })
                     .filter(|axis: &Axis| axis.len > 1)
                     .collect();
                 axes.sort_by_key(|axis: &Axis| axis.to);
-                rearranged(&bytes, &axes, size)
+                let mut moved: Vec<u8> = zeroed(bytes.len())?;
+                copy_box(&bytes, &mut moved, &axes, size);
+                Ok(moved)
             }
             Self::Bytes { dtype, is_swapped } => {
                 dtype.make_valid(&mut bytes, is_swapped);
                 Ok(bytes)
             }
             Self::Sharding(ref sharding) => sharding.decode(&bytes),
-            Self::ScaleOffset(ref filter)
-                if bytes.len().is_multiple_of(filter.encoded.0.size()) =>
-            {
-                filter.decode(bytes)
-            }
-            Self::Shuffle { size } if bytes.len().is_multiple_of(size) && !bytes.is_empty() => {
-                let count: usize = bytes.len() / size;
-                let elements: Axis = Axis { len: count, from: 1, to: size as isize };
-                rearranged(&bytes, &[elements, Axis { len: size, from: count as isize, to: 1 }], 1)
-            }
-            Self::ScaleOffset(_) | Self::Shuffle { .. } => Err(wrong_size()),
+            Self::Filter(ref filter) => filter.decode(bytes),
+            Self::Unchanged => Ok(bytes),
+            Self::PackBits => unpack_bits(&bytes),
+            Self::Shuffle { size } if bytes.len().is_multiple_of(size) => unshuffled(&bytes, size),
+            Self::Shuffle { .. } => Err(wrong_size()),
             Self::Compression(compression) => compression.decompress(&bytes, most),
-            Self::Crc32c { is_at_start } => {
-                let len: usize = bytes.len().checked_sub(CRC_BYTES).ok_or_else(wrong_size)?;
+            Self::Checksum { of, is_at_start } => {
+                let len: usize = bytes.len().checked_sub(CHECKSUM_BYTES).ok_or_else(wrong_size)?;
                 let at: usize = if is_at_start { 0 } else { len };
-                let checksum: Vec<u8> = bytes.drain(at..at + CRC_BYTES).collect();
-                if checksum != crc32c::crc32c(&bytes).to_le_bytes() {
+                let checksum: Vec<u8> = bytes.drain(at..at + CHECKSUM_BYTES).collect();
+                if checksum != of(&bytes).to_le_bytes() {
                     return Err(io::Error::other("its checksum is wrong"));
                 }
                 Ok(bytes)

@@ -1,5 +1,6 @@
 //! The JSON files that describe an array or a group.
 
+use super::location::Location;
 use crate::files::dtype::{Dtype, unsupported};
 use crate::files::npy::descr;
 use crate::{Error, Result};
@@ -7,13 +8,13 @@ use regex::bytes::{Captures, Regex};
 use serde_json::Value;
 use std::borrow::Cow;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
-const MOST_BYTES: u64 = 16 << 20;
+const MOST_BYTES: usize = 16 << 20;
 
-/// The metadata file of version 3, and then the metadata file and the attributes file of version 2.
-pub(super) const FILE_NAMES: [&str; 3] = ["zarr.json", ".zarray", ".zattrs"];
+/// The metadata file of version 3, and then those of version 2: an array's, the attributes', and a group's.
+const FILE_NAMES: [&str; 4] = ["zarr.json", ".zarray", ".zattrs", ".zgroup"];
 
 /// The prefix of a string that stands for a number in the result of
 /// [`Metadata::attributes_verbatim`].
@@ -21,13 +22,20 @@ const NUMBER_MARK: &str = r"\u0000number ";
 
 /// The text of each file in `FILE_NAMES`, or `None` where the folder lacks that file.
 #[derive(PartialEq)]
-pub(super) struct Metadata([Option<Vec<u8>>; 3]);
+pub(super) struct Metadata([Option<Vec<u8>>; 4]);
 
 /// A node of a Zarr hierarchy.
 pub(super) enum ZarrNode {
     /// An array, with its metadata.
     Array(Value),
-    Group,
+    Group(Version),
+}
+
+/// The versions of the format.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Version {
+    Two,
+    Three,
 }
 
 pub(super) fn damaged(path: &Path, how: impl std::fmt::Display) -> Error {
@@ -39,36 +47,41 @@ pub(super) fn damaged(path: &Path, how: impl std::fmt::Display) -> Error {
     )
 }
 
-/// Returns the array or group in `folder`, or `None` if the folder is neither.
-pub(super) fn node_at(folder: &Path) -> Result<Option<ZarrNode>> {
-    Metadata::read(folder)?.node(folder)
+/// Returns the array or group at `location`, or `None` if it is neither.
+pub(super) fn node_at(location: &Location) -> Result<Option<ZarrNode>> {
+    Metadata::read(location)?.node(&location.path)
+}
+
+fn read_text(location: &Location, name: &str) -> Result<Option<Vec<u8>>> {
+    location.read(name, MOST_BYTES).map_err(|error: io::Error| match error.kind() {
+        io::ErrorKind::FileTooLarge => damaged(&location.path, "they have over 16 MiB"),
+        _ => Error::reading(&location.path.join(name), error),
+    })
+}
+
+/// Reads one metadata file for copying, as [`Metadata::attributes_verbatim`] reads attributes.
+pub(super) fn read_verbatim(location: &Location, name: &str) -> Result<Option<Value>> {
+    read_text(location, name)?
+        .map(|text| parse(&with_numbers_marked(&text), &location.path))
+        .transpose()
 }
 
 impl Metadata {
-    pub fn read(folder: &Path) -> Result<Self> {
-        let mut texts: [Option<Vec<u8>>; 3] = Default::default();
+    pub fn read(location: &Location) -> Result<Self> {
+        let mut texts: [Option<Vec<u8>>; 4] = Default::default();
         for (text, name) in texts.iter_mut().zip(FILE_NAMES) {
-            let path: PathBuf = folder.join(name);
-            let Some(file) = path.metadata().ok().filter(std::fs::Metadata::is_file) else {
-                continue;
-            };
-            if file.len() > MOST_BYTES {
-                return Err(damaged(folder, "they have over 16 MiB"));
-            }
-            *text = Some(
-                std::fs::read(&path).map_err(|error: io::Error| Error::reading(&path, error))?,
-            );
+            *text = read_text(location, name)?;
         }
         Ok(Self(texts))
     }
 
-    pub fn node(&self, folder: &Path) -> Result<Option<ZarrNode>> {
-        let ([Some(text), ..] | [None, Some(text), _]) = &self.0 else {
-            return Ok(folder.join(".zgroup").is_file().then_some(ZarrNode::Group));
+    pub fn node(&self, name: &Path) -> Result<Option<ZarrNode>> {
+        let ([Some(text), ..] | [None, Some(text), ..]) = &self.0 else {
+            return Ok(self.0[3].as_ref().map(|_| ZarrNode::Group(Version::Two)));
         };
-        let metadata: Value = parse(&with_words_quoted(text), folder)?;
+        let metadata: Value = parse(&with_words_quoted(text), name)?;
         Ok(Some(if metadata["node_type"] == "group" {
-            ZarrNode::Group
+            ZarrNode::Group(Version::Three)
         } else {
             ZarrNode::Array(metadata)
         }))
@@ -89,7 +102,7 @@ impl Metadata {
     fn attributes_by(&self, as_json: fn(&[u8]) -> Cow<'_, [u8]>, name: &Path) -> Result<Value> {
         match &self.0 {
             [Some(text), ..] => Ok(parse(&as_json(text), name)?["attributes"].clone()),
-            [None, _, Some(text)] => parse(&as_json(text), name),
+            [None, _, Some(text), _] => parse(&as_json(text), name),
             _ => Ok(Value::Null),
         }
     }

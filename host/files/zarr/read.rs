@@ -1,90 +1,102 @@
-//! Reads boxes of a Zarr array. A chunk that has none of a box's elements is not touched.
+//! Opens a Zarr array, or finds those in a group.
 
-use super::attributes::packing_in;
-use super::cache::{Entry, GridCache};
+use super::attributes::{dimension_names, packing_in};
 use super::chunks::Chunks;
-use super::grid::Overlap;
-use super::metadata::{Metadata, ZarrNode, damaged};
+use super::location::Location;
+use super::metadata::{Metadata, ZarrNode, damaged, node_at};
 use super::watch::Watch;
+use crate::files::chunked::{ChunkDecoder, ChunkGrid, ChunkReader};
 use crate::files::dtype::Dtype;
-use crate::files::opened::Opened;
+use crate::files::opened::{Description, Opened};
 use crate::files::packing::CfEncoding;
-use crate::job::{Operand, Request, Store};
 use crate::{Error, Result};
-use same_file::Handle;
+use serde_json::Value;
 use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::{Component, Path, PathBuf};
 use std::time::Instant;
 
-/// The elements of a chunk, or `None` if it is missing.
-type Decoded = Arc<Option<Vec<u8>>>;
+/// The limits on a search through a group: the levels of groups, and the groups and arrays in all.
+const MOST_DEPTH: usize = 16;
+const MOST_NODES: usize = 100_000;
 
-struct ZarrReader {
+impl Location {
+    /// Returns the paths of a group's arrays, or `None` if this is itself an array.
+    pub fn members(&self) -> Result<Option<Vec<String>>> {
+        if !matches!(node_at(self)?, Some(ZarrNode::Group(_))) {
+            return Ok(None);
+        }
+        let (mut groups, mut arrays): (Vec<String>, Vec<String>) =
+            (vec![String::new()], Vec::new());
+        let mut seen: usize = 0;
+        while let Some(group) = groups.pop() {
+            for name in
+                self.join(&group).children().map_err(|error| Error::reading(&self.path, error))?
+            {
+                let member: String = format!("{group}{name}");
+                match node_at(&self.join(&member)) {
+                    Ok(None) => {}
+                    Ok(Some(ZarrNode::Group(_))) => groups.push(member + "/"),
+                    // A damaged array should not hide the others. Opening it tells what is wrong.
+                    Ok(Some(ZarrNode::Array(_))) | Err(_) => arrays.push(member),
+                }
+                seen += 1;
+                if seen > MOST_NODES || group.matches('/').count() > MOST_DEPTH {
+                    let problem = "its groups have over 100,000 members or 16 levels; name an array's own directory";
+                    return Err(Error::file(&self.path, problem));
+                }
+            }
+        }
+        arrays.sort();
+        Ok(Some(arrays))
+    }
+
+    /// Returns whether the group has the array `member`, without listing all other members.
+    pub fn has(&self, member: &str) -> bool {
+        let mut components = Path::new(member.trim_start_matches('/')).components().peekable();
+        components.peek().is_some()
+            && components.all(|component| matches!(component, Component::Normal(_)))
+            && matches!(node_at(&self.join(member)), Ok(Some(ZarrNode::Array(_))))
+    }
+}
+
+/// Opens the array at `location`, which messages call `name`.
+pub(in crate::files) fn open(location: Location, name: PathBuf) -> Result<Opened> {
+    let watch: Watch = Watch::new(&location, &name)?;
+    let files: &Metadata = &watch.metadata;
+    let Some(ZarrNode::Array(metadata)) = files.node(&name)? else {
+        return Err(damaged(&name, "they describe no array"));
+    };
+    let chunks: Chunks = Chunks::new(location, &metadata, &name)?;
+    let (dtype, attributes): (Dtype, Result<Value>) = (chunks.dtype, files.attributes(&name));
+    let packing: Result<Option<CfEncoding>, String> = match &attributes {
+        Ok(attributes) => packing_in(&metadata, attributes, dtype),
+        Err(_) => Err("its attributes are not valid JSON".into()),
+    };
+    let attributes: Value = attributes.unwrap_or_default();
+    let description: Description = Description {
+        dimensions: dimension_names(&metadata, &attributes),
+        chunks: Some(chunks.grid.chunk.clone()),
+        codecs: chunks.codec_names(),
+        units: attributes["units"].as_str().map(String::from),
+        ..Description::default()
+    };
+    let operand = ChunkReader::operand(WatchedChunks { chunks, watch });
+    Ok(Opened { name, dtype, operand, packing, description })
+}
+
+struct WatchedChunks {
     chunks: Chunks,
-    decoded: GridCache<Decoded>,
     watch: Watch,
 }
 
-/// Opens the array in `folder`, which messages call `name`.
-pub(super) fn open(folder: &Path, name: PathBuf) -> Result<Opened> {
-    let failed = |error: io::Error| Error::reading(&name, error);
-    // The working directory may change while the array is in use.
-    let folder: PathBuf = std::path::absolute(folder).map_err(failed)?;
-    let handle: Handle = Handle::from_path(&folder).map_err(failed)?;
-    let files: Metadata = Metadata::read(&folder)?;
-    let Some(ZarrNode::Array(metadata)) = files.node(&folder)? else {
-        return Err(damaged(&name, "they describe no array"));
-    };
-    let chunks: Chunks = Chunks::new(folder, &metadata, name.clone())?;
-    let dtype: Dtype = chunks.dtype;
-    let packing: Result<Option<CfEncoding>, String> = match files.attributes(&name) {
-        Ok(attributes) => packing_in(&metadata, &attributes, dtype),
-        Err(_) => Err("its attributes are not valid JSON".into()),
-    };
-    let decoded: GridCache<Decoded> = GridCache::new(chunks.chunk_bytes());
-    let reader: Arc<ZarrReader> =
-        Arc::new(ZarrReader { chunks, decoded, watch: Watch::new(handle, files) });
-    let operand: Operand = reader.chunks.grid.operand(reader.clone());
-    Ok(Opened { name, dtype, operand, packing, is_column_major: false, ignored: 0 })
-}
-
-impl Store for ZarrReader {
-    fn read(&self, request: Request<'_>, packed: &mut [u8]) -> Result<()> {
-        let chunks: &Chunks = &self.chunks;
-        let overlaps: Vec<Overlap> = chunks.grid.overlaps(request);
-        let mut busy: Vec<(&Overlap, Arc<Entry<Decoded>>)> = Vec::new();
-        let unpack_cached = |overlap: &Overlap, entry: &Entry<Decoded>, packed: &mut [u8]| {
-            let decoded: Result<Decoded> =
-                entry.get_or_make(|| chunks.decode(&overlap.chunk).map(Arc::new));
-            decoded.map(|decoded: Decoded| chunks.unpack(overlap, decoded.as_deref(), packed))
-        };
-        for overlap in &overlaps {
-            self.watch.note_use(chunks, &overlap.chunk)?;
-            if overlap.is_whole(&chunks.grid) {
-                chunks.unpack(overlap, chunks.decode(&overlap.chunk)?.as_deref(), packed);
-                continue;
-            }
-            // A thread leaves for last the chunks that another thread is decoding. Threads that
-            // need the same chunks therefore share the work.
-            match self.decoded.entry(&overlap.chunk, overlaps.len()) {
-                entry if entry.is_busy() => busy.push((overlap, entry)),
-                entry => unpack_cached(overlap, &entry, packed)?,
-            }
-        }
-        busy.iter().try_for_each(|(overlap, entry)| unpack_cached(overlap, entry, packed))
+impl ChunkDecoder for WatchedChunks {
+    fn grid(&self) -> &ChunkGrid {
+        &self.chunks.grid
     }
 
-    fn write(&self, _: Request<'_>, _: &[u8]) -> Result<()> {
-        unreachable!("an opened array is never a target")
-    }
-
-    fn steps_in_chunk(&self, stride: usize) -> Option<usize> {
-        Some(self.chunks.grid.steps_in_chunk(stride))
-    }
-
-    fn verbs(&self) -> [&'static str; 2] {
-        ["decode", "encode"]
+    fn decode(&self, chunk: &[usize]) -> io::Result<Option<Vec<u8>>> {
+        self.watch.note_use(&self.chunks, chunk)?;
+        self.chunks.decode(chunk)
     }
 
     fn check_unchanged(&self, since: Instant) -> Result<()> {

@@ -1,79 +1,196 @@
-//! Writes a folder so that it appears whole or not at all. Unlike a file, a folder needs a
-//! temporary name while it is being written. The folder under that name is the *draft*.
+//! Writes an array's folder so that it appears whole or not at all. Unlike a file, a folder needs a temporary
+//! name while it is being written. The *draft* is a folder of such a name, with the array's folder inside it. So
+//! even in a group, no reader takes it for a member.
 
-use super::attributes::carried_over;
-use super::metadata::{FILE_NAMES, Metadata, ZarrNode, counts_in, to_text};
-use crate::files::access::{admit_only_readers, inherit_access};
-use crate::files::draft::DraftPath;
-use crate::files::dtype::Dtype;
-use crate::files::replacement::{folder_of, sync_folder, target_of};
+use super::attributes::{FILES_OF_ARRAY, carried_attributes, carry_names};
+use super::consolidated::Consolidated;
+use super::group::{Place, is_vacant};
+use super::location::Location;
+use super::metadata::{Metadata, ZarrNode, counts_in, to_text};
+use super::new_array::{MetadataFiles, NewArray};
+use crate::files::output::access::{admit_only_readers, inherit_access};
+use crate::files::output::destination::Destination;
+use crate::files::output::draft::DraftPath;
+use crate::files::output::replacement::{folder_of, sync_folder};
 use crate::{Error, Result};
 use serde_json::{Map, Value};
 use std::fs::{self, DirEntry, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+/// The name of the array's folder in the draft.
+const ARRAY: &str = "array";
+
 pub(super) struct NewFolder {
-    /// The path as the user wrote it, for messages.
-    path: PathBuf,
-    /// The path after following its symbolic links.
-    target: PathBuf,
+    destination: Destination,
     pub draft: DraftPath,
-    /// The metadata of the new array.
-    metadata: Map<String, Value>,
-    dtype: Dtype,
-    shape: Vec<usize>,
+    array: NewArray,
+}
+
+/// Returns the array's folder in the draft called `name`, which another process has made.
+#[cfg(feature = "mpi")]
+pub(in crate::files) fn draft_folder(destination: &Destination, name: &str) -> Result<PathBuf> {
+    Ok(place_of(destination)?.folder.join(name).join(ARRAY))
+}
+
+pub(super) fn place_of(Destination { path, file, member, .. }: &Destination) -> Result<Place> {
+    Place::find(path, file, member.as_deref())
 }
 
 impl NewFolder {
-    /// Creates a draft folder with the `metadata` of an array of `dtype` and `shape`.
-    pub fn begin(
-        path: &Path,
-        metadata: Map<String, Value>,
-        dtype: Dtype,
-        shape: &[usize],
-    ) -> Result<Self> {
-        let failed = |error: io::Error| Error::writing(path, error);
-        // With a `/` at its end, the path of a link names the folder behind it. Its components have none.
-        let target: PathBuf = target_of(&path.components().collect::<PathBuf>())?;
-        check_replaceable(path, &target, (dtype, shape))?;
+    /// Creates a draft with the metadata of `array`, unless that may not go to its place.
+    pub fn begin(destination: &Destination, place: &Place, array: NewArray) -> Result<Self> {
+        let failed = |error: io::Error| Error::writing(&destination.path, error);
+        let files: MetadataFiles = metadata_at(&destination.path, place, &array)?;
+        place
+            .groups
+            .iter()
+            .try_for_each(|group| Consolidated::read(group, place.version).map(drop))?;
         let (draft, ()): (DraftPath, ()) =
-            DraftPath::create(folder_of(&target), |name: &Path| fs::create_dir(name))
-                .map_err(failed)?;
+            DraftPath::create(&place.folder, |name: &Path| fs::create_dir(name)).map_err(failed)?;
+        let new: Self = Self { destination: destination.clone(), draft, array };
+        fs::create_dir(new.folder()).map_err(failed)?;
         // The access rights are set before anything is written, so that the draft of a private
         // array is private too.
-        if let Ok(folder) = File::open(draft.path()) {
+        if let Ok(folder) = File::open(new.folder()) {
+            let target: PathBuf = place.target();
             inherit_access(&target, &folder);
-            FILE_NAMES
+            FILES_OF_ARRAY
                 .iter()
                 .for_each(|name: &&str| admit_only_readers(&target.join(name), &folder));
         }
-        write_metadata(draft.path(), metadata.clone()).map_err(failed)?;
-        Ok(Self { path: path.to_owned(), target, draft, metadata, dtype, shape: shape.into() })
+        write_metadata(&new.folder(), &files).map_err(failed)?;
+        Ok(new)
     }
 
-    /// Puts the new array in place. An old array moves to the draft's path, and is removed when the
-    /// draft is dropped.
+    /// Returns the folder in which the array is written.
+    pub fn folder(&self) -> PathBuf {
+        self.draft.path().join(ARRAY)
+    }
+
+    /// Puts the new array in place. An old array moves into the draft, and is removed when that is dropped.
     pub fn commit(self) -> Result<()> {
-        let Self { path, target, draft, mut metadata, dtype, shape } = self;
-        let failed = |error: io::Error| Error::writing(&path, error);
-        let carried: Map<String, Value> = check_replaceable(&path, &target, (dtype, &shape))?;
-        if !carried.is_empty() {
-            metadata.extend(carried);
-            write_metadata(draft.path(), metadata).map_err(failed)?;
-        }
-        sync_tree(draft.path()).map_err(failed)?;
-        let put_in_place = |draft: &Path| {
-            if target.exists() { exchange(draft, &target) } else { fs::rename(draft, &target) }?;
-            sync_folder(folder_of(&target));
-            Ok(())
+        let path: &Path = &self.destination.path;
+        let failed = |error: io::Error| Error::writing(path, error);
+        // Much may have changed while the array was computed, so its place is looked at again.
+        let _turn: Option<File> = wait_for_turn(&place_of(&self.destination)?);
+        let place: Place = place_of(&self.destination)?;
+        let files: MetadataFiles = metadata_at(path, &place, &self.array)?;
+        write_metadata(&self.folder(), &files).map_err(failed)?;
+        let outermost: PathBuf = self.wrap_in_groups(&place, &files).map_err(failed)?;
+        let Renames { hiding, undoing, showing } = self.consolidate(&place, &files)?;
+        sync_tree(self.draft.path()).map_err(failed)?;
+
+        let target: PathBuf = place.folder.join(&place.names[0]);
+        let rename_all = |renames: &[Rename]| {
+            renames.iter().try_for_each(|(from, to)| {
+                fs::rename(from, to).map(|()| sync_folder(folder_of(to)))
+            })
         };
-        draft.commit(put_in_place).map_err(failed)
+        // While the array is exchanged, no consolidated metadata have it. So after a crash, its old metadata
+        // never stand beside its new chunks.
+        let put_in_place = |_: &Path| {
+            let moved: io::Result<()> = rename_all(&hiding).and_then(|()| {
+                match place.names.len() == 1 && target.exists() {
+                    true => exchange(&outermost, &target),
+                    false => fs::rename(&outermost, &target),
+                }
+            });
+            sync_folder(&place.folder);
+            if moved.is_ok() { rename_all(&showing) } else { rename_all(&undoing).and(moved) }
+        };
+        self.draft.commit(put_in_place).map_err(failed)
+    }
+
+    /// Makes in the draft the groups that are missing around the array. Returns the outermost folder.
+    fn wrap_in_groups(&self, place: &Place, files: &MetadataFiles) -> io::Result<PathBuf> {
+        let Some((own, groups @ [_, ..])) = place.names.split_last() else {
+            return Ok(self.folder());
+        };
+        let outermost: PathBuf = self.draft.path().join("group");
+        let mut folder: PathBuf = outermost.clone();
+        for inner in groups[1..].iter().chain([own]) {
+            fs::create_dir(&folder)?;
+            write_metadata(&folder, &place.group_files())?;
+            folder.push(inner);
+        }
+        fs::rename(self.folder(), folder)?;
+        // xarray warns of a store without consolidated metadata, so a new one gets them.
+        if place.groups.is_empty() {
+            let mut copy: Consolidated =
+                Consolidated::of_new_group(&outermost, place.group_files().remove(0).1);
+            add_member(&mut copy, &PathBuf::from_iter(&place.names[1..]), place, files);
+            write_synced(&copy.path, &copy.text())?;
+        }
+        Ok(outermost)
+    }
+
+    /// Writes into the draft the next consolidated metadata of each group that has any.
+    fn consolidate(&self, place: &Place, files: &MetadataFiles) -> Result<Renames> {
+        let mut renames: Renames = Renames::default();
+        for (number, group) in place.groups.iter().enumerate() {
+            let Some(mut copy) = Consolidated::read(group, place.version)? else { continue };
+            let prepare = |copy: &Consolidated, stage: &str| {
+                let next: PathBuf = self.draft.path().join(format!("{stage}-{number}"));
+                write_synced(&next, &copy.text())
+                    .map_err(|error| Error::writing(&copy.path, error))?;
+                File::open(&next).iter().for_each(|file: &File| inherit_access(&copy.path, file));
+                Result::Ok((next, copy.path.clone()))
+            };
+            let target: PathBuf = place.target();
+            let member: &Path = target.strip_prefix(group).expect("the group is around the array");
+            if target.exists() {
+                renames.undoing.push(prepare(&copy, "old")?);
+                copy.set(&key_of(member), &Vec::new());
+                renames.hiding.push(prepare(&copy, "hidden")?);
+            }
+            add_member(&mut copy, member, place, files);
+            renames.showing.push(prepare(&copy, "new")?);
+        }
+        Ok(renames)
     }
 }
 
-fn write_metadata(folder: &Path, metadata: Map<String, Value>) -> io::Result<()> {
-    write_synced(&folder.join("zarr.json"), &to_text(&metadata.into()))
+/// A file in the draft, and the path that it will take.
+type Rename = (PathBuf, PathBuf);
+
+/// The changes to consolidated metadata.
+#[derive(Default)]
+struct Renames {
+    /// These take an old array out, before it is exchanged.
+    hiding: Vec<Rename>,
+    /// These put the old array back, if the exchange fails.
+    undoing: Vec<Rename>,
+    /// These put the new array in.
+    showing: Vec<Rename>,
+}
+
+/// Waits until no other process is changing the store, so that two new members do not overwrite each other's
+/// consolidated metadata. The lock is on the folder around the store, which exists even before the store does.
+#[allow(clippy::incompatible_msrv, reason = "Zarr needs Rust 1.91")]
+fn wait_for_turn(place: &Place) -> Option<File> {
+    let around: &Path = place.groups.last().map_or(&place.folder, |root: &PathBuf| folder_of(root));
+    File::open(around).ok().filter(|folder: &File| place.is_member() && folder.lock().is_ok())
+}
+
+fn key_of(member: &Path) -> String {
+    Vec::from_iter(member.iter().map(|name| name.to_string_lossy())).join("/")
+}
+
+/// Adds an array to consolidated metadata, with each group around it that they lack.
+fn add_member(copy: &mut Consolidated, member: &Path, place: &Place, files: &MetadataFiles) {
+    for group in member.ancestors().skip(1).map(key_of).filter(|key: &String| !key.is_empty()) {
+        if !copy.has_group(&group) {
+            copy.set(&group, &place.group_files());
+        }
+    }
+    copy.set(&key_of(member), files);
+}
+
+fn write_metadata(folder: &Path, files: &MetadataFiles) -> io::Result<()> {
+    files
+        .iter()
+        .try_for_each(|(name, contents)| write_synced(&folder.join(name), &to_text(contents)))
 }
 
 pub(super) fn write_synced(path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -113,26 +230,45 @@ fn sync_tree(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Refuses to replace `target` unless it is missing, empty, or an array and nothing else. Returns
-/// the metadata fields that the `new` array, which has that type and shape, inherits from the old
-/// one.
-fn check_replaceable(
-    path: &Path,
-    target: &Path,
-    new: (Dtype, &[usize]),
-) -> Result<Map<String, Value>> {
+/// Returns the metadata that `array` gets at `place`, with what it inherits from an array that it replaces.
+fn metadata_at(path: &Path, place: &Place, array: &NewArray) -> Result<MetadataFiles> {
+    let mut names: Vec<Option<String>> = match &array.options.dimensions {
+        Some(chosen) => chosen.iter().cloned().map(Some).collect(),
+        None => array.options.inherited.clone(),
+    };
+    names.resize(array.shape.len(), None);
+    let mut attributes: Map<String, Value> = Map::new();
+    if let Some((files, old)) = check_replaceable(path, &place.target())? {
+        attributes = carried_attributes((&files, &old), array.dtype, path)?;
+        carry_names((&files, &old), (&mut names, &array.shape), path)?;
+    }
+    if place.is_member() {
+        place.complete_names(path, &mut names, &array.shape)?;
+    }
+    Ok(array.files(attributes, &names))
+}
+
+/// Refuses to replace `target` unless it is missing, empty, or an array and nothing else. Returns that array's
+/// metadata files, and what they say.
+fn check_replaceable(path: &Path, target: &Path) -> Result<Option<(Metadata, Value)>> {
     let refuse = |problem: &str| {
         Err(Error::file(path, format!("{problem}; remove it, or choose another name")))
     };
-    let is_empty = || target.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-    match target.metadata() {
-        Ok(old) if old.permissions().readonly() => return refuse("it is write-protected"),
-        Ok(_) if !is_empty() => {}
-        _ => return Ok(Map::new()),
+    if target.metadata().is_ok_and(|old: fs::Metadata| old.permissions().readonly()) {
+        return refuse("it is write-protected");
+    } else if is_vacant(target) {
+        return Ok(None);
     }
-    let files: Metadata = Metadata::read(target)?;
+    let files: Metadata = Metadata::read(&Location::in_folder(target)?)?;
     let old: Value = match files.node(target) {
         Ok(Some(ZarrNode::Array(old))) => old,
+        Ok(Some(ZarrNode::Group(_))) => {
+            let example: String = format!("{}:result", target.display());
+            return Err(Error::file(
+                path,
+                format!("it is a group, and not a Zarr array; name a member, as in {example}"),
+            ));
+        }
         _ => Value::Null,
     };
     let Some(keys) = ChunkKeys::in_metadata(&old) else {
@@ -145,7 +281,7 @@ fn check_replaceable(
                 "it holds {other}, which is no part of its array; move that out, or choose another name"
             ),
         )),
-        None => carried_over((&files, &old), new, path),
+        None => Ok(Some((files, old))),
     }
 }
 
@@ -201,7 +337,7 @@ impl<'a> ChunkKeys<'a> {
                     self.other_file(&entry.path(), &format!("{key}/"))?
                 }
                 (false, Some(count)) if count == self.indices => None,
-                (false, _) if FILE_NAMES.contains(&&*key) => None,
+                (false, _) if FILES_OF_ARRAY.contains(&&*key) => None,
                 _ => Some(key),
             };
             if other.is_some() {

@@ -1,11 +1,12 @@
 //! The layout of a shard, which is one file with several encoded chunks and an index that says
 //! where each chunk is.
 
-use super::chunk_type::{ChunkType, strides_of, wrong_size};
-use super::compression::zeroed;
+use super::chunk_type::ChunkType;
 use super::metadata::counts_in;
+use crate::files::chunked::{wrong_size, zeroed};
 use crate::files::dtype::Dtype;
 use crate::job::copy_box;
+use crate::runtime::memory::layout::row_major_strides;
 use ndstream_kernels::builtin::movement::Axis;
 use serde_json::Value;
 use std::io;
@@ -90,7 +91,7 @@ impl ShardLayout {
     ) -> io::Result<Vec<u8>> {
         let size: usize = self.shard.dtype.size();
         let (from, to): (Vec<isize>, Vec<isize>) =
-            (strides_of(&self.chunk, size), strides_of(&self.shard.shape, size));
+            (row_major_strides(&self.chunk, size), row_major_strides(&self.shard.shape, size));
         let mut elements: Vec<u8> = zeroed(self.shard.bytes())?;
         for number in 0..self.counts.iter().product() {
             let decoded: Option<Vec<u8>> =

@@ -1,12 +1,14 @@
 //! Notices that an array has changed since it was opened.
 //!
 //! An array may have millions of files, so each file's version is noted only just before the file
-//! is first read. An evaluation ends by looking again at the files that it has used, even through a
-//! cache. If no version differs, all values that the evaluation saw were in the store at one time.
+//! is first read. An evaluation ends by looking again at the files that it has used. If no
+//! version differs, all values that the evaluation saw were in the store at one time. A zipped store is
+//! one file, and is watched as that.
 //!
 //! A file's *version* is the metadata that any write to the file changes.
 
 use super::chunks::Chunks;
+use super::location::Location;
 use super::metadata::Metadata;
 use crate::files::changes::{Version, changed};
 use crate::sync::lock;
@@ -20,10 +22,10 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 
 pub(super) struct Watch {
-    /// The identity of the array's folder when the array was opened.
-    folder: Handle,
+    /// The identity of the array's folder when the array was opened, unless the store is zipped.
+    folder: Option<Handle>,
     /// The metadata when the array was opened.
-    metadata: Metadata,
+    pub metadata: Metadata,
     files: Mutex<Files>,
 }
 
@@ -36,8 +38,8 @@ struct Files {
     by_last_use: BTreeSet<(Instant, usize)>,
 }
 
-fn version_at(path: &Path) -> io::Result<Option<Version>> {
-    match path.metadata() {
+fn version_of(chunks: &Chunks, file: usize) -> io::Result<Option<Version>> {
+    match chunks.location.path.join(chunks.key_of(file)).metadata() {
         Ok(metadata) if metadata.is_file() => Ok(Some(Version::from_metadata(&metadata))),
         Ok(_) => Err(io::Error::other("it is not a file")),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -46,20 +48,23 @@ fn version_at(path: &Path) -> io::Result<Option<Version>> {
 }
 
 impl Watch {
-    pub fn new(folder: Handle, metadata: Metadata) -> Self {
-        Self { folder, metadata, files: Mutex::default() }
+    pub fn new(location: &Location, name: &Path) -> Result<Self> {
+        let folder = location.archive().is_none().then(|| Handle::from_path(&location.path));
+        let folder: Option<Handle> =
+            folder.transpose().map_err(|error| Error::reading(name, error))?;
+        Ok(Self { folder, metadata: Metadata::read(location)?, files: Mutex::default() })
     }
 
-    /// Notes the version of a chunk's file. This must be called before the chunk is read, or taken
-    /// from a cache.
-    pub fn note_use(&self, chunks: &Chunks, chunk: &[usize]) -> Result<()> {
+    /// Notes the version of a chunk's file. This must be called before the chunk is read.
+    pub fn note_use(&self, chunks: &Chunks, chunk: &[usize]) -> io::Result<()> {
+        if self.folder.is_none() {
+            return Ok(());
+        }
         let file: usize = chunks.file_of(chunk);
         let known: Option<(Option<Version>, Instant)> = lock(&self.files).seen.get(&file).copied();
         let version: Option<Version> = match known {
             Some((version, _)) => version,
-            None => version_at(&chunks.path_of(file))
-                .map_err(|error: io::Error| chunks.unreadable(chunk, error))?
-                .map(Version::settled),
+            None => version_of(chunks, file)?.map(Version::settled),
         };
         let Files { seen, by_last_use }: &mut Files = &mut lock(&self.files);
         let now: Instant = Instant::now();
@@ -72,10 +77,13 @@ impl Watch {
 
     /// Fails if the folder, the metadata, or any file that was used after `since` has changed.
     pub fn check(&self, chunks: &Chunks, since: Instant) -> Result<()> {
+        if let Some(archive) = chunks.location.archive() {
+            return archive.file.check();
+        }
         // If the folder has gone, or holds another array, its chunks would pass for missing ones.
-        if !Handle::from_path(&chunks.folder).is_ok_and(|now: Handle| now == self.folder) {
+        if Handle::from_path(&chunks.location.path).ok() != self.folder {
             return Err(Error::file(
-                &chunks.name,
+                &chunks.grid.name,
                 "it has been replaced or removed; open it again",
             ));
         }
@@ -87,12 +95,12 @@ impl Watch {
             .collect();
         drop(files);
         let is_as_it_was = |&(file, was): &(usize, Option<Version>)| {
-            version_at(&chunks.path_of(file)).is_ok_and(|now: Option<Version>| now == was)
+            version_of(chunks, file).is_ok_and(|now: Option<Version>| now == was)
         };
-        if used.iter().all(is_as_it_was) && Metadata::read(&chunks.folder)? == self.metadata {
+        if used.iter().all(is_as_it_was) && Metadata::read(&chunks.location)? == self.metadata {
             Ok(())
         } else {
-            Err(changed(&chunks.name))
+            Err(changed(&chunks.grid.name))
         }
     }
 }

@@ -1,29 +1,26 @@
-//! Writes a Zarr 3 array: little-endian chunks, compressed by Zstandard, each with a CRC-32C.
+//! Encodes the chunks of a new Zarr array, in whatever parts a job delivers them.
 
-use super::chunks::{Chunks, too_large};
-use super::grid::{ChunkGrid, Overlap};
-use super::metadata::{ZarrNode, damaged, node_at};
-use super::replacement::{NewFolder, write_synced};
+use super::chunks::Chunks;
+use super::group::Place;
+use super::location::Location;
+use super::metadata::{Version, ZarrNode, damaged, node_at};
+use super::new_array::{NewArray, ZSTD_LEVEL};
+use super::replacement::{NewFolder, place_of, write_synced};
+use crate::files::chunked::{ChunkGrid, Region, Selection, zeroed};
 use crate::files::dtype::Dtype;
 use crate::files::flat::FlatStore;
-use crate::files::replacement::folder_of;
+use crate::files::output::destination::Destination;
+use crate::files::output::options::SaveOptions;
+use crate::files::output::replacement::folder_of;
 use crate::files::workers::on_all_cores;
-use crate::job::{Operand, Request, Store, copy_box};
+use crate::job::{Operand, Request, Store, copy_box, zeroed_bytes};
 use crate::sync::lock;
 use crate::{Error, Result};
 use ndstream_kernels::builtin::movement::Axis;
 use rustc_hash::FxHashMap;
-use serde_json::{Map, Value};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::{fs, io};
-use zarrs::array::codec::{Crc32cCodec, ZstdCodec};
-use zarrs::array::{ArrayBuilder, ArrayCreateError, ArrayMetadataV3, FillValue};
-
-/// The most bytes in a Zarr chunk. A job's chunks have this size too.
-const CHUNK_BYTES: usize = 2 << 20;
-/// The quickest of the usual compression levels. Arrays of numbers gain little from a higher one.
-const ZSTD_LEVEL: i32 = 1;
 
 pub(in crate::files) struct NewZarr {
     pub writer: Arc<ZarrWriter>,
@@ -35,6 +32,7 @@ pub(in crate::files) struct NewZarr {
 pub(in crate::files) struct ZarrWriter {
     /// The chunks that have been encoded into their files.
     written: Chunks,
+    version: Version,
     /// The nameless file that holds the unencoded chunks that have arrived in parts.
     waiting: FlatStore,
     places: Mutex<WaitingChunks>,
@@ -49,51 +47,19 @@ struct WaitingChunks {
     end: usize,
 }
 
-/// Chooses a chunk's shape: whole inner axes, and as much of the next axis as fits. A chunk's rows
-/// divide `rows_per_writer` nearly evenly.
-fn chunk_shape(shape: &[usize], size: usize, rows_per_writer: usize) -> Vec<usize> {
-    let (mut chunk, mut room) = (vec![1; shape.len()], CHUNK_BYTES / size);
-    for (axis, &len) in shape.iter().enumerate().rev() {
-        let len = if axis == 0 { len.min(rows_per_writer) } else { len }.max(1);
-        chunk[axis] = len.div_ceil(len.div_ceil(room));
-        room = if chunk[axis] == len { room / len } else { 1 };
-    }
-    chunk
-}
-
 impl NewZarr {
     /// Begins a new array. If several ranks write it, each will take about `rows_per_writer` rows
     /// of the first axis.
     pub fn begin(
-        path: &Path,
-        dtype: Dtype,
-        shape: &[usize],
+        destination: &Destination,
+        form: (Dtype, &[usize]),
+        options: &SaveOptions,
         rows_per_writer: usize,
     ) -> Result<Self> {
-        if dtype == Dtype::Bf16 {
-            return Err(Error::file(
-                path,
-                "zarr-python has no bfloat16; cast the array to float32",
-            ));
-        }
-        let chunk = chunk_shape(shape, dtype.size(), rows_per_writer);
-        ChunkGrid::new(shape, chunk.clone(), dtype.size()).ok_or_else(|| too_large(path, shape))?;
-        let [stored_shape, chunk]: [Vec<u64>; 2] = [shape, &chunk]
-            .map(|lengths: &[usize]| lengths.iter().map(|&len: &usize| len as u64).collect());
-        let zero = FillValue::new(vec![0; dtype.size()]);
-        let metadata: ArrayMetadataV3 =
-            ArrayBuilder::new(stored_shape, chunk, format!("\"{dtype}\""), zero)
-                .bytes_to_bytes_codecs(vec![
-                    Arc::new(ZstdCodec::new(ZSTD_LEVEL, false)),
-                    Arc::new(Crc32cCodec::new()),
-                ])
-                .build_metadata()
-                .map_err(|how: ArrayCreateError| Error::file(path, how))?;
-        let metadata: Map<String, Value> = serde_json::to_value(metadata)
-            .and_then(serde_json::from_value)
-            .expect("metadata are a JSON object");
-        let folder: NewFolder = NewFolder::begin(path, metadata, dtype, shape)?;
-        Ok(Self { writer: ZarrWriter::open(folder.draft.path(), path)?, folder })
+        let (path, place): (&Path, Place) = (&destination.path, place_of(destination)?);
+        let array: NewArray = NewArray::new(path, form, options, place.version, rows_per_writer)?;
+        let folder: NewFolder = NewFolder::begin(destination, &place, array)?;
+        Ok(Self { writer: ZarrWriter::open(&folder.folder(), path)?, folder })
     }
 
     #[cfg(feature = "mpi")]
@@ -103,6 +69,7 @@ impl NewZarr {
 
     pub fn commit(self) -> Result<()> {
         self.writer.finish()?;
+        self.writer.write_missing()?;
         self.folder.commit()
     }
 }
@@ -111,17 +78,22 @@ impl ZarrWriter {
     /// Opens for writing the array whose metadata are in `folder`.
     pub fn open(folder: &Path, name: &Path) -> Result<Arc<Self>> {
         // On NFS, a nameless file has a name until it is closed, so it is kept out of the draft.
-        let waiting: FlatStore =
-            FlatStore { path: name.to_owned(), ..FlatStore::nameless(folder_of(folder))? };
-        let Some(ZarrNode::Array(metadata)) = node_at(folder)? else {
+        let waiting: FlatStore = FlatStore {
+            path: name.to_owned(),
+            ..FlatStore::nameless(folder_of(folder_of(folder)))?
+        };
+        let location: Location = Location::in_folder(folder)?;
+        let Some(ZarrNode::Array(metadata)) = node_at(&location)? else {
             return Err(damaged(name, "they describe no array"));
         };
-        let written: Chunks = Chunks::new(folder.to_owned(), &metadata, name.to_owned())?;
-        Ok(Arc::new(Self { written, waiting, places: Mutex::default() }))
+        let version: Version =
+            if metadata["zarr_format"] == 2 { Version::Two } else { Version::Three };
+        let written: Chunks = Chunks::new(location, &metadata, name)?;
+        Ok(Arc::new(Self { written, version, waiting, places: Mutex::default() }))
     }
 
     pub fn operand(self: &Arc<Self>) -> Operand {
-        self.written.grid.operand(self.clone())
+        self.written.grid.addresses.operand(self.clone())
     }
 
     #[cfg(feature = "mpi")]
@@ -132,9 +104,32 @@ impl ZarrWriter {
     /// Writes the file of the chunk with this `index` in the grid. `elements` must have the shape of a full chunk, even at the array's
     /// edge.
     fn encode(&self, index: &[usize], elements: &mut [u8]) -> Result<()> {
-        let path: PathBuf = self.written.path_of(self.written.file_of(index));
-        self.write_chunk_file(&path, elements)
-            .map_err(|error: io::Error| Error::writing(&self.written.name, error))
+        self.write_chunk_file(&self.path_of(self.written.file_of(index)), elements)
+            .map_err(|error| self.failure(error))
+    }
+
+    fn path_of(&self, file: usize) -> PathBuf {
+        self.written.location.path.join(self.written.key_of(file))
+    }
+
+    fn failure(&self, error: io::Error) -> Error {
+        Error::writing(&self.written.grid.name, error)
+    }
+
+    fn decode(&self, index: &[usize]) -> Result<Option<Vec<u8>>> {
+        self.written
+            .decode(index)
+            .map_err(|error: io::Error| self.written.grid.unreadable(index, error))
+    }
+
+    /// Writes zeroes for each chunk that has no file, where the array has no fill value to stand for them.
+    fn write_missing(&self) -> Result<()> {
+        let files: usize = if self.version == Version::Two { self.written.files() } else { 0 };
+        let write = |file: usize, _: &mut Vec<u8>| match self.path_of(file) {
+            path if path.exists() => Ok(()),
+            path => self.write_chunk_file(&path, &mut zeroed(self.written.grid.chunk_bytes())?),
+        };
+        on_all_cores(0..files, write).map_err(|error: io::Error| self.failure(error))
     }
 
     fn write_chunk_file(&self, path: &Path, elements: &mut [u8]) -> io::Result<()> {
@@ -143,14 +138,21 @@ impl ZarrWriter {
                 .or_else(|error: io::Error| if error.kind() == kind { Ok(()) } else { Err(error) })
         };
         // A chunk of the fill value needs no file.
-        if elements.chunks(64).all(|part: &[u8]| part == &[0; 64][..part.len()]) {
+        if self.version == Version::Three
+            && elements.chunks(64).all(|part: &[u8]| part == &[0; 64][..part.len()])
+        {
             return tolerate(fs::remove_file(path), io::ErrorKind::NotFound);
         }
         self.written.dtype.make_valid(elements, cfg!(target_endian = "big"));
-        let mut encoded: Vec<u8> = zstd::bulk::compress(elements, ZSTD_LEVEL)?;
-        encoded.extend(crc32c::crc32c(&encoded).to_le_bytes());
+        // Version 2 has no codec for CRC-32C that all readers know, so there Zstandard adds its own checksum.
+        let mut compressor = zstd::bulk::Compressor::new(ZSTD_LEVEL)?;
+        compressor.include_checksum(self.version == Version::Two)?;
+        let mut encoded: Vec<u8> = compressor.compress(elements)?;
+        if self.version == Version::Three {
+            encoded.extend(crc32c::crc32c(&encoded).to_le_bytes());
+        }
         // `create_dir_all` would bring the draft itself back after it has been discarded.
-        let is_missing = |folder: &&Path| *folder != self.written.folder && !folder.exists();
+        let is_missing = |folder: &&Path| *folder != self.written.location.path && !folder.exists();
         let missing: Vec<&Path> = path.ancestors().skip(1).take_while(is_missing).collect();
         for folder in missing.into_iter().rev() {
             tolerate(fs::create_dir(folder), io::ErrorKind::AlreadyExists)?;
@@ -164,7 +166,7 @@ impl ZarrWriter {
         on_all_cores(
             left.into_iter(),
             |(index, first): (Vec<usize>, usize), elements: &mut Vec<u8>| {
-                elements.resize(self.written.chunk_bytes(), 0);
+                elements.resize(self.written.grid.chunk_bytes(), 0);
                 self.waiting.read(Request { first, axes: &[], size: elements.len() }, elements)?;
                 self.encode(&index, elements)
             },
@@ -173,31 +175,34 @@ impl ZarrWriter {
 
     /// Returns the offset in the nameless file of the chunk with this `index`. A chunk that is new there
     /// starts with the elements that have been written to its own file, or else with zeroes.
-    fn place_of(&self, index: &[usize]) -> Result<usize> {
+    fn offset_of(&self, index: &[usize]) -> Result<usize> {
         let WaitingChunks { offsets, end } = &mut *lock(&self.places);
         if let Some(&first) = offsets.get(index) {
             return Ok(first);
         }
-        let (first, size): (usize, usize) = (*end, self.written.chunk_bytes());
+        let (first, size): (usize, usize) = (*end, self.written.grid.chunk_bytes());
         *end += size;
         let grown: io::Result<()> = self.waiting.file.set_len(*end as u64);
-        grown.map_err(|error: io::Error| Error::writing(&self.written.name, error))?;
-        if let Some(bytes) = self.written.decode(index)? {
+        grown.map_err(|error: io::Error| self.failure(error))?;
+        if let Some(bytes) = self.decode(index)? {
             self.waiting.write(Request { first, axes: &[], size }, &bytes)?;
         }
         offsets.insert(index.into(), first);
         Ok(first)
     }
 
-    /// An *overlap* is the part of a request that lies in one chunk. The nameless file is read and written
-    /// without gaps, so an overlap passes through a buffer on its way to or from the caller's bytes.
+    /// The nameless file is read and written without gaps. So the part of a request that lies in one chunk passes
+    /// through a buffer on its way to or from the caller's bytes.
     ///
-    /// Returns the overlap's offset in the chunk, the axes of the moves from the chunk to the buffer and
+    /// Returns the part's offset in the chunk, the axes of the moves from the chunk to the buffer and
     /// from the buffer to the caller's bytes, and the buffer's size.
-    fn moves_through_buffer(&self, overlap: &Overlap) -> (usize, [Vec<Axis>; 2], usize) {
-        let ChunkGrid { chunk, size, .. } = &self.written.grid;
-        let (first, mut onward) = overlap.in_chunk(chunk, *size);
-        let (mut compact, mut bytes) = (onward.clone(), *size);
+    fn moves_through_buffer(
+        &self,
+        (chunk, part): &(Region, Selection),
+    ) -> (usize, [Vec<Axis>; 2], usize) {
+        let size: usize = self.written.dtype.size();
+        let (first, mut onward): (usize, Vec<Axis>) = part.moves_from(chunk, size);
+        let (mut compact, mut bytes) = (onward.clone(), size);
         for (compact, onward) in compact.iter_mut().zip(&mut onward) {
             (compact.to, onward.from) = (bytes as isize, bytes as isize);
             bytes *= compact.len;
@@ -212,49 +217,56 @@ fn backwards(axes: &[Axis]) -> Vec<Axis> {
 
 impl Store for ZarrWriter {
     fn read(&self, request: Request<'_>, packed: &mut [u8]) -> Result<()> {
-        let size = request.size;
-        for overlap in self.written.grid.overlaps(request) {
-            let Some(place) = lock(&self.places).offsets.get(&overlap.chunk).copied() else {
-                self.written.unpack(
-                    &overlap,
-                    self.written.decode(&overlap.chunk)?.as_deref(),
-                    packed,
-                );
+        let (grid, size): (&ChunkGrid, usize) = (&self.written.grid, request.size);
+        for part in grid.split(request) {
+            let index: Vec<usize> = grid.coordinates_of(&part.0);
+            let Some(offset) = lock(&self.places).offsets.get(&index).copied() else {
+                grid.unpack(&part, self.decode(&index)?.as_deref(), packed);
                 continue;
             };
-            let (first, [axes, onward], bytes) = self.moves_through_buffer(&overlap);
-            let mut copy = vec![0; bytes];
-            self.waiting.read(Request { first: place + first, axes: &axes, size }, &mut copy)?;
+            let (first, [axes, onward], bytes) = self.moves_through_buffer(&part);
+            let mut copy: Vec<u8> = zeroed_bytes(bytes)?;
+            self.waiting.read(Request { first: offset + first, axes: &axes, size }, &mut copy)?;
             let is_swapped: bool = false;
             self.written.dtype.make_valid(&mut copy, is_swapped);
-            copy_box(&copy, &mut packed[overlap.in_packed..], &onward, size);
+            copy_box(&copy, &mut packed[part.1.in_packed..], &onward, size);
         }
         Ok(())
     }
 
     fn write(&self, request: Request<'_>, packed: &[u8]) -> Result<()> {
-        let (grid, size) = (&self.written.grid, request.size);
-        for overlap in grid.overlaps(request) {
-            let packed = &packed[overlap.in_packed..];
-            if overlap.is_whole(grid) {
-                let mut elements = vec![0; self.written.chunk_bytes()];
-                let (_, axes) = overlap.in_chunk(&grid.chunk, size);
-                copy_box(packed, &mut elements, &backwards(&axes), size);
-                lock(&self.places).offsets.remove(&overlap.chunk);
-                self.encode(&overlap.chunk, &mut elements)?;
+        let (grid, size): (&ChunkGrid, usize) = (&self.written.grid, request.size);
+        for part in grid.split(request) {
+            let (chunk, selection): &(Region, Selection) = &part;
+            let (index, packed): (Vec<usize>, &[u8]) =
+                (grid.coordinates_of(chunk), &packed[selection.in_packed..]);
+            let sides = chunk
+                .iter()
+                .zip(&grid.addresses.shape)
+                .map(|(range, &len)| range.end.min(len) - range.start);
+            if selection.len() == sides.product::<usize>() {
+                let mut elements: Vec<u8> = zeroed_bytes(grid.chunk_bytes())?;
+                copy_box(
+                    packed,
+                    &mut elements,
+                    &backwards(&selection.moves_from(chunk, size).1),
+                    size,
+                );
+                lock(&self.places).offsets.remove(&index);
+                self.encode(&index, &mut elements)?;
                 continue;
             }
-            let (first, [axes, onward], bytes) = self.moves_through_buffer(&overlap);
-            let mut copy = vec![0; bytes];
+            let (first, [axes, onward], bytes) = self.moves_through_buffer(&part);
+            let mut copy: Vec<u8> = zeroed_bytes(bytes)?;
             copy_box(packed, &mut copy, &backwards(&onward), size);
-            let first = self.place_of(&overlap.chunk)? + first;
+            let first: usize = self.offset_of(&index)? + first;
             self.waiting.write(Request { first, axes: &axes, size }, &copy)?;
         }
         Ok(())
     }
 
     fn steps_in_chunk(&self, stride: usize) -> Option<usize> {
-        Some(self.written.grid.steps_in_chunk(stride))
+        Some(self.written.grid.addresses.steps_in(&self.written.grid.chunk, stride))
     }
 
     fn verbs(&self) -> [&'static str; 2] {

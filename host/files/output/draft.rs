@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 static DRAFTS: Mutex<Option<Vec<PathBuf>>> = Mutex::new(Some(Vec::new()));
 
 /// The temporary path of a draft. Dropping this removes whatever is at that path.
-pub(super) struct DraftPath(PathBuf);
+pub(in crate::files) struct DraftPath(PathBuf);
 
 impl DraftPath {
     /// Calls `make` with a new name in `folder`, at which it must create a file or a folder.

@@ -1,23 +1,67 @@
 //! Decides whether an output may be written at a path: a save destroys only the array that it names.
 
-use super::changes::WatchedFile;
-use super::format::{Format, extension_of, is_zarr, is_zip};
-use super::npy::{MAGIC, MAX_HEADER, ParsedHeader};
-use super::npz::Npz;
-use super::opened::Opened;
-use super::position::At;
+use crate::files::archive::Archive;
+use crate::files::changes::WatchedFile;
+use crate::files::format::{Format, extension_of, is_zarr, is_zip};
+use crate::files::names::split_member;
+use crate::files::npy::{MAGIC, MAX_HEADER, ParsedHeader};
+use crate::files::npz::Npz;
+use crate::files::opened::Opened;
+use crate::files::position::At;
 use crate::{Error, Result};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The name that NumPy gives the first array of an archive if the array has none.
-pub(super) const UNNAMED: &str = "arr_0";
+pub(in crate::files) const UNNAMED: &str = "arr_0";
+
+/// What an output's path names.
+#[derive(Clone)]
+pub(in crate::files) struct Destination {
+    /// The path as the user wrote it, for messages.
+    pub path: PathBuf,
+    /// The path without any member.
+    pub file: PathBuf,
+    /// The array's name in a Zarr group or an archive.
+    pub member: Option<String>,
+    pub format: Format,
+}
+
+impl Destination {
+    /// A member is named after a colon, or by a path whose folder is a Zarr store.
+    pub fn new(path: &Path) -> Result<Self> {
+        let is_container =
+            |path: &Path| is_zarr(path) || matches!(&*extension_of(path), "npz" | "zarr");
+        let (file, member): (&Path, Option<&str>) = match split_member(path, is_container) {
+            (_, None) if Format::named_by(path)? != Format::Npz && extension_of(path) != "npy" => {
+                // A bare name may be that of a member too, if the working directory is a group.
+                let store: Option<&Path> = path
+                    .parent()
+                    .map(|folder| if folder == Path::new("") { Path::new(".") } else { folder });
+                let name: Option<&str> = path.file_name().and_then(OsStr::to_str);
+                store
+                    .filter(|store: &&Path| is_zarr(store))
+                    .zip(name)
+                    .map_or((path, None), |(store, name)| (store, Some(name)))
+            }
+            split => split,
+        };
+        let format: Format =
+            if member.is_some() && is_zarr(file) { Format::Zarr } else { Format::named_by(file)? };
+        Ok(Self {
+            path: path.to_owned(),
+            file: file.to_owned(),
+            member: member.map(String::from),
+            format,
+        })
+    }
+}
 
 /// The kind of file that a save is about to write.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum OutputKind {
+pub(in crate::files) enum OutputKind {
     Npy,
     /// An archive with one array, which the caller identifies by the path alone.
     UnnamedArray,
@@ -27,7 +71,7 @@ pub(super) enum OutputKind {
 
 /// Refuses to write an archive of named arrays under the extension of another format. Other
 /// contents need no check, because their extension has chosen their format.
-pub(super) fn check_extension(path: &Path, contents: OutputKind) -> Result<()> {
+pub(in crate::files) fn check_extension(path: &Path, contents: OutputKind) -> Result<()> {
     let suits: bool = match extension_of(path).as_str() {
         _ if contents != OutputKind::NamedArrays => true,
         "zip" => true,
@@ -43,7 +87,7 @@ pub(super) fn check_extension(path: &Path, contents: OutputKind) -> Result<()> {
 
 /// Refuses an output in `folder` if the folder is part of a Zarr store, whose metadata would then
 /// be untrue.
-pub(super) fn check_outside_zarr(path: &Path, folder: &Path) -> Result<()> {
+pub(in crate::files) fn check_outside_zarr(path: &Path, folder: &Path) -> Result<()> {
     // Whatever an array's folder is called, the folders of its chunks are called `c` or a number.
     let has_chunks_below = |above: &Path| {
         let mut names =
@@ -58,14 +102,14 @@ pub(super) fn check_outside_zarr(path: &Path, folder: &Path) -> Result<()> {
     Err(Error::file(
         path,
         format!(
-            "it lies inside the Zarr store {store}, which cannot be added to; save it outside that"
+            "it lies inside the Zarr store {store}; save it outside that, or as a member of a group, as in {store}:result"
         ),
     ))
 }
 
 /// Refuses to put `contents` in the place of the file at `target` if other data would be lost.
 /// Returns the old file, unless it is missing or empty.
-pub(super) fn check_replaceable(
+pub(in crate::files) fn check_replaceable(
     path: &Path,
     target: &Path,
     contents: OutputKind,
@@ -99,22 +143,26 @@ pub(super) fn check_replaceable(
         return refuse("it exists, and is not an .npz archive");
     }
 
-    let Ok(archive) = Npz::open(path, WatchedFile::open(target)?) else {
+    let Ok(archive) = Archive::open(path, WatchedFile::open(target)?).map(Npz) else {
         return refuse("its members cannot be listed, and might be lost");
     };
     let members: Vec<String> = archive.members();
-    if members.is_empty() && !archive.is_empty() {
+    if members.is_empty() && !archive.0.is_empty() {
         return refuse("it exists, and is a zip file with no arrays");
     }
     match members.iter().find(|name: &&String| *name != UNNAMED) {
         Some(other) if contents == OutputKind::UnnamedArray => Err(Error::file(
             path,
             format!(
-                "it holds the array {other:?}, which would be lost; give the result a file of its own"
+                "it holds the array {other:?}, which would be lost; name the result, as in {}:result",
+                path.display()
             ),
         )),
         None if contents == OutputKind::UnnamedArray && !members.is_empty() => {
-            match archive.open_member(UNNAMED, path.to_owned()).map(|old: Opened| old.ignored) {
+            match archive
+                .open_member(UNNAMED, path.to_owned())
+                .map(|old: Opened| old.description.ignored)
+            {
                 Ok(1..) => refuse("more data follow its array, and would be lost"),
                 _ => Ok(Some(file)),
             }

@@ -3,7 +3,7 @@
 use super::access::inherit_access;
 use super::destination::{OutputKind, check_extension, check_outside_zarr, check_replaceable};
 use super::draft::DraftPath;
-use super::format::is_zarr;
+use crate::files::format::is_zarr;
 use crate::{Error, Result};
 use std::fs::{self, File};
 use std::io::{self, Seek};
@@ -29,7 +29,7 @@ pub(crate) struct Replacement {
 impl Replacement {
     /// Begins a replacement that refuses to destroy any data but the arrays that it replaces. It
     /// checks now, and again when it is committed.
-    pub(super) fn for_arrays(path: &Path, contents: OutputKind) -> Result<Self> {
+    pub(in crate::files) fn for_arrays(path: &Path, contents: OutputKind) -> Result<Self> {
         check_extension(path, contents)?;
         let replacement: Self = Self { contents: Some(contents), ..Self::begin(path)? };
         replacement.check_target().map(|()| replacement)
@@ -65,7 +65,7 @@ impl Replacement {
         &self.path
     }
 
-    pub(super) fn target(&self) -> &Path {
+    pub(in crate::files) fn target(&self) -> &Path {
         &self.target
     }
 
@@ -96,7 +96,7 @@ impl Replacement {
 
     /// Creates an empty file beside the target, with a temporary name by which other processes can
     /// open it.
-    pub(super) fn named(&self) -> io::Result<(DraftPath, File)> {
+    pub(in crate::files) fn named(&self) -> io::Result<(DraftPath, File)> {
         // Unlike `tempfile_in`, this leaves the permissions to the umask.
         let (draft, file): (DraftPath, File) =
             DraftPath::create(folder_of(&self.target), |name: &Path| File::create_new(name))?;
@@ -105,7 +105,7 @@ impl Replacement {
     }
 
     /// Renames a draft to the target. The draft's contents must already be on the disk.
-    pub(super) fn commit_named(&self, draft: DraftPath) -> Result<()> {
+    pub(in crate::files) fn commit_named(&self, draft: DraftPath) -> Result<()> {
         self.check_target()?;
         let renamed: io::Result<()> = draft.commit(|name: &Path| fs::rename(name, &self.target));
         renamed.map_err(|error: io::Error| self.failure(error))?;
@@ -143,13 +143,13 @@ impl Replacement {
 
 /// Makes the names in a folder durable. The rename has already succeeded, so an error here is
 /// ignored.
-pub(super) fn sync_folder(folder: &Path) {
+pub(in crate::files) fn sync_folder(folder: &Path) {
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
 }
 
 /// Follows an output's symbolic links, and returns where they lead. Unlike with `canonicalize`,
 /// nothing need exist there yet.
-pub(super) fn target_of(path: &Path) -> Result<PathBuf> {
+pub(in crate::files) fn target_of(path: &Path) -> Result<PathBuf> {
     let mut target = path.to_owned();
     for _ in 0..MAX_LINKS {
         let folder = folder_of(&target);
@@ -175,7 +175,7 @@ pub(super) fn target_of(path: &Path) -> Result<PathBuf> {
     Err(Error::file(path, "its symbolic links go round in a circle; name a file"))
 }
 
-pub(super) fn folder_of(path: &Path) -> &Path {
+pub(in crate::files) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

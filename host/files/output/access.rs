@@ -6,7 +6,7 @@ use std::path::Path;
 
 /// Gives `new` the owner, the permissions and the extended attributes of what is at `old`, as far
 /// as this user and the file system may set them.
-pub(super) fn inherit_access(old: &Path, new: &File) {
+pub(in crate::files) fn inherit_access(old: &Path, new: &File) {
     let Ok(metadata) = fs::metadata(old) else { return };
     #[cfg(target_os = "linux")]
     inherit_extended_attributes(old, new);
@@ -58,7 +58,7 @@ fn inherit_extended_attributes(old: &Path, new: &File) {
 /// made in that folder have the usual permissions, which may be wider.
 #[cfg(feature = "zarr")]
 #[cfg_attr(not(unix), allow(unused_variables))]
-pub(super) fn admit_only_readers(old: &Path, new: &File) {
+pub(in crate::files) fn admit_only_readers(old: &Path, new: &File) {
     #[cfg(unix)]
     if let (Ok(file), Ok(folder)) = (fs::metadata(old), new.metadata()) {
         use std::os::unix::fs::PermissionsExt;

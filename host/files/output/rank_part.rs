@@ -5,7 +5,7 @@
 //! writes only the blocks that lie wholly in its part. It keeps the two ends of its part in memory,
 //! and finally rank 0 writes the ends of all ranks.
 
-use super::position::Positioned;
+use crate::files::position::Positioned;
 use crate::ranks::Ranks;
 use crate::sync::lock;
 use std::fs::File;
@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 /// caches as one on x86.
 const BLOCK: u64 = 2 << 20;
 
-pub(super) struct RankPart {
+pub(in crate::files) struct RankPart {
     file: Arc<File>,
     /// The whole blocks in this rank's part.
     middle: Range<u64>,

@@ -2,14 +2,15 @@
 //! name, as a *draft*, each rank writes its rows, and rank 0 then puts the array in place.
 
 use super::create::header;
-use super::destination::OutputKind;
+use super::destination::{Destination, OutputKind};
 use super::draft::DraftPath;
-use super::dtype::Dtype;
-use super::flat::FlatStore;
-use super::format::Format;
-use super::npy::Header;
+use super::options::SaveOptions;
 use super::rank_part::RankPart;
 use super::replacement::{Replacement, folder_of, target_of};
+use crate::files::dtype::Dtype;
+use crate::files::flat::FlatStore;
+use crate::files::format::Format;
+use crate::files::npy::Header;
 use crate::job::Operand;
 use crate::ranks::Ranks;
 use crate::{Error, Result};
@@ -32,13 +33,19 @@ pub(crate) struct ClusterOutput {
 enum RankWriter {
     Npy(Header, Arc<RankPart>),
     #[cfg(feature = "zarr")]
-    Zarr(Arc<super::zarr::ZarrWriter>),
+    Zarr(Arc<crate::files::zarr::ZarrWriter>),
 }
 
 impl ClusterOutput {
     /// Creates the array. All ranks must call this together, and later `commit`.
-    pub fn new(ranks: &Ranks, path: &Path, dtype: Dtype, shape: &[usize]) -> Result<Self> {
-        let draft = (ranks.rank() == 0).then(|| begin(path, dtype, shape, ranks.count()));
+    pub fn new(
+        ranks: &Ranks,
+        path: &Path,
+        dtype: Dtype,
+        shape: &[usize],
+        options: &SaveOptions,
+    ) -> Result<Self> {
+        let draft = (ranks.rank() == 0).then(|| begin(path, dtype, shape, options, ranks.count()));
         let (name, commit): (Option<String>, _) = ranks.agree(draft.transpose())?.unzip();
         let name = ranks.broadcast_text(0, &name.unwrap_or_default());
         let writer: RankWriter = ranks.agree(join(path, &name, dtype, shape))?;
@@ -88,23 +95,36 @@ impl ClusterOutput {
 }
 
 /// Creates the draft on rank 0. Returns the draft's name, and the function that puts it in place.
-fn begin(path: &Path, dtype: Dtype, shape: &[usize], ranks: usize) -> Result<(String, Commit)> {
+fn begin(
+    path: &Path,
+    dtype: Dtype,
+    shape: &[usize],
+    options: &SaveOptions,
+    ranks: usize,
+) -> Result<(String, Commit)> {
     let name = |draft: &Path| draft.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    match Format::named_by(path)? {
+    let destination: Destination = Destination::new(path)?;
+    match destination.format {
         Format::Npz => {
             Err(Error::file(path, "ranks cannot write an archive together; use .npy or .zarr"))
         }
         // Only Zarr needs `ranks`, so this arm mentions it to avoid a warning of an unused
         // argument.
         #[cfg(not(feature = "zarr"))]
-        Format::Zarr => Err(super::format::without_zarr(path)).inspect(|_| _ = ranks),
+        Format::Zarr => Err(crate::files::format::without_zarr(path)).inspect(|_| _ = ranks),
         #[cfg(feature = "zarr")]
         Format::Zarr => {
             let rows_per_rank = shape.first().map_or(1, |rows| rows.div_ceil(ranks));
-            let new = super::zarr::NewZarr::begin(path, dtype, shape, rows_per_rank)?;
+            let new = crate::files::zarr::NewZarr::begin(
+                &destination,
+                (dtype, shape),
+                options,
+                rows_per_rank,
+            )?;
             Ok((name(new.draft()), Box::new(|| new.commit())))
         }
         Format::Npy => {
+            options.check_unused()?;
             let replacement: Replacement = Replacement::for_arrays(path, OutputKind::Npy)?;
             let failed = |error: io::Error| replacement.failure(error);
             let (draft, file): (DraftPath, File) = replacement.named().map_err(failed)?;
@@ -123,15 +143,20 @@ fn begin(path: &Path, dtype: Dtype, shape: &[usize], ranks: usize) -> Result<(St
 
 /// Opens the draft that the first rank has made.
 fn join(path: &Path, name: &str, dtype: Dtype, shape: &[usize]) -> Result<RankWriter> {
-    let draft: PathBuf = folder_of(&target_of(&path.components().collect::<PathBuf>())?).join(name);
+    let destination: Destination = Destination::new(path)?;
+    let draft: PathBuf = match destination.format {
+        #[cfg(feature = "zarr")]
+        Format::Zarr => crate::files::zarr::draft_folder(&destination, name)?,
+        _ => folder_of(&target_of(path)?).join(name),
+    };
     if !draft.exists() {
         let problem =
             "this rank does not see what rank 0 writes there; use a file system that all share";
         return Err(Error::file(path, problem));
     }
     #[cfg(feature = "zarr")]
-    if Format::named_by(path)? == Format::Zarr {
-        return super::zarr::ZarrWriter::open(&draft, path).map(RankWriter::Zarr);
+    if destination.format == Format::Zarr {
+        return crate::files::zarr::ZarrWriter::open(&draft, path).map(RankWriter::Zarr);
     }
     let file: io::Result<File> = File::options().read(true).write(true).open(draft);
     let file: Arc<File> = Arc::new(file.map_err(|error: io::Error| Error::writing(path, error))?);

@@ -1,0 +1,295 @@
+//! Works out what each pass reads of each file, and puts a cache before the files that need one.
+//!
+//! A pass goes through its elements in the order of one array, its *leader*: the file that it writes, or else
+//! the first input that is stored in chunks. An input is *crossed* if it lies in another order. Then each of the
+//! pass's requests has only a little of many chunks, or many short runs.
+
+use crate::chunking::{LEAST_RUN_IN_FILE, STORED_CHUNK_SIZE};
+use crate::files::{Demand, Steps, cached};
+use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedKernel, Storage};
+use crate::graph::{Bounds, IndexMap, Reading, elements, placed, unite, whole};
+use crate::job::{Job, Location, Operand, Port, Role};
+use crate::schedule::{Schedule, Step};
+use std::collections::BTreeMap;
+use std::ops::{Range, RangeInclusive};
+
+/// The bytes that the caches of one pass hold in all: half of the budget, within these bounds.
+const CACHE_BYTES: RangeInclusive<usize> = 8 << 20..=512 << 20;
+
+/// A source array, and the number of one of its parts.
+pub(super) type PartId = (ArrayId, usize);
+
+/// What one pass reads of one array in a file.
+pub(super) struct FileRead {
+    demand: Demand,
+    /// The bytes that its cache may hold, or `None` if it needs no cache.
+    capacity: Option<usize>,
+    /// The bytes that are read, once decoded.
+    pub bytes: usize,
+    /// Whether `bytes` is only a bound, because the pass cannot tell beforehand what it will read.
+    pub is_bound: bool,
+    /// The most bytes that wait in a temporary file because the array is crossed.
+    pub spilled: usize,
+}
+
+/// The way in which a kernel or a load goes through one view of a file.
+struct Walk {
+    /// The map to the array from the view.
+    map: IndexMap,
+    /// The box of the view that all steps read together.
+    bounds: Option<Bounds>,
+    /// The elements that the steps read, each as often as it is read.
+    elements: usize,
+    /// The sides of a typical request.
+    request: Vec<usize>,
+    /// The view's axes in the order in which they are walked, innermost first.
+    order: Vec<usize>,
+    /// Whether a step reads each element of its box just once.
+    reads_once: bool,
+}
+
+impl Walk {
+    /// Starts a walk whose first step reads `view`, in the order of `leader`.
+    fn new(map: IndexMap, view: &Operand, leader: Option<&Operand>, reads_once: bool) -> Self {
+        let leader: &Operand = leader.filter(|leader| leader.shape == view.shape).unwrap_or(view);
+        let chunk: Vec<usize> = leader.stored_chunk().unwrap_or_else(|| vec![1; view.shape.len()]);
+        let (request, order): (Vec<usize>, Vec<usize>) =
+            (leader.grown(chunk, STORED_CHUNK_SIZE), leader.memory_order());
+        Self { map, bounds: None, elements: 0, request, order, reads_once }
+    }
+
+    fn add_step(&mut self, bounds: Bounds, elements: usize) {
+        self.elements = self.elements.saturating_add(elements);
+        unite(&mut self.bounds, bounds);
+    }
+
+    fn bounds(&self) -> &Bounds {
+        self.bounds.as_ref().expect("a walk has a step")
+    }
+
+    /// Returns the walk's indices along each axis of the array, and whether it reads each of them once.
+    fn view(&self) -> (Vec<Steps>, bool) {
+        let along = |(axis, range): (usize, Range<usize>)| {
+            let mut moving = (self.map.steps.iter().zip(self.bounds()))
+                .filter(|&(&(moved, step), range)| moved == axis && step != 0 && range.len() > 1);
+            let step: usize = match (moving.next(), moving.next()) {
+                (Some((&(_, step), _)), None) => step.unsigned_abs(),
+                _ => 1,
+            };
+            Steps { first: range.start, step, len: range.len().div_ceil(step) }
+        };
+        let view: Vec<Steps> =
+            self.map.image(self.bounds()).into_iter().enumerate().map(along).collect();
+        let len: usize = view.iter().map(|steps: &Steps| steps.len).product();
+        (view, self.reads_once && self.elements == len && elements(self.bounds()) == len)
+    }
+
+    /// Whether the requests have shorter runs in a file without chunks than the view itself has.
+    fn has_short_runs(&self, source: &Operand) -> bool {
+        let view: Operand = placed(source, &self.map, self.bounds());
+        let (run, all): (usize, usize) = view.run_and_box_bytes(&self.request);
+        run < all.min(LEAST_RUN_IN_FILE)
+    }
+
+    /// Returns about how many bytes of chunks have been begun, but not finished, at any one time. Those are
+    /// one layer of chunks across the outermost axis along which the requests cut through them.
+    fn unfinished_bytes(&self, demand: &Demand) -> usize {
+        let (mut layer, mut inner): (usize, usize) = (0, demand.source.size);
+        for &axis in &self.order {
+            let (len, (moved, step)) = (self.bounds()[axis].len(), self.map.steps[axis]);
+            let Some(steps) = demand.chunk.get(moved).and_then(|&chunk: &usize| {
+                chunk.checked_div(step.unsigned_abs()).map(|steps: usize| steps.max(1))
+            }) else {
+                continue;
+            };
+            let covered: usize = self.request[axis].next_multiple_of(steps).min(len);
+            let cuts_chunks: bool = covered > self.request[axis];
+            layer = (if cuts_chunks { inner } else { layer }).saturating_mul(covered);
+            inner = inner.saturating_mul(len);
+        }
+        layer
+    }
+}
+
+impl FileRead {
+    /// `share` is the memory for the array's cache.
+    fn new(source: &Operand, walks: &[Walk], share: usize) -> Self {
+        let (views, are_exact): (Vec<Vec<Steps>>, Vec<bool>) = walks.iter().map(Walk::view).unzip();
+        let demand: Demand = Demand::new(source, views, !are_exact.contains(&false));
+        if source.stored_chunk().is_none() && !walks.iter().any(|walk| walk.has_short_runs(source))
+        {
+            let each = walks.iter().map(|walk: &Walk| walk.elements.saturating_mul(source.size));
+            let bytes: usize = each.fold(0, usize::saturating_add);
+            return Self { demand, capacity: None, bytes, is_bound: false, spilled: 0 };
+        }
+        let wanted: usize = demand.bytes_of(&demand.region);
+        let is_crossed = |walk: &Walk| walk.unfinished_bytes(&demand) > share / 2;
+        let spilled: usize =
+            if wanted > share && walks.iter().any(is_crossed) { wanted } else { 0 };
+        let times: usize = if demand.is_exact || wanted <= share { 1 } else { 2 };
+        let (bytes, is_bound): (usize, bool) =
+            (demand.touched_bytes().saturating_mul(times), !demand.is_exact);
+        Self { demand, capacity: Some(share), bytes, is_bound, spilled }
+    }
+
+    /// Returns the operand through which the pass should read the array.
+    pub fn into_operand(self) -> Operand {
+        match self.capacity {
+            Some(capacity) => cached(self.demand, capacity),
+            None => self.demand.source,
+        }
+    }
+}
+
+/// Returns the memory for each cache of a pass that reads so many `files`.
+fn cache_share(budget: Option<usize>, files: usize) -> usize {
+    let half: usize = budget.map_or(usize::MAX, |budget: usize| budget / 2);
+    half.clamp(*CACHE_BYTES.start(), *CACHE_BYTES.end()) / files.max(1)
+}
+
+/// The walks of one pass, by their files, and then by the kernel and its input. A load has no kernel.
+type Walks = BTreeMap<PartId, BTreeMap<Option<(usize, usize)>, Walk>>;
+
+/// Returns what each pass of `schedule` reads from files. The list is empty if no source is in a file.
+pub(super) fn file_reads(
+    schedule: &Schedule,
+    targets: &[Operand],
+    budget: Option<usize>,
+) -> Vec<Vec<(PartId, FileRead)>> {
+    if schedule.arrays.iter().all(|array| array.stores().next().is_none()) {
+        return Vec::new();
+    }
+    let mut passes: Vec<Walks> = Vec::new();
+    let mut is_loaded: Vec<bool> = vec![false; schedule.arrays.len()];
+    for step in &schedule.steps {
+        match (step, passes.last_mut()) {
+            (Step::Pass(_), _) => passes.push(Walks::new()),
+            (&Step::Free(array), _) => is_loaded[array] = false,
+            (Step::Load(array, bounds), Some(walks)) => {
+                is_loaded[*array] = true;
+                add_load(schedule, *array, bounds, walks);
+            }
+            (Step::Run(number, bounds), Some(walks)) => {
+                let file_of = |port: &KernelPort| {
+                    match schedule.arrays[port.array].storage {
+                        Storage::Result { number, .. } => targets.get(number),
+                        _ => schedule.arrays[port.array]
+                            .parts()
+                            .next()
+                            .filter(|_| !is_loaded[port.array]),
+                    }
+                    .filter(|operand: &&Operand| operand.store.is_some())
+                };
+                add_run((*number, &schedule.kernels[*number]), bounds, file_of, walks);
+            }
+            _ => {}
+        }
+    }
+    let reads = |pass: Walks| {
+        let share: usize = cache_share(budget, pass.len());
+        let read = |((array, part), walks): (PartId, BTreeMap<_, Walk>)| {
+            let source: &Operand = schedule.arrays[array].parts().nth(part).expect("it was read");
+            ((array, part), FileRead::new(source, &Vec::from_iter(walks.into_values()), share))
+        };
+        pass.into_iter().map(read).collect()
+    };
+    passes.into_iter().map(reads).collect()
+}
+
+fn add_load(schedule: &Schedule, array: ArrayId, bounds: &Bounds, walks: &mut Walks) {
+    let parts = schedule.arrays[array].source().into_iter().flat_map(|source| &source.parts);
+    for (part, (rows, source)) in parts.enumerate().filter(|(_, part)| part.1.store.is_some()) {
+        let mut bounds: Bounds = bounds.clone();
+        if let Some(range) = bounds.first_mut() {
+            *range = range.start.max(rows.start)..range.end.min(rows.end);
+        }
+        if let count @ 1.. = elements(&bounds) {
+            let all: IndexMap = IndexMap::identity(&source.shape);
+            let new = || Walk::new(all.clone(), &placed(source, &all, &bounds), None, true);
+            let walk: &mut Walk =
+                walks.entry((array, part)).or_default().entry(None).or_insert_with(new);
+            walk.add_step(bounds, count);
+        }
+    }
+}
+
+/// `file_of` gives a port's array if the kernel finds that in a file.
+fn add_run<'a>(
+    (number, kernel): (usize, &PlannedKernel),
+    bounds: &Bounds,
+    file_of: impl Fn(&KernelPort) -> Option<&'a Operand>,
+    walks: &mut Walks,
+) {
+    for (input, port) in kernel.inputs.iter().enumerate() {
+        let Some((source, used)) = file_of(port).zip(port.used_within(bounds)) else { continue };
+        let reach: Bounds = kernel.reach(port, &used);
+        if elements(&reach) == 0 {
+            continue;
+        }
+        let new = || {
+            let in_domain = |other: &KernelPort| {
+                let file: &Operand = file_of(other).filter(|_| other.role.follows_chunks())?;
+                Some(placed(
+                    file,
+                    &other.map,
+                    &other.with_core_axes(&reach[..reach.len().min(used.len())]),
+                ))
+            };
+            let inputs = kernel.inputs.iter().filter_map(in_domain);
+            let leader: Option<Operand> = (kernel.outputs.iter().filter_map(in_domain))
+                .chain(inputs.filter(|input: &Operand| input.stored_chunk().is_some()))
+                .next();
+            // An operation's jobs may go over an input several times.
+            let reads_once: bool =
+                port.role == Role::Elements && !matches!(kernel.kind, KernelKind::Call { .. });
+            let mut view: Operand = placed(source, &port.map, &reach);
+            if kernel.reading(input) == Reading::Picked {
+                view.shape[used.len()..].fill(1);
+            }
+            Walk::new(port.map.clone(), &view, leader.as_ref(), reads_once)
+        };
+        let of_file = walks.entry((port.array, 0)).or_default();
+        let walk: &mut Walk = of_file.entry(Some((number, input))).or_insert_with(new);
+        walk.add_step(reach, kernel.elements_read(input, bounds));
+    }
+}
+
+/// Calls `run` with a job that is no part of an evaluation, while its inputs in files have their caches.
+pub(super) fn with_caches<T>(
+    job: &mut Job<'_>,
+    budget: Option<usize>,
+    run: impl FnOnce(&Job<'_>) -> T,
+) -> T {
+    if !job.has_store() || job.domain.contains(&0) {
+        return run(job);
+    }
+    let is_file = |port: &Port| port.store().is_some() && port.role.follows_chunks();
+    let (outputs, inputs): (Vec<usize>, Vec<usize>) = (0..job.ports.len())
+        .filter(|&port: &usize| is_file(&job.ports[port]))
+        .partition(|&port: &usize| job.ports[port].writes);
+    let operand = |&port: &usize| job.ports[port].operand(&job.domain);
+    let chunked = inputs.iter().map(operand).filter(|input| input.stored_chunk().is_some());
+    let leader: Option<Operand> = outputs.iter().map(operand).chain(chunked).next();
+
+    let mut uncached: Vec<(usize, Port)> = Vec::new();
+    for &number in &inputs {
+        let port: &mut Port = &mut job.ports[number];
+        let view: Operand = port.operand(&job.domain);
+        let distinct = |(&len, &stride): (&usize, &isize)| if stride == 0 { 1 } else { len };
+        let shape: Vec<usize> = view.shape.iter().zip(&view.strides).map(distinct).collect();
+        let map: IndexMap =
+            IndexMap::broadcasting(&shape, &job.domain).expect("only repeats were left out");
+        let mut walk: Walk = Walk::new(map, &view, leader.as_ref(), port.role == Role::Elements);
+        walk.add_step(whole(&job.domain), shape.iter().product());
+        let share: usize = cache_share(budget, inputs.len());
+        let Operand { address, strides, store, .. } =
+            FileRead::new(&Operand { shape, ..view }, &[walk], share).into_operand();
+        let location: Location = Location::Stored(store.expect("a cache is a store"));
+        let with_cache: Port =
+            Port { address, strides, location, role: port.role.clone(), ..*port };
+        uncached.push((number, std::mem::replace(port, with_cache)));
+    }
+    let result: T = run(job);
+    uncached.into_iter().for_each(|(number, port): (usize, Port)| job.ports[number] = port);
+    result
+}

@@ -1,0 +1,95 @@
+//! What one pass reads of an array in a file.
+
+use super::selection::{Region, Selection, Steps, piece_of};
+use crate::job::Operand;
+use std::ops::Range;
+
+/// Past this many views, counting the wanted elements of each chunk would cost more than it saves.
+const MOST_VIEWS: usize = 64;
+
+/// The bytes of the chunks that an array without any is given. They are runs in the order of its file.
+const RUN_BYTES: usize = 256 << 10;
+
+/// An array in a store, and the views of it that a pass reads.
+pub(crate) struct Demand {
+    pub source: Operand,
+    /// The usual shape of the source's chunks.
+    pub chunk: Vec<usize>,
+    /// The box around all views.
+    pub region: Region,
+    /// Whether the pass reads each element of each view once. If not, it may read any of them any number
+    /// of times, as a stencil or a gather does.
+    pub is_exact: bool,
+    /// The indices of each view along each axis.
+    views: Vec<Vec<Steps>>,
+}
+
+impl Demand {
+    /// There must be at least one view.
+    pub fn new(source: &Operand, mut views: Vec<Vec<Steps>>, mut is_exact: bool) -> Self {
+        let around = |axis: usize| {
+            let spans = views.iter().map(|view: &Vec<Steps>| view[axis].span());
+            let unite = |a: Range<usize>, b: Range<usize>| a.start.min(b.start)..a.end.max(b.end);
+            spans.reduce(unite).expect("there is a view")
+        };
+        let region: Region = (0..source.shape.len()).map(around).collect();
+        if views.len() > MOST_VIEWS {
+            (views, is_exact) = (vec![region.iter().cloned().map(Steps::over).collect()], false);
+        }
+        let run = || source.grown(vec![1; source.shape.len()], RUN_BYTES);
+        let chunk: Vec<usize> = source.stored_chunk().unwrap_or_else(run);
+        Self { source: source.clone(), chunk, region, is_exact, views }
+    }
+
+    /// Returns the range along `axis` of the source's chunk that holds `index`.
+    pub fn chunk_at(&self, axis: usize, index: usize) -> Range<usize> {
+        let stride: usize = self.source.strides[axis].unsigned_abs();
+        let uneven = self.source.store.as_deref().and_then(|store| store.chunk_at(stride, index));
+        uneven.unwrap_or_else(|| piece_of(&(0..self.source.shape[axis]), self.chunk[axis], index))
+    }
+
+    /// Returns the part of `range`, along `axis`, that lies in the region.
+    pub fn clipped(&self, axis: usize, range: Range<usize>) -> Range<usize> {
+        range.start.max(self.region[axis].start)..range.end.min(self.region[axis].end)
+    }
+
+    /// Whether one of the views has all elements of `selection`.
+    pub(super) fn covers(&self, selection: &Selection) -> bool {
+        let covers = |view: &Vec<Steps>| {
+            view.iter().zip(&selection.along).all(|(all, (some, _))| all.contain(*some))
+        };
+        self.views.iter().any(covers)
+    }
+
+    /// Returns how many elements of `region` the views have. One that is in two views counts twice.
+    pub fn wanted_in(&self, region: &[Range<usize>]) -> usize {
+        let count = |view: &Vec<Steps>| {
+            view.iter().zip(region).map(|(steps, range)| steps.count_in(range)).product::<usize>()
+        };
+        self.views.iter().map(count).fold(0, usize::saturating_add)
+    }
+
+    /// Returns the bytes of the source's elements in `region`.
+    pub fn bytes_of(&self, region: &[Range<usize>]) -> usize {
+        region.iter().map(Range::len).fold(self.source.size, usize::saturating_mul)
+    }
+
+    /// Returns the bytes of the chunks that the views touch, once decoded.
+    pub fn touched_bytes(&self) -> usize {
+        let touched_along = |axis: usize, steps: Steps| match steps.step > self.chunk[axis] {
+            true => steps.len.saturating_mul(self.chunk[axis]),
+            false => {
+                let span: Range<usize> = steps.span();
+                self.chunk_at(axis, span.end - 1).end - self.chunk_at(axis, span.start).start
+            }
+        };
+        let touched = |view: &[Steps]| {
+            let sides = view.iter().enumerate().map(|(axis, &steps)| touched_along(axis, steps));
+            sides.fold(self.source.size, usize::saturating_mul)
+        };
+        let all: Vec<Steps> = self.region.iter().cloned().map(Steps::over).collect();
+        // Views that overlap share their chunks.
+        let each = self.views.iter().map(|view: &Vec<Steps>| touched(view));
+        each.fold(0, usize::saturating_add).min(touched(&all))
+    }
+}

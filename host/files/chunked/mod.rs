@@ -1,0 +1,33 @@
+//! Reads arrays that are stored in chunks, in any order, without decoding a chunk again and again.
+//!
+//! In this folder a *chunk* is a box that a file stores as one piece. It is not a job's chunk, which
+//! arrives here as a request.
+//!
+//! ```text
+//! a job's requests ──▶ cache (one for each pass) ──▶ reader (one for each array) ──▶ a format's decoder
+//!                        └─▶ spill (a temporary file)
+//! ```
+
+mod addresses;
+mod cache;
+#[cfg(any(feature = "hdf5", feature = "zarr"))]
+mod compression;
+mod demand;
+#[cfg(any(feature = "hdf5", feature = "zarr"))]
+mod reader;
+mod selection;
+mod spill;
+
+pub(super) use addresses::Addresses;
+pub(crate) use cache::cached;
+#[cfg(feature = "zarr")]
+pub(super) use compression::with_room;
+#[cfg(any(feature = "hdf5", feature = "zarr"))]
+pub(super) use compression::{Compression, unshuffled, wrong_size, zeroed};
+pub(crate) use demand::Demand;
+#[cfg(any(feature = "hdf5", feature = "zarr"))]
+pub(super) use reader::{ChunkDecoder, ChunkGrid, ChunkReader};
+#[cfg(any(feature = "hdf5", feature = "zarr"))]
+pub(super) use selection::Region;
+pub(crate) use selection::Steps;
+pub(super) use selection::{Selection, piece_of};

@@ -1,0 +1,79 @@
+//! Files that are read in another order than they are stored in, and are too large for their caches.
+//! `tests/python` counts the bytes that the command reads and writes for such jobs.
+
+use crate::common;
+use crate::support::{random, whole};
+use ndarray::{Array3, Axis, Ix3, Order, s};
+use ndstream::{ArrayFile, Engine, NewDynFile, NewFile, SaveOptions};
+use std::path::Path;
+
+/// The smallest cache holds 8 MiB, and this is 12 MiB.
+fn cube() -> Array3<f64> {
+    random(1, (100, 122, 130), whole::<f64>)
+}
+
+fn small_budget() -> Engine {
+    Engine::builder(&common::device()).budget(4 << 20).build().unwrap()
+}
+
+fn check_crossed(cube: &Array3<f64>, source: &Path) {
+    let (engine, output) = (small_budget(), source.with_file_name("out.npy"));
+    let saved = || engine.load::<f64, Ix3>(&output).unwrap().eval().unwrap();
+    let x = engine.load::<f64, Ix3>(source).unwrap();
+    for order in [[1, 2, 0], [2, 0, 1]] {
+        x.permuted_axes(order).slice(s![..;-1, 1.., ..]).save(&output).unwrap();
+        assert_eq!(saved(), cube.view().permuted_axes(order).slice(s![..;-1, 1.., ..]));
+    }
+    let picks = [129, 3, 77, 3, 0];
+    assert_eq!(x.select(Axis(2), &picks).eval().unwrap(), cube.select(Axis(2), &picks));
+    let difference = x.slice(s![1.., .., ..]) - x.slice(s![..-1, .., ..]);
+    assert_eq!(
+        difference.eval().unwrap(),
+        &cube.slice(s![1.., .., ..]) - &cube.slice(s![..-1, .., ..])
+    );
+
+    // A closure is a job of its own, and no part of an evaluation.
+    let mut columns = NewFile::<f64, Ix3>::create(&output, cube.raw_dim(), Order::F).unwrap();
+    let view = ArrayFile::open(source).unwrap().view::<f64, Ix3>().unwrap();
+    engine.map_into(&view, &mut columns, |x| x + 1.0).unwrap();
+    columns.commit().unwrap();
+    assert_eq!(saved(), cube + 1.0);
+}
+
+#[test]
+fn a_file_without_chunks() {
+    let (cube, folder) = (cube(), tempfile::tempdir().unwrap());
+    common::engine().lazy(&cube).save(folder.path().join("x.npy")).unwrap();
+    check_crossed(&cube, &folder.path().join("x.npy"));
+}
+
+#[cfg(feature = "zarr")]
+#[test]
+fn frames_and_time_series() {
+    let (cube, folder) = (cube(), tempfile::tempdir().unwrap());
+    for chunks in [[1, 122, 130], [100, 7, 9], [33, 50, 41]] {
+        let source = folder.path().join("x.zarr");
+        common::engine()
+            .lazy(&cube)
+            .save_with(&source, &SaveOptions::new().chunks(chunks))
+            .unwrap();
+        assert_eq!(ArrayFile::open(&source).unwrap().chunks(), Some(&chunks[..]));
+        check_crossed(&cube, &source);
+    }
+}
+
+#[test]
+fn explain_gives_the_bytes_that_are_read_and_reordered() {
+    let (engine, folder) = (small_budget(), tempfile::tempdir().unwrap());
+    let [source, output] = ["x.npy", "y.npy"].map(|name| folder.path().join(name));
+    engine.full((100, 128, 128), 1.0).save(&source).unwrap();
+    let (x, bytes) = (engine.load_untyped(&source).unwrap(), 100 << 17);
+    let figures = |array: &ndstream::DynLazy<'_>| {
+        let file = NewDynFile::create_for(array, &output, &SaveOptions::new()).unwrap();
+        let plan = array.explain_into(&file).unwrap();
+        (plan.file_bytes(), plan.spilled_bytes())
+    };
+    assert_eq!(figures(&x), (bytes, 0));
+    assert_eq!(figures(&x.permuted_axes([1, 2, 0])), (bytes, bytes));
+    assert_eq!(figures(&(&x - x.mean())), (2 * bytes, 0));
+}

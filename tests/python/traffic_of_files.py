@@ -1,0 +1,68 @@
+"""Counts the bytes that the command reads and writes when files lie across each other, and checks `--explain`.
+
+Usage: traffic_of_files.py PATH_OF_NDSTREAM
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import h5py
+import numpy as np
+import zarr
+from command import COMMAND, RNG, succeed
+
+CUBE: np.ndarray = RNG.integers(1, 9, (120, 256, 256)).astype("f4")
+# Half of this is the cache, which then holds a quarter of the cube.
+BUDGET: tuple[str, str] = ("--budget", "16MiB")
+UNITS: dict[str, int] = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20}
+
+
+def traffic(folder: Path, *arguments: str) -> dict[str, int]:
+    """Linux keeps a process's counts until its parent has collected it."""
+    with subprocess.Popen([COMMAND, *arguments], cwd=folder, stderr=subprocess.PIPE) as process:
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        counts = re.findall(r"(\w+): (\d+)", Path(f"/proc/{process.pid}/io").read_text())
+        assert process.wait() == 0, process.stderr.read()
+    return {name: int(count) for name, count in counts}
+
+
+def explained(plan: str, phrase: str) -> float:
+    return sum(float(number) * UNITS[unit] for number, unit in re.findall(rf"([\d.]+) (\w+) {phrase}", plan))
+
+
+def check(folder: Path, source: str, expression: str, output: str, *options: str) -> None:
+    arguments = ("eval", expression, f"x={source}", "i=i.npy", "-o", output, *BUDGET, *options)
+    plan, counts = succeed(folder, *arguments, "--explain"), traffic(folder, *arguments)
+    case = (arguments, plan, counts)
+    expected = eval(expression, {"x": CUBE, "i": np.load(folder / "i.npy"), "sum": np.sum})
+    result = np.load(folder / output) if output.endswith(".npy") else zarr.open_array(folder / output)[...]
+    np.testing.assert_array_equal(result, expected, str(case))
+    shutil.rmtree(folder / "out.zarr", ignore_errors=True)
+
+    # The sources are not compressed, so these bytes are the decoded ones. Headers and libraries add a little.
+    from_file, reordered, slack = explained(plan, "from its file"), explained(plan, "reordered"), CUBE.nbytes / 8
+    assert counts["rchar"] <= from_file + reordered + slack and counts["wchar"] <= expected.nbytes + reordered + slack, case
+    assert "at most" in plan or counts["rchar"] >= from_file - slack, case
+    assert from_file <= 2 * CUBE.nbytes + slack and counts["syscw"] <= max(counts["wchar"], CUBE.nbytes) / (16 << 10), case
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        np.save(scratch / "flat.npy", CUBE)
+        np.save(scratch / "i.npy", RNG.integers(0, 120, 50))
+        zarr.create_array(scratch / "frames.zarr", data=CUBE, chunks=(1, 256, 256), compressors=None)
+        zarr.create_array(scratch / "series.zarr", data=CUBE, chunks=(120, 16, 16), compressors=None)
+        with h5py.File(scratch / "boxes.h5", "w") as file:
+            file.create_dataset("x", data=CUBE, chunks=(40, 64, 64))
+        jobs = [("x + 0", "out.zarr"), ("x + 0", "out.npy"), ("x + 0", "out.zarr", "--chunks", "-1,32,32")]
+        jobs += [("x.transpose(1, 2, 0)", output) for output in ("out.zarr", "out.npy")]
+        jobs += [("sum(x, axis=0)", "out.npy"), ("x[:, 5, 5][i]", "out.npy"), ("x[:, :, i]", "out.npy"), ("x[i]", "out.npy")]
+        for source in ("flat.npy", "frames.zarr", "series.zarr", "boxes.h5"):
+            for job in jobs:
+                check(scratch, source, *job)
+    print(f"{4 * len(jobs)} jobs read and wrote what their plans said")
