@@ -1,7 +1,7 @@
 //! Says what an evaluation would do on a GPU.
 
 use super::file_reads::{FileRead, PartId, file_reads};
-use super::plan::{goals_for, goals_on_host, plan};
+use super::plan::{EvalPlan, goals_for, goals_on_host, plan};
 use super::plan_text::{counted, describe_array, describe_kernel, describe_schedule};
 use crate::Result;
 use crate::fuse::{ArrayId, Goal, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
@@ -66,7 +66,19 @@ pub(crate) fn explain(
     let goals: Vec<Goal> =
         if targets.is_empty() { goals_on_host(values) } else { goals_for(values, targets) };
     let schedule: Schedule = plan(executor, &goals, targets, as_on_gpu)?.schedule;
-    let reads = file_reads(&schedule, targets, executor.settings().budget).into_iter().flatten();
+    // Files are read as this engine will read them, and the CPU device may load other arrays than a GPU does.
+    let has_files: bool = schedule.arrays.iter().any(PlannedArray::is_in_store);
+    let own: Option<EvalPlan> =
+        has_files.then(|| plan(executor, &goals, targets, |limits| limits)).transpose()?;
+    let reads = own.iter().flat_map(|EvalPlan { schedule, limits, .. }: &EvalPlan| {
+        let all = file_reads(schedule, targets, limits.budget).into_iter().flatten();
+        all.filter_map(|((array, _), read): (PartId, FileRead)| {
+            match &schedule.arrays[array].storage {
+                Storage::Source(node) => Some((node.id, read)),
+                _ => None,
+            }
+        })
+    });
     Ok(Explanation {
         passes: merge_minor(passes(&schedule)),
         inputs: inputs(&schedule, reads),
@@ -159,10 +171,11 @@ fn merge_minor(all: Vec<PassSummary>) -> Vec<PassSummary> {
     merged
 }
 
-/// How often kernels read each source, in the order in which the sources were made.
+/// How often kernels read each source, in the order in which the sources were made. Each of the
+/// `file_reads` comes with the id of its source.
 fn inputs(
     Schedule { arrays, kernels, steps, .. }: &Schedule,
-    file_reads: impl Iterator<Item = (PartId, FileRead)>,
+    file_reads: impl Iterator<Item = (u64, FileRead)>,
 ) -> Vec<InputSummary> {
     let mut by_node: BTreeMap<u64, InputSummary> = BTreeMap::new();
     for step in steps {
@@ -182,10 +195,9 @@ fn inputs(
             }
         }
     }
-    for ((array, _), read) in file_reads {
-        if let Storage::Source(node) = &arrays[array].storage
-            && let Some(InputSummary { from_file: (bytes, is_bound), reordered, .. }) =
-                by_node.get_mut(&node.id)
+    for (node, read) in file_reads {
+        if let Some(InputSummary { from_file: (bytes, is_bound), reordered, .. }) =
+            by_node.get_mut(&node)
         {
             (*bytes, *is_bound) = (*bytes + Saturating(read.bytes), *is_bound || read.is_bound);
             *reordered = read.spilled.max(*reordered);

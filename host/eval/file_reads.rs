@@ -1,17 +1,13 @@
 //! Works out what each pass reads of each file, and puts a cache before the files that need one.
-//!
-//! A pass goes through its elements in the order of one array, its *leader*: the file that it writes, or else
-//! the first input that is stored in chunks. An input is *crossed* if it lies in another order. Then each of the
-//! pass's requests has only a little of many chunks, or many short runs.
 
-use crate::chunking::{LEAST_RUN_IN_FILE, STORED_CHUNK_SIZE};
-use crate::files::{Demand, Steps, cached};
+use super::walk::{Visits, Walk};
+use crate::files::{Demand, cached};
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedKernel, Storage};
-use crate::graph::{Bounds, IndexMap, Reading, elements, placed, unite, whole};
-use crate::job::{Job, Location, Operand, Port, Role};
+use crate::graph::{Bounds, IndexMap, Reading, elements, placed, whole};
+use crate::job::{Job, Location, Operand, Port};
 use crate::schedule::{Schedule, Step};
 use std::collections::BTreeMap;
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 
 /// The bytes that the caches of one pass hold in all: half of the budget, within these bounds.
 const CACHE_BYTES: RangeInclusive<usize> = 8 << 20..=512 << 20;
@@ -28,108 +24,41 @@ pub(super) struct FileRead {
     pub bytes: usize,
     /// Whether `bytes` is only a bound, because the pass cannot tell beforehand what it will read.
     pub is_bound: bool,
-    /// The most bytes that wait in a temporary file because the array is crossed.
+    /// About how many bytes of chunks must be kept at once, in memory or in a temporary file.
+    pub unfinished: usize,
+    /// The most bytes that wait in a temporary file.
     pub spilled: usize,
-}
-
-/// The way in which a kernel or a load goes through one view of a file.
-struct Walk {
-    /// The map to the array from the view.
-    map: IndexMap,
-    /// The box of the view that all steps read together.
-    bounds: Option<Bounds>,
-    /// The elements that the steps read, each as often as it is read.
-    elements: usize,
-    /// The sides of a typical request.
-    request: Vec<usize>,
-    /// The view's axes in the order in which they are walked, innermost first.
-    order: Vec<usize>,
-    /// Whether a step reads each element of its box just once.
-    reads_once: bool,
-}
-
-impl Walk {
-    /// Starts a walk whose first step reads `view`, in the order of `leader`.
-    fn new(map: IndexMap, view: &Operand, leader: Option<&Operand>, reads_once: bool) -> Self {
-        let leader: &Operand = leader.filter(|leader| leader.shape == view.shape).unwrap_or(view);
-        let chunk: Vec<usize> = leader.stored_chunk().unwrap_or_else(|| vec![1; view.shape.len()]);
-        let (request, order): (Vec<usize>, Vec<usize>) =
-            (leader.grown(chunk, STORED_CHUNK_SIZE), leader.memory_order());
-        Self { map, bounds: None, elements: 0, request, order, reads_once }
-    }
-
-    fn add_step(&mut self, bounds: Bounds, elements: usize) {
-        self.elements = self.elements.saturating_add(elements);
-        unite(&mut self.bounds, bounds);
-    }
-
-    fn bounds(&self) -> &Bounds {
-        self.bounds.as_ref().expect("a walk has a step")
-    }
-
-    /// Returns the walk's indices along each axis of the array, and whether it reads each of them once.
-    fn view(&self) -> (Vec<Steps>, bool) {
-        let along = |(axis, range): (usize, Range<usize>)| {
-            let mut moving = (self.map.steps.iter().zip(self.bounds()))
-                .filter(|&(&(moved, step), range)| moved == axis && step != 0 && range.len() > 1);
-            let step: usize = match (moving.next(), moving.next()) {
-                (Some((&(_, step), _)), None) => step.unsigned_abs(),
-                _ => 1,
-            };
-            Steps { first: range.start, step, len: range.len().div_ceil(step) }
-        };
-        let view: Vec<Steps> =
-            self.map.image(self.bounds()).into_iter().enumerate().map(along).collect();
-        let len: usize = view.iter().map(|steps: &Steps| steps.len).product();
-        (view, self.reads_once && self.elements == len && elements(self.bounds()) == len)
-    }
-
-    /// Whether the requests have shorter runs in a file without chunks than the view itself has.
-    fn has_short_runs(&self, source: &Operand) -> bool {
-        let view: Operand = placed(source, &self.map, self.bounds());
-        let (run, all): (usize, usize) = view.run_and_box_bytes(&self.request);
-        run < all.min(LEAST_RUN_IN_FILE)
-    }
-
-    /// Returns about how many bytes of chunks have been begun, but not finished, at any one time. Those are
-    /// one layer of chunks across the outermost axis along which the requests cut through them.
-    fn unfinished_bytes(&self, demand: &Demand) -> usize {
-        let (mut layer, mut inner): (usize, usize) = (0, demand.source.size);
-        for &axis in &self.order {
-            let (len, (moved, step)) = (self.bounds()[axis].len(), self.map.steps[axis]);
-            let Some(steps) = demand.chunk.get(moved).and_then(|&chunk: &usize| {
-                chunk.checked_div(step.unsigned_abs()).map(|steps: usize| steps.max(1))
-            }) else {
-                continue;
-            };
-            let covered: usize = self.request[axis].next_multiple_of(steps).min(len);
-            let cuts_chunks: bool = covered > self.request[axis];
-            layer = (if cuts_chunks { inner } else { layer }).saturating_mul(covered);
-            inner = inner.saturating_mul(len);
-        }
-        layer
-    }
 }
 
 impl FileRead {
     /// `share` is the memory for the array's cache.
     fn new(source: &Operand, walks: &[Walk], share: usize) -> Self {
-        let (views, are_exact): (Vec<Vec<Steps>>, Vec<bool>) = walks.iter().map(Walk::view).unzip();
-        let demand: Demand = Demand::new(source, views, !are_exact.contains(&false));
+        let visits: Visits = walks.iter().map(Walk::visits).max().expect("the array is read");
+        let mut demand: Demand =
+            Demand::new(source, walks.iter().map(Walk::view).collect(), visits == Visits::Once);
         if source.stored_chunk().is_none() && !walks.iter().any(|walk| walk.has_short_runs(source))
         {
             let each = walks.iter().map(|walk: &Walk| walk.elements.saturating_mul(source.size));
             let bytes: usize = each.fold(0, usize::saturating_add);
-            return Self { demand, capacity: None, bytes, is_bound: false, spilled: 0 };
+            return Self {
+                demand,
+                capacity: None,
+                bytes,
+                is_bound: false,
+                unfinished: 0,
+                spilled: 0,
+            };
         }
-        let wanted: usize = demand.bytes_of(&demand.region);
-        let is_crossed = |walk: &Walk| walk.unfinished_bytes(&demand) > share / 2;
-        let spilled: usize =
-            if wanted > share && walks.iter().any(is_crossed) { wanted } else { 0 };
-        let times: usize = if demand.is_exact || wanted <= share { 1 } else { 2 };
-        let (bytes, is_bound): (usize, bool) =
-            (demand.touched_bytes().saturating_mul(times), !demand.is_exact);
-        Self { demand, capacity: Some(share), bytes, is_bound, spilled }
+        let unfinished: usize =
+            walks.iter().map(|walk: &Walk| walk.unfinished_bytes(&demand)).max().unwrap_or(0);
+        let (wanted, is_bound): (usize, bool) =
+            (demand.bytes_of(&demand.region), visits == Visits::Unknown);
+        let is_crossed: bool = unfinished > share / 2;
+        demand.keeps_all |= is_crossed;
+        let times: usize = if is_bound && wanted > share && !is_crossed { 2 } else { 1 };
+        let spilled: usize = if wanted > share && (is_crossed || is_bound) { wanted } else { 0 };
+        let bytes: usize = demand.touched_bytes().saturating_mul(times);
+        Self { demand, capacity: Some(share), bytes, is_bound, unfinished, spilled }
     }
 
     /// Returns the operand through which the pass should read the array.
@@ -205,7 +134,7 @@ fn add_load(schedule: &Schedule, array: ArrayId, bounds: &Bounds, walks: &mut Wa
         }
         if let count @ 1.. = elements(&bounds) {
             let all: IndexMap = IndexMap::identity(&source.shape);
-            let new = || Walk::new(all.clone(), &placed(source, &all, &bounds), None, true);
+            let new = || Walk::new(all.clone(), &placed(source, &all, &bounds), None, &[]);
             let walk: &mut Walk =
                 walks.entry((array, part)).or_default().entry(None).or_insert_with(new);
             walk.add_step(bounds, count);
@@ -239,14 +168,16 @@ fn add_run<'a>(
             let leader: Option<Operand> = (kernel.outputs.iter().filter_map(in_domain))
                 .chain(inputs.filter(|input: &Operand| input.stored_chunk().is_some()))
                 .next();
-            // An operation's jobs may go over an input several times.
-            let reads_once: bool =
-                port.role == Role::Elements && !matches!(kernel.kind, KernelKind::Call { .. });
-            let mut view: Operand = placed(source, &port.map, &reach);
-            if kernel.reading(input) == Reading::Picked {
-                view.shape[used.len()..].fill(1);
-            }
-            Walk::new(port.map.clone(), &view, leader.as_ref(), reads_once)
+            let view: Operand = placed(source, &port.map, &reach).used_as(port.role.clone());
+            let is_whole =
+                |&axis: &usize| port.role.follows_chunks() && kernel.has_whole_lanes_along(axis);
+            let whole_axes: Vec<usize> = (0..used.len()).filter(is_whole).collect();
+            let mut walk: Walk = match kernel.reading(input) {
+                Reading::Picked => Walk::picking(port.map.clone(), &view),
+                _ => Walk::new(port.map.clone(), &view, leader.as_ref(), &whole_axes),
+            };
+            walk.is_by_operation = matches!(kernel.kind, KernelKind::Call { .. });
+            walk
         };
         let of_file = walks.entry((port.array, 0)).or_default();
         let walk: &mut Walk = of_file.entry(Some((number, input))).or_insert_with(new);
@@ -274,12 +205,12 @@ pub(super) fn with_caches<T>(
     let mut uncached: Vec<(usize, Port)> = Vec::new();
     for &number in &inputs {
         let port: &mut Port = &mut job.ports[number];
-        let view: Operand = port.operand(&job.domain);
+        let view: Operand = port.operand(&job.domain).used_as(port.role.clone());
         let distinct = |(&len, &stride): (&usize, &isize)| if stride == 0 { 1 } else { len };
         let shape: Vec<usize> = view.shape.iter().zip(&view.strides).map(distinct).collect();
         let map: IndexMap =
             IndexMap::broadcasting(&shape, &job.domain).expect("only repeats were left out");
-        let mut walk: Walk = Walk::new(map, &view, leader.as_ref(), port.role == Role::Elements);
+        let mut walk: Walk = Walk::new(map, &view, leader.as_ref(), &[]);
         walk.add_step(whole(&job.domain), shape.iter().product());
         let share: usize = cache_share(budget, inputs.len());
         let Operand { address, strides, store, .. } =

@@ -18,6 +18,7 @@ mod persist;
 mod plan;
 mod plan_text;
 mod reuse;
+mod walk;
 
 pub(crate) use evaluate::{EvalOptions, evaluate};
 pub use explain::Explanation;

@@ -1,5 +1,6 @@
 //! From values to the schedule that evaluates them on one of an engine's devices.
 
+use super::file_reads::file_reads;
 use crate::Result;
 use crate::composed::{FarRead, without_far_reads};
 use crate::fuse::{Fused, FusionRules, Goal, PlannedArray, PlannedKernel, fuse};
@@ -9,6 +10,9 @@ use crate::run::Executor;
 use crate::runtime::memory::layout::row_major_strides;
 use crate::schedule::{Excess, Limits, Schedule, schedule};
 use std::sync::Arc;
+
+/// Keeping this many bytes of a file's chunks unfinished costs too little to plan again for.
+const FEW_CHUNKS: usize = 4 << 20;
 
 /// A schedule, and the device that it is for.
 pub(super) struct EvalPlan {
@@ -136,8 +140,15 @@ pub(super) fn plan(
     let mut best: Result<Schedule> = schedule(within_limits(fused, goals, rules, limits), limits);
 
     // A whole lane may need too much memory, as a row of a matrix product needs all of the other factor.
-    let spilled =
-        |attempt: &Result<Schedule>| attempt.as_ref().map_or(usize::MAX, Schedule::spilled_bytes);
+    // It may also lie across a file's chunks, as a time series does in a file of frames.
+    let spilled = |attempt: &Result<Schedule>| {
+        attempt.as_ref().map_or(usize::MAX, |schedule: &Schedule| {
+            let reads = file_reads(schedule, targets, limits.budget).into_iter().flatten();
+            let kept =
+                reads.map(|(_, read)| read.unfinished).filter(|&bytes: &usize| bytes > FEW_CHUNKS);
+            kept.fold(schedule.spilled_bytes(), usize::saturating_add)
+        })
+    };
     if spilled(&best) > 0 {
         let rules: FusionRules = FusionRules { cuts_lanes: true, ..rules };
         let other: Result<Schedule> =

@@ -132,7 +132,7 @@ impl ChunkCache {
 
     /// Whether a chunk is known to be wanted again, so that it may not be dropped.
     fn must_keep(&self, state: &CacheState, chunk: &Region) -> bool {
-        self.demand.is_exact || state.dropped.contains(chunk)
+        self.demand.keeps_all || state.dropped.contains(chunk)
     }
 
     /// Whether the chunks that one request leaves to be kept would crowd out those of the next.
