@@ -16,9 +16,25 @@ pub struct InputFile {
     pub array: ArrayFile,
 }
 
+/// Raises this process's limit on open files as far as it may. Each file of a pattern stays open, and the usual
+/// limit of 1,024 is under three years of days.
+fn allow_many_open_files() {
+    #[cfg(unix)]
+    {
+        let mut limit: libc::rlimit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: the two calls only write and read `limit`. If either fails, the old limit stays.
+        unsafe {
+            if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+                libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: limit.rlim_max, ..limit });
+            }
+        }
+    }
+}
+
 /// Opens the array that one or more names stand for.
 pub fn open_input(names: &[&Path], options: &JobOptions) -> Result<InputFile> {
     let (mut paths, mut parts): (Vec<PathBuf>, Vec<ArrayFile>) = (Vec::new(), Vec::new());
+    allow_many_open_files();
     for name in names {
         paths.extend(ArrayFile::locate(name)?.0);
         parts.extend(ArrayFile::glob(name)?);

@@ -200,6 +200,10 @@ impl Error {
             io::ErrorKind::UnexpectedEof => {
                 "it has shrunk since it was opened; let no other program change it".into()
             }
+            #[cfg(unix)]
+            _ if error.raw_os_error() == Some(libc::EMFILE) => {
+                format!("cannot read it: {error}; allow more with `ulimit -n`, or join fewer files")
+            }
             _ => format!("cannot read it: {error}"),
         };
         Self::File { path: path.to_owned(), kind: error.kind(), problem }
