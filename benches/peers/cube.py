@@ -18,7 +18,7 @@ SHAPE: tuple[int, int, int] = (1024, 512, 512)
 
 def write(folder: Path) -> None:
     """Measurements have few digits, and so they compress. A chunk is one frame, as instruments and models write it."""
-    noise = dask.array.random.default_rng(1).standard_normal(SHAPE, "f4", chunks=(1, *SHAPE[1:]))
+    noise = dask.array.random.default_rng(1).standard_normal(SHAPE, chunks=(1, *SHAPE[1:])).astype("f4")
     cube = xr.Dataset({"t": (("time", "y", "x"), (noise * 100).round() / 8 + 280)})
     cube.to_zarr(folder / "cube.zarr")
     encoding = {"zlib": True, "complevel": 1, "shuffle": True, "chunksizes": (1, *SHAPE[1:])}
@@ -36,10 +36,9 @@ def time_jobs(folder: Path, kind: str, path: Path) -> None:
         "anomaly": lambda t: (t - t.mean("time", skipna=False)).chunk(time=2).to_zarr(output),
         "rechunk": lambda t: t.chunk(time=-1, y=32, x=32).to_zarr(output),
     }
-    # HDF5 lets one thread in at a time, so there Dask may also use processes.
-    settings = [("threads", 8), ("threads", 64)] + [("processes", 64)] * (kind == "netCDF")
     for name, job in jobs.items():
-        for scheduler, frames in settings:
+        # HDF5 lets one thread in at a time, so Dask may also use processes. With those, a write is many times slower.
+        for scheduler, frames in [("threads", 8), ("threads", 64)] + [("processes", 64)] * (name == "mean"):
             with dask.config.set(scheduler=scheduler), xr.open_dataset(path, chunks={"time": frames}) as cube:
                 start: float = time.perf_counter()
                 job(cube["t"].drop_encoding())

@@ -91,6 +91,15 @@ impl ArrayFile {
         files::members(path.as_ref())
     }
 
+    /// Each array at `path` with its name, which is empty for a single array. One that cannot be used does not
+    /// hide the others. For many arrays, this is quicker than opening each by its name.
+    pub fn open_all(
+        path: &Path,
+    ) -> Result<impl ExactSizeIterator<Item = (String, Result<Self>)> + use<>> {
+        Ok(files::open_all(path)?
+            .map(|(name, array)| (name, array.map(|array| Self(array.into())))))
+    }
+
     /// The type of the array's values. For a packed or masked array, that is the type that xarray gives.
     pub fn dtype(&self) -> Dtype {
         self.0.first().values_dtype()

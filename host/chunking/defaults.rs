@@ -118,6 +118,8 @@ pub(super) fn defaults(
             let (threads, most) =
                 if is_gpu { (threads.min(16), STORED_CHUNK_SIZE) } else { (threads, MIB) };
             let chunk_size = part(threads, 256 * KIB, most).max(problem.stored_chunk_bytes());
+            let chunk_size =
+                if is_gpu { chunk_size } else { chunk_size.max(problem.folding_chunk_bytes()) };
             without_helpers(chunk_size, chunk_size, threads, 1)
         }
         // Devices that share a job should finish together.

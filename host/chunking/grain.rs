@@ -36,6 +36,23 @@ impl Problem<'_> {
         self.grains().map(|grain| grain.iter().product()).max().unwrap_or(0) * self.widest
     }
 
+    /// Returns the size in bytes of a chunk that holds several steps of each lane in whole grains, if the job
+    /// accumulates. A chunk's states must be merged, which would cost more than a chunk of one frame does.
+    pub fn folding_chunk_bytes(&self) -> usize {
+        let bytes = |grain: Vec<usize>| {
+            let steps: usize = self.folded.iter().map(|&axis: &usize| grain[axis]).product();
+            grain.iter().product::<usize>()
+                * self.widest
+                * tuning::LANE_IN_STORED_CHUNK.div_ceil(steps)
+        };
+        self.grains()
+            .filter(|_| self.job.accumulates())
+            .map(bytes)
+            .max()
+            .unwrap_or(0)
+            .min(tuning::MOST_FOLDING_CHUNK)
+    }
+
     /// Returns the extents that `grow` makes of `least`. They are whole grains if such a chunk fits
     /// in `elements`, and does not leave other arrays with runs that are too short.
     pub fn lined_up(

@@ -39,6 +39,9 @@ pub(super) const LEAST_ROW: usize = 1024;
 
 /// The chunk size of a GPU's job on a store, unless the store's own chunks are larger.
 pub(crate) const STORED_CHUNK_SIZE: usize = 2 * MIB;
+/// On the CPU, a chunk of a store should have this many elements of a lane, if it then has at most these bytes.
+pub(super) const LANE_IN_STORED_CHUNK: usize = 16;
+pub(super) const MOST_FOLDING_CHUNK: usize = 16 * MIB;
 /// A file without chunks should be read and written in runs of this many bytes. Each run is a system call.
 pub(crate) const LEAST_RUN_IN_FILE: usize = 32 * KIB;
 /// The shortest run that aligning with a store's chunks may leave to an array in memory.

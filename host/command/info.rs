@@ -1,6 +1,6 @@
 //! `ndstream info`.
 
-use crate::failure::Result;
+use crate::failure::{CommandError, Result};
 use ndstream::{ArrayFile, Device, DeviceChoice, Dtype, Error, format_shape};
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -19,23 +19,28 @@ pub fn print_files(names: &[PathBuf], out: &mut impl Write) -> Result<()> {
 }
 
 fn print_file(path: &Path, member: Option<&str>, out: &mut impl Write) -> Result<()> {
-    let members = match member {
-        Some(member) => Some(vec![member.to_owned()]),
-        None => ArrayFile::members(path)?.filter(|members| !members.is_empty()),
+    let line = |name: &str, array: &ArrayFile| {
+        let colon: &str = if name.is_empty() { "" } else { ":" };
+        format!("{}{colon}{name}  {}", path.display(), summary(array))
     };
-    let Some(members) = members else {
-        return Ok(writeln!(out, "{}  {}", path.display(), summary(&ArrayFile::open(path)?))?);
-    };
-    for name in members.iter().take(MOST_ARRAYS) {
-        match ArrayFile::open_member(path, name) {
-            Ok(array) => writeln!(out, "{}:{name}  {}", path.display(), summary(&array))?,
+    if let Some(member) = member {
+        return Ok(writeln!(out, "{}", line(member, &ArrayFile::open_member(path, member)?))?);
+    }
+    let arrays = ArrayFile::open_all(path)?;
+    let count: usize = arrays.len();
+    if count == 0 {
+        return Err(CommandError::file(path, "it holds no array; name another file"));
+    }
+    for (name, array) in arrays.take(MOST_ARRAYS) {
+        match array {
+            Ok(array) => writeln!(out, "{}", line(&name, &array))?,
             // One member that cannot be used should not hide the others.
-            Err(error) if member.is_none() => writeln!(out, "{error}")?,
+            Err(error) if !name.is_empty() => writeln!(out, "{error}")?,
             Err(error) => return Err(error.into()),
         }
     }
-    if members.len() > MOST_ARRAYS {
-        writeln!(out, "and {} more", members.len() - MOST_ARRAYS)?;
+    if count > MOST_ARRAYS {
+        writeln!(out, "and {} more", count - MOST_ARRAYS)?;
     }
     Ok(())
 }

@@ -25,7 +25,10 @@ fn allow_many_open_files() {
         // SAFETY: the two calls only write and read `limit`. If either fails, the old limit stays.
         unsafe {
             if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
-                libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: limit.rlim_max, ..limit });
+                libc::setrlimit(
+                    libc::RLIMIT_NOFILE,
+                    &libc::rlimit { rlim_cur: limit.rlim_max, ..limit },
+                );
             }
         }
     }

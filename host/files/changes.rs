@@ -62,6 +62,7 @@ pub(super) fn changed(name: &Path) -> Error {
 
 /// An open file, with its version and its first bytes at the time of opening. If another file takes
 /// over the path, this one is not affected.
+#[derive(Clone)]
 pub(super) struct WatchedFile {
     pub file: Arc<File>,
     path: PathBuf,

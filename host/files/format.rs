@@ -40,7 +40,7 @@ impl Format {
                     "ndstream does not write .{extension} files; end the name in .npy, .npz or .zarr"
                 )
             }
-            Some((name, _)) if is_foreign(name) => {
+            Some((name, _)) if is_foreign(name) || name == "npy" => {
                 format!(
                     "ndstream does not write into .{name} files; name a member of a Zarr group or an .npz archive"
                 )

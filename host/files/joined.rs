@@ -11,6 +11,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
+/// A cache keeps whole boxes that hold a chunk of any part. If the chunks differ in shape, such a box may have these bytes.
+const MOST_COMMON_CHUNK: usize = 32 << 20;
+
 #[derive(Clone)]
 pub(crate) struct Joined {
     /// The arrays, in order. There is at least one, and each keeps its own packing.
@@ -85,8 +88,8 @@ impl Joined {
     }
 
     fn joined_as(&self, wanted: Dtype) -> Result<Operand> {
-        let (mut parts, mut end): (Vec<Part>, usize) = (Vec::new(), 0);
-        let mut chunk: Option<Vec<usize>> = None;
+        let (mut parts, mut end): (Vec<JoinedPart>, usize) = (Vec::new(), 0);
+        let (mut chunk, mut largest): (Option<Vec<usize>>, usize) = (None, 0);
         for part in self.parts.iter() {
             // Integers that are packed in different ways would mean different things side by side.
             if wanted.is_integer() && part.packing != self.first().packing {
@@ -100,10 +103,21 @@ impl Joined {
             let larger =
                 |a: Vec<usize>, b: Vec<usize>| a.iter().zip(b).map(|(&a, b)| a.max(b)).collect();
             chunk = chunk.into_iter().chain(own.clone()).reduce(larger);
+            let bytes = |sides: &Option<Vec<usize>>| {
+                sides
+                    .iter()
+                    .flatten()
+                    .fold(array.size, |bytes: usize, &len| bytes.saturating_mul(len))
+            };
+            largest = largest.max(bytes(&own));
+            if bytes(&chunk) > MOST_COMMON_CHUNK.max(2 * largest) {
+                let problem: &str = "its chunks lie across those of the files before it; load the two kinds apart, and `concatenate` them";
+                return Err(Error::file(&part.name, problem));
+            }
             let range: Range<usize> = end..end + array.shape[self.axis];
             end = range.end;
             let chunk_len: Option<usize> = own.map(|own: Vec<usize>| own[self.axis]);
-            parts.push(Part { array, range, chunk_len, is_read: AtomicBool::new(false) });
+            parts.push(JoinedPart { array, range, chunk_len, is_read: AtomicBool::new(false) });
         }
         let addresses: Addresses = Addresses::new(&self.shape, wanted.size(), &self.first().name)?;
         Ok(addresses.operand(Arc::new(JoinedStore {
@@ -158,12 +172,12 @@ fn check_alike(first: &Opened, part: &Opened, axis: usize) -> Result<()> {
 struct JoinedStore {
     addresses: Addresses,
     axis: usize,
-    parts: Vec<Part>,
+    parts: Vec<JoinedPart>,
     /// A box that holds a chunk of any part, unless none has chunks.
     chunk: Option<Vec<usize>>,
 }
 
-struct Part {
+struct JoinedPart {
     array: Operand,
     /// The indices that the part has along the joined axis.
     range: Range<usize>,
@@ -174,13 +188,13 @@ struct Part {
 }
 
 impl JoinedStore {
-    fn part_at(&self, index: usize) -> &Part {
-        &self.parts[self.parts.partition_point(|part: &Part| part.range.end <= index)]
+    fn part_at(&self, index: usize) -> &JoinedPart {
+        &self.parts[self.parts.partition_point(|part: &JoinedPart| part.range.end <= index)]
     }
 
     fn stores_read(&self) -> impl Iterator<Item = &dyn Store> {
-        let read = self.parts.iter().filter(|part: &&Part| part.is_read.load(Relaxed));
-        read.filter_map(|part: &Part| part.array.store.as_deref())
+        let read = self.parts.iter().filter(|part: &&JoinedPart| part.is_read.load(Relaxed));
+        read.filter_map(|part: &JoinedPart| part.array.store.as_deref())
     }
 }
 
@@ -194,7 +208,7 @@ impl Store for JoinedStore {
         for (region, mut selection) in
             selections.iter().flat_map(|all: &Selection| all.split(piece_at))
         {
-            let part: &Part = self.part_at(region[self.axis].start);
+            let part: &JoinedPart = self.part_at(region[self.axis].start);
             part.is_read.store(true, Relaxed);
             selection.along[self.axis].0.first -= part.range.start;
             selection.read_from(&part.array, packed)?;
@@ -210,7 +224,7 @@ impl Store for JoinedStore {
     fn chunk_at(&self, stride: usize, index: usize) -> Option<Range<usize>> {
         let chunk: &[usize] = self.chunk.as_ref()?;
         (self.addresses.step_of(stride) == Some((self.axis, 1))).then(|| {
-            let part: &Part = self.part_at(index);
+            let part: &JoinedPart = self.part_at(index);
             piece_of(&part.range, part.chunk_len.unwrap_or(chunk[self.axis]), index)
         })
     }

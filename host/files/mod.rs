@@ -35,7 +35,7 @@ pub(crate) use flat::temporary;
 pub(crate) use joined::Joined;
 pub(crate) use names::expand;
 pub(crate) use npz::NewNpz;
-pub(crate) use open::{members, open};
+pub(crate) use open::{members, open, open_all};
 #[cfg(feature = "mpi")]
 pub(crate) use output::cluster_output::ClusterOutput;
 pub(crate) use output::create::Created;

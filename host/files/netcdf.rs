@@ -61,7 +61,7 @@ impl ClassicNetcdf {
         self.variables.iter().map(|variable: &NcVariable| variable.name.clone()).collect()
     }
 
-    pub fn open_member(self, member: &str, name: PathBuf) -> Result<Opened> {
+    pub fn open_member(&self, member: &str, name: PathBuf) -> Result<Opened> {
         let variable: &NcVariable = self
             .variables
             .iter()
@@ -106,7 +106,7 @@ impl ClassicNetcdf {
         let is_swapped: bool = cfg!(target_endian = "little");
         let store: FlatStore<Records> =
             FlatStore { file, path: name.clone(), start: 0, dtype, is_swapped };
-        let operand = header.operand(Arc::new(WatchedStore { store, file: self.file }));
+        let operand = header.operand(Arc::new(WatchedStore { store, file: self.file.clone() }));
         Ok(Opened { name, dtype, operand, packing, description })
     }
 }

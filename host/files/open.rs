@@ -100,6 +100,23 @@ impl Container {
         }
     }
 
+    /// Opens an array that the container has. `member` is empty for a single array with no name.
+    fn open_member(&self, path: &Path, member: &str) -> Result<Opened> {
+        let mut name = path.as_os_str().to_owned();
+        name.push(if member.is_empty() { String::new() } else { format!(":{member}") });
+        let name: PathBuf = name.into();
+        match self {
+            Self::Npy(opened) => Ok(Opened::clone(opened)),
+            Self::Npz(archive) => archive.open_member(member, name),
+            #[cfg(feature = "zarr")]
+            Self::Zarr(root) => super::zarr::open(root.join(member), name),
+            #[cfg(feature = "hdf5")]
+            Self::Hdf5(file) => file.open_member(member, name),
+            #[cfg(feature = "hdf5")]
+            Self::Netcdf(file) => file.open_member(member, name),
+        }
+    }
+
     /// Whether a tree of groups has `member`. Such a tree may be too large to list, or have parts that cannot be.
     fn has_without_listing(&self, _member: &str) -> Result<bool> {
         match self {
@@ -135,19 +152,18 @@ pub(crate) fn open(path: &Path, member: Option<&str>) -> Result<Opened> {
             pick(all, member, path).map_err(|problem| Error::file(path, problem))?
         }
     };
-    let mut name = path.as_os_str().to_owned();
-    name.push(if member.is_empty() { String::new() } else { format!(":{member}") });
-    let name: PathBuf = name.into();
-    match container {
-        Container::Npy(opened) => Ok(*opened),
-        Container::Npz(archive) => archive.open_member(&member, name),
-        #[cfg(feature = "zarr")]
-        Container::Zarr(root) => super::zarr::open(root.join(&member), name),
-        #[cfg(feature = "hdf5")]
-        Container::Hdf5(file) => file.open_member(&member, name),
-        #[cfg(feature = "hdf5")]
-        Container::Netcdf(file) => file.open_member(&member, name),
-    }
+    container.open_member(path, &member)
+}
+
+/// Opens each array at `path` in turn, and gives its name too. The file's structures are read only once.
+pub(crate) fn open_all(
+    path: &Path,
+) -> Result<impl ExactSizeIterator<Item = (String, Result<Opened>)> + use<>> {
+    let (container, path): (Container, PathBuf) = (Container::open(path)?, path.to_owned());
+    let members: Vec<String> = container.members()?.unwrap_or_else(|| vec![String::new()]);
+    Ok(members
+        .into_iter()
+        .map(move |member: String| (member.clone(), container.open_member(&path, &member))))
 }
 
 fn pick(mut all: Vec<String>, wanted: Option<&str>, path: &Path) -> Result<String, String> {

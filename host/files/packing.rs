@@ -34,6 +34,8 @@ pub(super) struct CfAttributes {
     /// The attribute `_Unsigned`, which says how to read integers whatever type they are declared
     /// as.
     pub unsigned: Option<bool>,
+    /// Whether the attribute `dtype` says `bool`, by which xarray marks bools that it has stored as `int8`.
+    pub is_bool: bool,
 }
 
 /// A scale or an offset, with the type that its attribute has. A number in JSON has none.
@@ -77,6 +79,9 @@ impl CfAttributes {
             fill_value: numbers("_FillValue").first().copied(),
             missing_value: numbers("missing_value"),
             unsigned: unsigned.and_then(|text: String| text.parse().ok()),
+            is_bool: find("dtype")
+                .and_then(Attribute::into_text)
+                .is_some_and(|text: String| text == "bool"),
         })
     }
 }
@@ -97,7 +102,7 @@ impl CfEncoding {
     /// Works out the rule for an array of the `declared` type. Returns `None` if the stored
     /// elements are the values.
     pub(super) fn new(declared: Dtype, attributes: CfAttributes) -> Result<Option<Self>, String> {
-        let CfAttributes { scale_factor, add_offset, fill_value, missing_value, unsigned } =
+        let CfAttributes { scale_factor, add_offset, fill_value, missing_value, unsigned, is_bool } =
             attributes;
         let is_scaled: bool = scale_factor.is_some() || add_offset.is_some();
         if declared == Dtype::Bool || declared.is_complex() {
@@ -141,6 +146,7 @@ impl CfEncoding {
             },
             (false, false) if stored.is_integer() && stored.size() <= 2 => Dtype::F32,
             (false, false) if stored.is_integer() => Dtype::F64,
+            (false, true) if is_bool && stored == Dtype::I8 => Dtype::Bool,
             (false, true) if stored == declared => return Ok(None),
             (false, _) => stored,
         };
@@ -173,7 +179,9 @@ impl CfEncoding {
     }
 
     fn unpack(&self, elements: &[u8], wanted: Dtype, values: &mut [u8]) {
-        if self.stored.is_complex() {
+        if wanted == Dtype::Bool {
+            return values.iter_mut().zip(elements).for_each(|(value, &byte)| *value = byte.min(1));
+        } else if self.stored.is_complex() {
             let part: Dtype = if self.stored == Dtype::C64 { Dtype::F32 } else { Dtype::F64 };
             return convert((part, elements), (part, values), |parts: &mut [f64]| {
                 for number in parts.as_chunks_mut::<2>().0 {
@@ -230,16 +238,16 @@ impl Unpacking {
 }
 
 impl Store for Unpacking {
-    fn read(&self, request: Request<'_>, packed: &mut [u8]) -> Result<()> {
+    fn read(&self, request: Request<'_>, values: &mut [u8]) -> Result<()> {
         let stride = |bytes: isize| self.stored_bytes(bytes as usize) as isize;
         let axes: SmallVec<[Axis; 4]> = (request.axes.iter())
             .map(|axis: &Axis| Axis { len: axis.len, from: stride(axis.from), to: stride(axis.to) })
             .collect();
         let (first, size): (usize, usize) =
             (self.stored_bytes(request.first), self.packing.stored.size());
-        let mut elements: Vec<u8> = zeroed_bytes(self.stored_bytes(packed.len()))?;
+        let mut elements: Vec<u8> = zeroed_bytes(self.stored_bytes(values.len()))?;
         self.elements.read(Request { first, axes: &axes, size }, &mut elements)?;
-        self.packing.unpack(&elements, self.wanted, packed);
+        self.packing.unpack(&elements, self.wanted, values);
         Ok(())
     }
 

@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 /// The shape of an array in a file, and the name of each of its axes.
 type Named<'a> = (&'a [usize], &'a [Option<String>]);
 
-/// A way through a node: the axis that it moves along, and the elements that one step passes.
-type Course<'a> = (&'a Node, usize, isize);
+/// A line of elements in a node: the axis that it moves along, and the elements that one step passes.
+type Line<'a> = (&'a Node, usize, isize);
 
 impl Value {
     /// Returns a name for each axis that runs along the whole of a named axis of a source, in its order.
@@ -24,18 +24,18 @@ impl Value {
             let name: Option<&String> = only(found.iter().flat_map(|&((_, names), k)| &names[k]));
             names.push(name.filter(|name: &&String| !names.contains(&Some(name))));
         }
-        // No step tells where an axis of one element comes from. Such axes take the names of a source that has as
-        // many of them. Even if they are other axes, the value does lie at those coordinates.
+        // No step tells where an axis of one element comes from. If a source has as many such axes as the value,
+        // they lend their names in order. That cannot mislabel: all of that source has one coordinate along each.
         sources.extend(named(&self.node));
         let short = |shape: &[usize]| {
             Vec::from_iter((0..shape.len()).filter(|&axis: &usize| shape[axis] <= 1))
         };
-        let ours: Vec<usize> = short(shape);
-        for (position, &axis) in ours.iter().enumerate() {
+        let short_axes: Vec<usize> = short(shape);
+        for (position, &axis) in short_axes.iter().enumerate() {
             let axis_in = |&(lengths, _): &Named<'_>| {
-                let alike: Vec<usize> =
-                    Some(short(lengths)).filter(|all| all.len() == ours.len())?;
-                Some(alike[position]).filter(|&its: &usize| lengths[its] == shape[axis])
+                let its_short_axes: Vec<usize> =
+                    Some(short(lengths)).filter(|all| all.len() == short_axes.len())?;
+                Some(its_short_axes[position]).filter(|&its: &usize| lengths[its] == shape[axis])
             };
             let found = sources.iter().filter_map(|source| source.1[axis_in(source)?].as_ref());
             names[axis] = only(found).filter(|name: &&String| !names.contains(&Some(name)));
@@ -58,7 +58,7 @@ fn named(node: &Node) -> Option<Named<'_>> {
 /// Follows an `axis` of `len` elements down the graph. Returns each source with names, and its axis, that
 /// it runs along from end to end.
 fn sources_along(value: &Value, axis: usize, len: usize) -> Vec<(Named<'_>, usize)> {
-    let mut waiting: Vec<Course<'_>> = Vec::from_iter(through_view(value, (axis, 1), len));
+    let mut waiting: Vec<Line<'_>> = Vec::from_iter(through_view(value, (axis, 1), len));
     let mut seen: FxHashSet<(u64, usize, isize)> = FxHashSet::default();
     let mut found: Vec<(Named<'_>, usize)> = Vec::new();
     while let Some((node, axis, step)) = waiting.pop() {
@@ -93,8 +93,8 @@ fn sources_along(value: &Value, axis: usize, len: usize) -> Vec<(Named<'_>, usiz
     found
 }
 
-/// Returns the course in a view's node of `len` elements that lie `step` apart along the view's `axis`.
-fn through_view(view: &Value, (axis, step): (usize, isize), len: usize) -> Option<Course<'_>> {
+/// Returns the line in a view's node of `len` elements that lie `step` apart along the view's `axis`.
+fn through_view(view: &Value, (axis, step): (usize, isize), len: usize) -> Option<Line<'_>> {
     let (moved, times): (usize, isize) = view.map.steps[axis];
     let fits: bool = len > 1 && (len - 1) * step.unsigned_abs() < view.shape()[axis];
     (times != 0 && fits).then_some((&view.node, moved, step * times))

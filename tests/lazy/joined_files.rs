@@ -43,6 +43,16 @@ fn a_pattern_takes_files_in_the_order_of_their_numbers() {
         array![[1., 2.], [1., 2.]]
     );
 
+    std::fs::create_dir(path("run [1]")).unwrap();
+    for name in ["t010", "t02", "t1", "u0.25", "u0.5"] {
+        engine
+            .full(1, name[1..].parse::<f64>().unwrap())
+            .save(path(&format!("run [1]/{name}.npy")))
+            .unwrap();
+    }
+    assert_eq!(loaded(&path("run [1]/t*.npy")), array![1., 2., 10.].into_dyn());
+    refused(ArrayFile::open(path("run [1]/u*.npy")), "whether their numbers have fractions");
+
     // A file's own name comes before a pattern.
     engine.full(1, 7.0).save(path("day[1].npz")).unwrap();
     assert_eq!(loaded(&path("day[1].npz")), array![7.].into_dyn());

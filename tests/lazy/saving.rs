@@ -58,6 +58,7 @@ fn the_extension_of_another_format_is_refused() {
     for name in ["y.nc", "y.H5", "y.csv", "y.npy.gz", "y.zarr.zip", "y.tif"] {
         refused(engine.full(1, 0).save(path(name)), "end the name in .npy, .npz or .zarr");
     }
+    refused(engine.full(1, 0).save(path("y.npy:a")), "does not write into .npy files");
     refused(engine.full(1, 0).save(path("y.nc:a")), "does not write into .nc files");
     for name in ["y.nc", "y.npy", "y.zarr"] {
         refused(NewArchive::create(path(name)), "end the name in .npz");

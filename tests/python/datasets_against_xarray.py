@@ -63,6 +63,7 @@ def check_members(folder: Path, zarr_format: int, consolidated: bool) -> None:
 
     before = contents(store)
     refuse(folder, "length 2, and 6", "eval", "x[:2, 0, 0, 0]", "x=ds.zarr:t", "-o", "ds.zarr:bad", "--dims", "time")
+    refuse(folder, "length 2, and 6", "eval", "x[:2, 0, 0, 0]", "x=ds.zarr:t", "-o", "ds.zarr/new/bad", "--dims", "time")
     refuse(folder, "name of a dimension", "eval", "sum(x)", "x=ds.zarr:t", "-o", "ds.zarr:lon")
     refuse(folder, "4 lengths", "eval", "x", "x=ds.zarr:t", "-o", "ds.zarr:bad", "--chunks", "2")
     refuse(folder, "4 different names", "eval", "x", "x=ds.zarr:t", "-o", "ds.zarr:bad", "--dims", "a,a,b,c")
@@ -90,6 +91,9 @@ def check_archives(folder: Path) -> None:
         succeed(folder, "eval", expression, "a=m.npz:a", "-o", f"m.npz:{member}")
     with np.load(folder / "m.npz") as archive:
         assert {name: archive[name].tolist() for name in archive} == {"a": [1, 2, 3], "b": [1, 1], "c": [0, 2, 4]}
+    commands = [[COMMAND, "eval", "ones(10**6)", "-o", f"many.npz:m{number}"] for number in range(6)]
+    assert all(process.wait(60) == 0 for process in [subprocess.Popen(line, cwd=folder, stderr=subprocess.DEVNULL) for line in commands])
+    assert len(np.load(folder / "many.npz")) == 6
     refuse(folder, "only Zarr", "eval", "a", "a=m.npz:a", "-o", "m.npz:d", "--chunks", "2")
 
 

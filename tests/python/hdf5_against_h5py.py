@@ -121,7 +121,7 @@ def check_netcdf(folder: Path, kind: str) -> int:
         {"scale_factor": f4(0.1), "add_offset": f8(-7.3)},
         {"scale_factor": f8(0.01), "add_offset": f8(273.15), "_FillValue": 3},
     ]
-    cases = list(itertools.product(("i1", "i2", "i4", "f4", "f8"), packings)) + [("i1", {"_Unsigned": "true"})]
+    cases = list(itertools.product(("i1", "i2", "i4", "f4", "f8"), packings)) + [("i1", {"_Unsigned": "true"}), ("i1", {"dtype": "bool"})]
     cases += [("f4", {"_FillValue": np.nan, "scale_factor": f8(0.1)})]
     cases += [("u2", {}), ("i8", {})] if kind in ("NETCDF4", "NETCDF3_64BIT_DATA") else []
     with netCDF4.Dataset(folder / "in.nc", "w", format=kind) as file:
@@ -175,6 +175,11 @@ def check_joins(folder: Path) -> None:
     refuse(folder, "cannot be joined along axis 1", "eval", "x", "x=day*.nc:t", "--join", "1")
     refuse(folder, "no file matches", "eval", "x", "x=night*.nc:t")
     refuse(folder, "--join", "eval", "x", "x=day1.nc:t", "x=day2.nc:t")
+    for number, chunks in enumerate([(1, 512, 512), (64, 8, 8)]):
+        with h5py.File(folder / f"crossed{number}.h5", "w") as file:
+            file.create_dataset("x", (64, 512, 512), "f4", chunks=chunks, fillvalue=number)
+    refuse(folder, "`concatenate` them", "eval", "x[0, 0, 0]", "x=crossed?.h5")
+    assert succeed(folder, "eval", "concatenate([a, b])[::64, 0, 0]", "a=crossed0.h5", "b=crossed1.h5") == "[0.0, 1.0]\n"
     for cause, dimensions, units in (("units", ("time", "y", "x"), "degC"), ("dimensions", ("time", "x", "y"), "K")):
         xr.Dataset({"t": (dimensions, days[0], {"units": units})}).to_netcdf(folder / "day13.nc")
         refuse(folder, cause, "eval", "x", "x=day*.nc:t")

@@ -103,6 +103,7 @@ def check_packing(folder: Path) -> int:
     cases += [(dtype, {"_Unsigned": "true"} | more) for dtype in ("i1", "i8") for more in ({}, {"_FillValue": -2})]
     cases += [("i2", {"_Unsigned": "true", "_FillValue": -2, "scale_factor": 0.5})]
     cases += [("u1", {"_Unsigned": "false", "_FillValue": 3}), ("c8", {"_FillValue": 3 + 0j})]
+    cases += [("i1", {"dtype": "bool"})]
     cases += [("f4", {"_FillValue": np.float32(0.1)}), ("f4", {"missing_value": 0.1})]
     for (dtype, attributes), zarr_format in itertools.product(cases, (2, 3)):
         raw = RNG.integers(-4, 9, (9, 7)).astype(dtype)

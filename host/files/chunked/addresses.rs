@@ -79,6 +79,22 @@ impl Addresses {
         in_packed: usize,
         all: &mut Vec<Selection>,
     ) {
+        let axis_of = |requested: &Axis| {
+            self.step_of(requested.from as usize).expect("a view steps along an axis")
+        };
+        let moving = || axes.iter().enumerate().filter(|(_, requested)| requested.len > 1);
+        let shares_axis = |&(k, one): &(usize, &Axis)| {
+            moving()
+                .any(|(other, two): (usize, &Axis)| other != k && axis_of(one).0 == axis_of(two).0)
+        };
+        // Each step along the shortest such axis is a selection of its own.
+        if let Some((k, shortest)) = moving().filter(shares_axis).min_by_key(|(_, axis)| axis.len) {
+            let others: Vec<Axis> = [&axes[..k], &axes[k + 1..]].concat();
+            let [from, to]: [usize; 2] = [shortest.from as usize, shortest.to as usize];
+            return (0..shortest.len).for_each(|taken: usize| {
+                self.add_selections(first + taken * from, &others, in_packed + taken * to, all)
+            });
+        }
         let mut rest: usize = first;
         let start_along = |&stride: &usize| {
             let index: usize = rest.checked_div(stride).unwrap_or(0);
@@ -86,17 +102,10 @@ impl Addresses {
             (Steps::over(index..index + 1), 0)
         };
         let mut along: Vec<(Steps, usize)> = self.strides.iter().map(start_along).collect();
-        for (k, requested) in axes.iter().enumerate().filter(|(_, requested)| requested.len > 1) {
-            let [from, to]: [usize; 2] = [requested.from as usize, requested.to as usize];
-            let (axis, step): (usize, usize) =
-                self.step_of(from).expect("a view steps along an axis");
-            if along[axis].0.len > 1 {
-                let others: Vec<Axis> = [&axes[..k], &axes[k + 1..]].concat();
-                return (0..requested.len).for_each(|taken: usize| {
-                    self.add_selections(first + taken * from, &others, in_packed + taken * to, all)
-                });
-            }
-            along[axis] = (Steps { step, len: requested.len, ..along[axis].0 }, to);
+        for (_, requested) in moving() {
+            let (axis, step): (usize, usize) = axis_of(requested);
+            along[axis] =
+                (Steps { step, len: requested.len, ..along[axis].0 }, requested.to as usize);
         }
         all.push(Selection { along, in_packed });
     }

@@ -26,7 +26,7 @@ pub(super) use compression::with_room;
 pub(super) use compression::{Compression, unshuffled, wrong_size, zeroed};
 pub(crate) use demand::Demand;
 #[cfg(any(feature = "hdf5", feature = "zarr"))]
-pub(super) use reader::{ChunkDecoder, ChunkGrid, ChunkReader};
+pub(super) use reader::{ChunkDecoder, ChunkGrid, ChunkReader, row_major_chunk};
 #[cfg(any(feature = "hdf5", feature = "zarr"))]
 pub(super) use selection::Region;
 pub(crate) use selection::Steps;

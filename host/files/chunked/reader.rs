@@ -147,3 +147,13 @@ impl<D: ChunkDecoder> Store for ChunkReader<D> {
         self.0.check_unchanged(since)
     }
 }
+
+/// Returns the shape of a chunk of up to `elements` that has whole inner axes, and an even part of the next axis.
+pub(in crate::files) fn row_major_chunk(shape: &[usize], mut elements: usize) -> Vec<usize> {
+    let mut chunk: Vec<usize> = vec![1; shape.len()];
+    for (side, &len) in chunk.iter_mut().zip(shape).rev().filter(|(_, len)| **len > 0) {
+        *side = len.div_ceil(len.div_ceil(elements));
+        elements = if *side == len { elements / len } else { 1 };
+    }
+    chunk
+}

@@ -9,10 +9,11 @@ use crate::Result;
 use crate::files::flat::FlatStore;
 use crate::files::workers::on_all_cores;
 use crate::job::{Request, Store, fetch_into};
+use crate::sync::lock;
 use ndstream_kernels::builtin::movement::Axis;
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 /// A tile is made larger than a request if it would have fewer bytes than a page.
 const LEAST_TILE: usize = 4 << 10;
@@ -24,6 +25,8 @@ const WRITTEN_AT_ONCE: usize = 4 << 20;
 pub(super) struct SpillFile {
     file: OnceLock<Result<FlatStore>>,
     len: AtomicUsize,
+    /// A file system takes one write to a file at a time, and spins meanwhile. Threads sleep on this lock instead.
+    writing: Mutex<()>,
 }
 
 /// A region that is in the file.
@@ -67,6 +70,7 @@ impl SpillFile {
                 let to: &mut [u8] = &mut buffer[spilled.offset_of(tile) - first..];
                 Selection::all_of(tile, size).copy_from((region, elements), size, to);
             }
+            let _turn: MutexGuard<'_, ()> = lock(&self.writing);
             file.write(Request { first, axes: &[], size: buffer.len() }, buffer)
         };
         on_all_cores(tiles.chunks(in_a_write), write).map(|()| spilled)

@@ -5,16 +5,23 @@
 
 use super::types::attribute_of;
 use crate::files::packing::Attribute;
+use crate::sync::lock;
+use hdf5_reader::error::Result;
 use hdf5_reader::group::Group;
 use hdf5_reader::messages::dataspace::UNLIMITED;
 use hdf5_reader::reference::resolve_object_reference;
 use hdf5_reader::{Dataset, Hdf5File};
+use rustc_hash::FxHashMap;
+use std::sync::Mutex;
 
 /// netCDF puts this before the name of a variable that is called like a dimension, without being its scale.
-pub(super) const NOT_A_SCALE: &str = "_nc4_non_coord_";
+pub(super) const NON_COORDINATE_PREFIX: &str = "_nc4_non_coord_";
 
 /// The most groups that are searched for variables which share an unlimited dimension.
 const MOST_GROUPS: usize = 10_000;
+
+/// The length of each unlimited dimension that has been worked out, by the address of its scale.
+pub(super) type UnlimitedLengths = Mutex<FxHashMap<Option<u64>, u64>>;
 
 fn text_of(dataset: &Dataset, name: &str) -> String {
     attribute_of(dataset, name).and_then(Attribute::into_text).unwrap_or_default()
@@ -49,7 +56,8 @@ pub(super) fn axes_of(
     dataset: &Dataset,
     groups: &[Group],
     file: &Hdf5File,
-) -> Vec<(Option<String>, usize)> {
+    lengths: &UnlimitedLengths,
+) -> Result<Vec<(Option<String>, usize)>> {
     let labels: Vec<String> = dataset
         .attribute("DIMENSION_LABELS")
         .and_then(|labels| labels.read_strings())
@@ -59,10 +67,10 @@ pub(super) fn axes_of(
             |group: &Group| Some((group.child_name_by_address(scale?).ok()??, group.clone()));
         let mut len: u64 = dataset.shape()[axis];
         let Some((name, group)) = groups.iter().rev().find_map(named) else {
-            return (
+            return Ok((
                 labels.get(axis).filter(|label: &&String| !label.is_empty()).cloned(),
                 len as usize,
-            );
+            ));
         };
         let is_unlimited: bool =
             dataset.max_dims().and_then(|most| most.get(axis)) == Some(&UNLIMITED);
@@ -71,20 +79,22 @@ pub(super) fn axes_of(
             && (groups[0].attribute("_NCProperties").is_ok()
                 || group.dataset(&name).is_ok_and(is_netcdf))
         {
-            len = len.max(longest_along(scale, group, file));
+            let known: Option<u64> = lock(lengths).get(&scale).copied();
+            len = len.max(known.map_or_else(|| longest_along(scale, group, file), Ok)?);
+            lock(lengths).insert(scale, len);
         }
-        (Some(name), len as usize)
+        Ok((Some(name), len as usize))
     };
     scales_of(dataset, file).into_iter().enumerate().map(describe).collect()
 }
 
 /// Returns the length of an unlimited dimension of netCDF, which is that of its longest variable. A variable
 /// that has been written less far goes on with its fill value. `group` holds the dimension's `scale`.
-fn longest_along(scale: Option<u64>, group: Group, file: &Hdf5File) -> u64 {
+fn longest_along(scale: Option<u64>, group: Group, file: &Hdf5File) -> Result<u64> {
     let (mut waiting, mut longest): (Vec<Group>, u64) = (vec![group], 0);
     for _ in 0..MOST_GROUPS {
         let Some(group) = waiting.pop() else { break };
-        let (groups, datasets): (Vec<Group>, Vec<Dataset>) = group.members().unwrap_or_default();
+        let (groups, datasets): (Vec<Group>, Vec<Dataset>) = group.members()?;
         waiting.extend(groups);
         for dataset in datasets.iter().filter(|dataset: &&Dataset| !is_bare_dimension(dataset)) {
             let axes = scales_of(dataset, file).into_iter().zip(dataset.shape());
@@ -92,5 +102,5 @@ fn longest_along(scale: Option<u64>, group: Group, file: &Hdf5File) -> u64 {
                 axes.filter(|&(its, _)| its == scale).map(|(_, &len)| len).fold(longest, u64::max);
         }
     }
-    longest
+    Ok(longest)
 }

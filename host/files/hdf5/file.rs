@@ -1,11 +1,11 @@
 //! Opens an HDF5 file, lists its datasets, and makes an array of one.
 
 use super::chunks::{Hdf5Chunks, is_allocated};
-use super::dimensions::{NOT_A_SCALE, axes_of, is_bare_dimension};
+use super::dimensions::{NON_COORDINATE_PREFIX, UnlimitedLengths, axes_of, is_bare_dimension};
 use super::filters::Filters;
 use super::types::{attribute_of, element_type};
 use crate::files::changes::{WatchedFile, WatchedStore};
-use crate::files::chunked::{ChunkGrid, ChunkReader, zeroed};
+use crate::files::chunked::{ChunkGrid, ChunkReader, row_major_chunk, zeroed};
 use crate::files::dtype::Dtype;
 use crate::files::flat::FlatStore;
 use crate::files::npy::Header;
@@ -38,6 +38,7 @@ pub(in crate::files) struct Hdf5 {
     file: WatchedFile,
     parsed: Hdf5File,
     links: Arc<LinksToFiles>,
+    lengths: UnlimitedLengths,
 }
 
 /// Follows no link to another file, but remembers the last one, so that a message can name it.
@@ -68,6 +69,14 @@ fn unparsed(path: &Path, error: ParseError) -> Error {
                 "it has a virtual dataset ({error}); name the files that hold the elements, by a pattern"
             ),
         ),
+        ParseError::UnsupportedEncoding(_) | ParseError::UnsupportedDatatypeClass(_) => {
+            Error::file(
+                path,
+                format!(
+                    "it uses a part of HDF5 that is not supported ({error}); copy the array to a new file with h5py"
+                ),
+            )
+        }
         _ => damaged(path, error),
     }
 }
@@ -93,7 +102,13 @@ impl Hdf5 {
         if parsed.superblock().eof_address > file.len() {
             return Err(damaged(path, "it is shorter than it says"));
         }
-        Ok(Self { path: path.to_owned(), file, parsed, links })
+        Ok(Self {
+            path: path.to_owned(),
+            file,
+            parsed,
+            links,
+            lengths: UnlimitedLengths::default(),
+        })
     }
 
     /// Returns the paths of the datasets. Links to other files are left out.
@@ -108,7 +123,8 @@ impl Hdf5 {
                 continue;
             }
             let (groups, mut datasets): (Vec<String>, Vec<String>) = match group.member_names() {
-                // A group that cannot be listed should not hide the others. Opening it tells what is wrong.
+                // A group that cannot be listed should not hide the others. It is listed with its `/` and no
+                // name after that, and opening that member tells what is wrong.
                 Err(_) if !path.is_empty() => (Vec::new(), vec![String::new()]),
                 names => names.map_err(failed)?,
             };
@@ -123,8 +139,9 @@ impl Hdf5 {
             datasets.retain(|name: &String| {
                 !group.dataset(name).is_ok_and(|found| is_bare_dimension(&found))
             });
-            let shown =
-                |name: &String| format!("{path}{}", name.strip_prefix(NOT_A_SCALE).unwrap_or(name));
+            let shown = |name: &String| {
+                format!("{path}{}", name.strip_prefix(NON_COORDINATE_PREFIX).unwrap_or(name))
+            };
             members.extend(datasets.iter().map(shown));
             for name in groups {
                 waiting.push((format!("{path}{name}/"), group.group(&name).map_err(failed)?));
@@ -147,7 +164,7 @@ impl Hdf5 {
                 return group.member_names().map(|_| None);
             }
             let renamed: Result<Dataset, ParseError> =
-                group.dataset(&format!("{NOT_A_SCALE}{name}"));
+                group.dataset(&format!("{NON_COORDINATE_PREFIX}{name}"));
             let dataset: Dataset = renamed.or_else(|_| group.dataset(name))?;
             Ok((!is_bare_dimension(&dataset)).then_some((dataset, groups)))
         };
@@ -167,14 +184,17 @@ impl Hdf5 {
         Ok(self.find(member)?.is_some())
     }
 
-    pub fn open_member(self, member: &str, name: PathBuf) -> Result<Opened> {
+    pub fn open_member(&self, member: &str, name: PathBuf) -> Result<Opened> {
         let (dataset, groups) =
             self.find(member)?.ok_or_else(|| damaged(&name, "a link leads nowhere"))?;
         let refused = |problem: String| Error::file(&name, problem);
         let (dtype, is_swapped): (Dtype, bool) = element_type(&dataset).map_err(refused)?;
         let (layout, filters): (DataLayout, Filters) = self.storage_of(&dataset, &name)?;
         let (mut dimensions, shape): (Vec<Option<String>>, Vec<usize>) =
-            axes_of(&dataset, &groups, &self.parsed).into_iter().unzip();
+            axes_of(&dataset, &groups, &self.parsed, &self.lengths)
+                .map_err(|error| unparsed(&name, error))?
+                .into_iter()
+                .unzip();
         if dimensions.iter().all(Option::is_none) {
             dimensions.clear();
         }
@@ -202,24 +222,18 @@ impl Hdf5 {
                 let file: Arc<File> = Arc::clone(&self.file.file);
                 let store: FlatStore =
                     FlatStore { file, path: name.clone(), start, dtype, is_swapped };
-                header.operand(Arc::new(WatchedStore { store, file: self.file }))
+                header.operand(Arc::new(WatchedStore { store, file: self.file.clone() }))
             }
             _ => {
-                let mut room: usize = UNWRITTEN_CHUNK;
-                let fitted = |&len: &usize| {
-                    let side: usize = len.clamp(1, room);
-                    room /= side;
-                    side
-                };
-                let mut chunk: Vec<usize> = shape.iter().rev().map(fitted).collect();
-                chunk.reverse();
+                let chunk: Vec<usize> = row_major_chunk(&shape, UNWRITTEN_CHUNK);
                 let mut fill: Vec<u8> = (dataset.fill_value().and_then(|fill| fill.value.clone()))
                     .filter(|fill: &Vec<u8>| fill.len() == dtype.size())
                     .unwrap_or_else(|| vec![0; dtype.size()]);
                 dtype.make_valid(&mut fill, is_swapped);
                 let grid: ChunkGrid =
                     ChunkGrid::new(&name, (&shape, dtype), chunks.unwrap_or(chunk), fill)?;
-                let Self { file, parsed, .. } = self;
+                let (file, parsed): (WatchedFile, Hdf5File) =
+                    (self.file.clone(), self.parsed.clone());
                 let index: OnceLock<_> = OnceLock::new();
                 ChunkReader::operand(Hdf5Chunks {
                     file,

@@ -33,7 +33,7 @@ impl Npz {
             .collect()
     }
 
-    pub fn open_member(self, member: &str, name: PathBuf) -> Result<Opened> {
+    pub fn open_member(&self, member: &str, name: PathBuf) -> Result<Opened> {
         let failed = |error: io::Error| match error.kind() {
             io::ErrorKind::Unsupported => Error::file(&name, error),
             _ => damaged(&name, error),
@@ -62,7 +62,7 @@ impl Npz {
                 dtype,
                 is_swapped,
             };
-            return Ok(Opened::npy(name, &parsed, Stored { flat, checksum }, self.0.file));
+            return Ok(Opened::npy(name, &parsed, Stored { flat, checksum }, self.0.file.clone()));
         }
         let copy: FlatStore = FlatStore::nameless(&std::env::temp_dir())?;
         let store: Inflating = Inflating {
@@ -74,7 +74,7 @@ impl Npz {
             entry,
             is_intact: AtomicBool::new(false),
         };
-        let mut opened: Opened = Opened::npy(name, &parsed, store, self.0.file);
+        let mut opened: Opened = Opened::npy(name, &parsed, store, self.0.file.clone());
         opened.description.codecs.push("deflate".into());
         Ok(opened)
     }

@@ -5,7 +5,7 @@ use super::BLOCK;
 use crate::files::flat::FlatStore;
 use crate::files::npy::Header;
 use crate::files::output::destination::{OutputKind, check_replaceable};
-use crate::files::output::replacement::Replacement;
+use crate::files::output::replacement::{Replacement, folder_of, lock_folder};
 use crate::files::position::At;
 use crate::{Error, Result};
 use std::fs::File;
@@ -76,6 +76,7 @@ impl NewNpz {
     pub fn commit(self) -> Result<()> {
         let mut archive: ZipWriter<BufWriter<File>> = self.archive?;
         let (path, target): (&Path, &Path) = (self.replacement.path(), self.replacement.target());
+        let _turn: Option<File> = lock_folder(folder_of(target));
         let kept: ZipResult<()> = match check_replaceable(path, target, self.contents)? {
             Some(old) => keep_others(old, &self.names, &mut archive),
             None => Ok(()),

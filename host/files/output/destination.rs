@@ -31,20 +31,26 @@ pub(in crate::files) struct Destination {
 
 impl Destination {
     /// A member is named after a colon, or by a path whose folder is a Zarr store.
-    pub fn new(path: &Path) -> Result<Self> {
+    pub fn new<'a>(path: &'a Path) -> Result<Self> {
         let is_container =
             |path: &Path| is_zarr(path) || matches!(&*extension_of(path), "npz" | "zarr");
         let (file, member): (&Path, Option<&str>) = match split_member(path, is_container) {
             (_, None) if Format::named_by(path)? != Format::Npz && extension_of(path) != "npy" => {
-                // A bare name may be that of a member too, if the working directory is a group.
-                let store: Option<&Path> = path
-                    .parent()
-                    .map(|folder| if folder == Path::new("") { Path::new(".") } else { folder });
-                let name: Option<&str> = path.file_name().and_then(OsStr::to_str);
+                // The store is the nearest folder that exists, or a missing one whose name ends in `.zarr`.
+                let as_folder =
+                    |above: &'a Path| if above == Path::new("") { Path::new(".") } else { above };
+                let is_new_store = |above: &Path| extension_of(above) == "zarr" && !above.exists();
+                let nearest = path
+                    .ancestors()
+                    .skip(1)
+                    .find(|above: &&Path| as_folder(above).exists() || is_new_store(above));
+                let store: Option<&Path> = nearest
+                    .filter(|above: &&Path| is_zarr(as_folder(above)) || is_new_store(above));
+                let member: Option<&str> =
+                    store.and_then(|store: &Path| path.strip_prefix(store).ok()?.to_str());
                 store
-                    .filter(|store: &&Path| is_zarr(store))
-                    .zip(name)
-                    .map_or((path, None), |(store, name)| (store, Some(name)))
+                    .zip(member)
+                    .map_or((path, None), |(store, member)| (as_folder(store), Some(member)))
             }
             split => split,
         };

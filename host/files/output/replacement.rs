@@ -141,6 +141,19 @@ impl Replacement {
     }
 }
 
+/// Waits until no other save holds the lock of `folder`, and returns what holds it now. A save that rewrites what
+/// it has read takes this lock, or two of them would lose each other's members. Where the system has no such
+/// lock, saves do not wait.
+pub(in crate::files) fn lock_folder(folder: &Path) -> Option<File> {
+    let opened: File = File::open(folder).ok()?;
+    #[cfg(unix)]
+    // SAFETY: the call takes only numbers, and `opened` keeps its descriptor valid.
+    while unsafe { libc::flock(std::os::fd::AsRawFd::as_raw_fd(&opened), libc::LOCK_EX) } != 0
+        && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
+    {}
+    Some(opened)
+}
+
 /// Makes the names in a folder durable. The rename has already succeeded, so an error here is
 /// ignored.
 pub(in crate::files) fn sync_folder(folder: &Path) {

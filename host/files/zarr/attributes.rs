@@ -62,6 +62,7 @@ pub(super) fn packing_in(
         fill_value,
         missing_value,
         unsigned: attributes["_Unsigned"].as_str().and_then(|text: &str| text.parse().ok()),
+        is_bool: attributes["dtype"] == "bool",
     };
     CfEncoding::new(dtype, attributes)
 }
@@ -107,7 +108,10 @@ pub(super) fn carried_attributes(
     let is_packed: bool = !plain["scale_factor"].is_null() || !plain["add_offset"].is_null();
     if old_dtype == Some(dtype)
         && dtype.is_integer()
-        && !matches!(packing_in(old, &plain, dtype), Ok(None))
+        && !matches!(
+            packing_in(old, &plain, dtype),
+            Ok(None | Some(CfEncoding { dtype: Dtype::Bool, .. }))
+        )
     {
         return Err(Error::file(
             name,

@@ -69,7 +69,7 @@ impl Consolidated {
         entries.extend(sorted);
     }
 
-    /// Whether the copy has the node whose path in the group is `member`.
+    /// Whether the copy has the subgroup whose path in the group is `member`.
     pub fn has_group(&mut self, member: &str) -> bool {
         let key: String =
             if self.version == Version::Two { format!("{member}/.zgroup") } else { member.into() };

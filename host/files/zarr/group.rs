@@ -44,7 +44,7 @@ impl Place {
                 name.starts_with(['.']) || name.starts_with("__") || name == "zarr.json";
             if name.is_empty() || is_reserved || name.contains('\\') {
                 return refuse(
-                    "a member's name may not be empty, or begin with `.` or `__`; choose another",
+                    "a member's name may not be empty or `zarr.json`, begin with `.` or `__`, or have a `\\`; choose another",
                 );
             }
             names.push(name.into());
@@ -121,32 +121,42 @@ impl Place {
         for (axis, name) in names.iter_mut().enumerate() {
             name.get_or_insert_with(|| format!("{own}_dim_{axis}"));
         }
-        if self.names.len() > 1 {
-            return Ok(());
-        }
-        let group: Location = Location::in_folder(&self.folder)?;
-        for other in group.children().map_err(|error| Error::reading(path, error))? {
-            let Some((theirs, lengths)) = axes_of(&group.join(&other)).filter(|_| other != own)
-            else {
-                continue;
-            };
-            let axes = || names.iter().flatten().zip(shape);
-            let differing = axes().find_map(|(name, len)| {
-                let its: usize =
-                    lengths[theirs.iter().position(|theirs| theirs.as_ref() == Some(name))?];
-                (its != *len).then(|| {
-                    format!("its dimension {name:?} has the length {len}, and {its} in {other:?}")
-                })
-            });
-            let is_scalar_dimension: bool = (lengths.is_empty()
-                && axes().any(|(name, _)| *name == other))
-                || (shape.is_empty() && theirs.iter().flatten().any(|name: &String| *name == own));
-            let clash =
-                || format!("beside {other:?}, a single number would have the name of a dimension");
-            if let Some(problem) = differing.or_else(|| is_scalar_dimension.then(clash)) {
-                let cure: &str = "choose other names, with `--dims` or `SaveOptions::dimensions`";
-                return Err(Error::file(path, format!("{problem}; {cure}")));
+        let refuse = |problem: String| {
+            let cure: &str = "choose other names, with `--dims` or `SaveOptions::dimensions`";
+            Err(Error::file(path, format!("{problem}; {cure}")))
+        };
+        // A group inherits the dimensions of those around it, unless it has its own of the same name.
+        let mut unsettled: Vec<(&String, usize)> =
+            names.iter().flatten().zip(shape.iter().copied()).collect();
+        let target: PathBuf = self.target();
+        for folder in &self.groups {
+            let (group, mut found): (Location, Vec<Option<String>>) =
+                (Location::in_folder(folder)?, Vec::new());
+            for other in group.children().map_err(|error| Error::reading(path, error))? {
+                let array = axes_of(&group.join(&other)).filter(|_| folder.join(&other) != target);
+                let Some((theirs, lengths)) = array else { continue };
+                for &(name, len) in &unsettled {
+                    let axis: Option<usize> =
+                        theirs.iter().position(|theirs| theirs.as_ref() == Some(name));
+                    if let Some(its) =
+                        axis.map(|axis: usize| lengths[axis]).filter(|&its: &usize| its != len)
+                    {
+                        return refuse(format!(
+                            "its dimension {name:?} has the length {len}, and {its} in {other:?}"
+                        ));
+                    }
+                }
+                if (lengths.is_empty() && names.contains(&Some(other.clone())))
+                    || (shape.is_empty() && theirs.contains(&Some(own.clone())))
+                {
+                    return refuse(format!(
+                        "beside {other:?}, a single number would have the name of a dimension"
+                    ));
+                }
+                found.extend(theirs);
             }
+            unsettled
+                .retain(|&(name, _)| !found.iter().flatten().any(|known: &String| known == name));
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use super::attributes::DIMENSIONS;
 use super::metadata::Version;
-use crate::files::chunked::ChunkGrid;
+use crate::files::chunked::{ChunkGrid, row_major_chunk};
 use crate::files::dtype::Dtype;
 use crate::files::output::options::SaveOptions;
 use crate::{Error, Result};
@@ -28,18 +28,6 @@ pub(super) struct NewArray {
     metadata: Value,
 }
 
-/// Chooses a chunk's shape: whole inner axes, and as much of the next axis as fits. A chunk's rows
-/// divide `rows_per_writer` nearly evenly.
-fn chunk_shape(shape: &[usize], size: usize, rows_per_writer: usize) -> Vec<usize> {
-    let (mut chunk, mut room): (Vec<usize>, usize) = (vec![1; shape.len()], CHUNK_BYTES / size);
-    for (axis, &len) in shape.iter().enumerate().rev() {
-        let len: usize = if axis == 0 { len.min(rows_per_writer) } else { len }.max(1);
-        chunk[axis] = len.div_ceil(len.div_ceil(room));
-        room = if chunk[axis] == len { room / len } else { 1 };
-    }
-    chunk
-}
-
 impl NewArray {
     /// If several ranks write the array, each will take about `rows_per_writer` rows of the first axis.
     pub fn new(
@@ -60,7 +48,14 @@ impl NewArray {
             Some(chosen) => {
                 chosen.iter().zip(shape).map(|(&side, &len)| side.min(len.max(1))).collect()
             }
-            None => chunk_shape(shape, dtype.size(), rows_per_writer),
+            None => {
+                let mut share: Vec<usize> = shape.into();
+                share
+                    .iter_mut()
+                    .take(1)
+                    .for_each(|rows: &mut usize| *rows = rows_per_writer.min(*rows));
+                row_major_chunk(&share, CHUNK_BYTES / dtype.size())
+            }
         };
         let zero: Vec<u8> = vec![0; dtype.size()];
         ChunkGrid::new(path, (shape, dtype), chunk.clone(), zero.clone())?;

@@ -11,7 +11,7 @@ use super::new_array::{MetadataFiles, NewArray};
 use crate::files::output::access::{admit_only_readers, inherit_access};
 use crate::files::output::destination::Destination;
 use crate::files::output::draft::DraftPath;
-use crate::files::output::replacement::{folder_of, sync_folder};
+use crate::files::output::replacement::{folder_of, lock_folder, sync_folder};
 use crate::{Error, Result};
 use serde_json::{Map, Value};
 use std::fs::{self, DirEntry, File};
@@ -167,10 +167,9 @@ struct Renames {
 
 /// Waits until no other process is changing the store, so that two new members do not overwrite each other's
 /// consolidated metadata. The lock is on the folder around the store, which exists even before the store does.
-#[allow(clippy::incompatible_msrv, reason = "Zarr needs Rust 1.91")]
 fn wait_for_turn(place: &Place) -> Option<File> {
     let around: &Path = place.groups.last().map_or(&place.folder, |root: &PathBuf| folder_of(root));
-    File::open(around).ok().filter(|folder: &File| place.is_member() && folder.lock().is_ok())
+    place.is_member().then(|| lock_folder(around))?
 }
 
 fn key_of(member: &Path) -> String {
