@@ -53,6 +53,11 @@ check_command() {
   npy "(2, 3)" 51 102 -197 54 105 -194 | cmp - sum.npy || fail "$1/bin/ndstream wrote a wrong sum"
   "$1/bin/ndstream" eval "a.max(axis=0) * b" a=a.npy b=b.npy -o product.npy
   npy "(3,)" 2 5 -12 | cmp - product.npy || fail "$1/bin/ndstream evaluated a wrong product"
+  # The README's line gives every format and function.
+  "$1/bin/ndstream" eval "linalg.svdvals(diag(b))" b=b.npy -o group.zarr:values
+  [[ $("$1/bin/ndstream" eval x x=group.zarr) == "[2.0, 1.0, 0.5]" ]] || fail "$1/bin/ndstream lacks a feature"
+  printf 'CDF\1' > empty.nc
+  [[ $("$1/bin/ndstream" info empty.nc 2>&1) == *"damaged netCDF"* ]] || fail "$1/bin/ndstream lacks netCDF"
 }
 
 # Copies a sample crate here. It then asks for the release, which the packages stand in for.
@@ -80,7 +85,7 @@ for ptx in kernels-gpu/*.ptx; do cmp "$ptx" "$(unpacked ndstream-kernels)/${ptx#
 
 cd "$scratch"
 announce "cargo install --git"
-without_toolkit cargo install --debug --locked --root from-git --git "file://$checkout" \
+without_toolkit cargo install --debug --locked --features full --root from-git --git "file://$checkout" \
   --rev "$(git -C "$checkout" rev-parse HEAD)" ndstream
 check_command from-git
 
@@ -91,7 +96,7 @@ mkdir .cargo
 } > .cargo/config.toml
 
 announce "cargo install, from the packages"
-without_toolkit cargo install --debug --root from-packages --path "$(unpacked ndstream)"
+without_toolkit cargo install --debug --features full --root from-packages --path "$(unpacked ndstream)"
 check_command from-packages
 cargo install --debug --root from-packages --path "$(unpacked ndstream-toolchain)"
 from-packages/bin/ndstream-toolchain new my-kernels

@@ -158,6 +158,9 @@ pub struct JobOptions {
     /// The dimension names of a Zarr output, such as time,lat,lon [default: those of the inputs]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', requires = "output")]
     pub dims: Option<Vec<String>>,
+    /// An attribute of a Zarr output, such as units=K
+    #[arg(long, value_name = "NAME=TEXT", value_parser = attribute, requires = "output")]
+    pub attr: Vec<(String, String)>,
     /// Chunks in flight; with 1, nothing overlaps
     #[arg(long, value_name = "N", help_heading = TUNING, allow_negative_numbers = true)]
     pub streams: Option<usize>,
@@ -177,10 +180,19 @@ fn chunk_length(text: &str) -> Result<usize, &'static str> {
     }
 }
 
+fn attribute(argument: &str) -> Result<(String, String), &'static str> {
+    argument
+        .split_once('=')
+        .map(|(name, text)| (name.into(), text.into()))
+        .ok_or("write it as in units=K")
+}
+
 impl JobOptions {
     pub fn save_options(&self) -> SaveOptions {
         let options: SaveOptions =
             self.chunks.iter().cloned().fold(SaveOptions::new(), SaveOptions::chunks);
+        let options: SaveOptions =
+            self.attr.iter().fold(options, |options, (name, text)| options.attribute(name, text));
         self.dims.iter().fold(options, |options, names| {
             options.dimensions(names.iter().map(|name| name.trim()))
         })

@@ -4,7 +4,7 @@ use super::chunked::{Addresses, Selection, piece_of};
 use super::dtype::Dtype;
 use super::opened::{Description, Opened};
 use super::shape::format_shape;
-use crate::job::{Operand, Request, Store};
+use crate::job::{NamedAxis, Operand, Request, Store};
 use crate::{Error, Result};
 use std::ops::Range;
 use std::sync::Arc;
@@ -84,7 +84,13 @@ impl Joined {
             _ => self.joined_as(wanted)?,
         };
         let names: &[Option<String>] = &self.first().description.dimensions;
-        Ok(Operand { dimension_names: (!names.is_empty()).then(|| names.into()), ..operand })
+        let named = |(axis, name): (usize, &Option<String>)| {
+            let parts: &[Opened] = if axis == self.axis { &self.parts } else { &self.parts[..1] };
+            let arrays = parts.iter().map(|part: &Opened| part.name.clone()).collect();
+            Some(NamedAxis { name: name.clone()?, arrays })
+        };
+        let dimensions = (!names.is_empty()).then(|| names.iter().enumerate().map(named).collect());
+        Ok(Operand { dimensions, ..operand })
     }
 
     fn joined_as(&self, wanted: Dtype) -> Result<Operand> {

@@ -7,6 +7,8 @@
 mod archive;
 mod changes;
 mod chunked;
+#[cfg(feature = "zarr")]
+mod coordinates;
 mod dtype;
 mod flat;
 mod format;

@@ -28,7 +28,7 @@ pub(super) fn convert(
 }
 
 /// Returns real numbers of any type as `f64`.
-#[cfg(feature = "hdf5")]
+#[cfg(any(feature = "hdf5", feature = "zarr"))]
 pub(super) fn to_f64s(dtype: Dtype, bytes: &[u8]) -> Vec<f64> {
     let mut numbers: Vec<f64> = vec![0.0; bytes.len() / dtype.size()];
     widen(dtype, bytes, &mut numbers);

@@ -1,12 +1,12 @@
 //! Finds the names that a value's axes have in the files that the value is computed from.
 
 use super::node::{Node, NodeKind, Value};
+use crate::job::NamedAxis;
 use crate::runtime::memory::layout::row_major_strides;
 use rustc_hash::FxHashSet;
-use std::collections::BTreeSet;
 
 /// The shape of an array in a file, and the name of each of its axes.
-type Named<'a> = (&'a [usize], &'a [Option<String>]);
+type Named<'a> = (&'a [usize], &'a [Option<NamedAxis>]);
 
 /// A line of elements in a node: the axis that it moves along, and the elements that one step passes.
 type Line<'a> = (&'a Node, usize, isize);
@@ -14,15 +14,16 @@ type Line<'a> = (&'a Node, usize, isize);
 impl Value {
     /// Returns a name for each axis that runs along the whole of a named axis of a source, in its order.
     /// An axis has none if it is sliced, reversed, sorted or joined, or if its sources disagree.
-    pub(crate) fn dimension_names(&self) -> Vec<Option<String>> {
+    pub(crate) fn dimension_names(&self) -> Vec<Option<NamedAxis>> {
         let shape: &[usize] = self.shape();
         let mut sources: Vec<Named<'_>> = Vec::new();
-        let mut names: Vec<Option<&String>> = Vec::new();
+        let mut names: Vec<Option<&NamedAxis>> = Vec::new();
         for (axis, &len) in shape.iter().enumerate() {
             let found: Vec<(Named<'_>, usize)> = sources_along(self, axis, len);
             sources.extend(found.iter().map(|&(source, _)| source));
-            let name: Option<&String> = only(found.iter().flat_map(|&((_, names), k)| &names[k]));
-            names.push(name.filter(|name: &&String| !names.contains(&Some(name))));
+            let name: Option<&NamedAxis> =
+                only(found.iter().flat_map(|&((_, names), k)| &names[k]));
+            names.push(name.filter(|new: &&NamedAxis| is_unused(new, &names)));
         }
         // No step tells where an axis of one element comes from. If a source has as many such axes as the value,
         // they lend their names in order. That cannot mislabel: all of that source has one coordinate along each.
@@ -38,21 +39,26 @@ impl Value {
                 Some(its_short_axes[position]).filter(|&its: &usize| lengths[its] == shape[axis])
             };
             let found = sources.iter().filter_map(|source| source.1[axis_in(source)?].as_ref());
-            names[axis] = only(found).filter(|name: &&String| !names.contains(&Some(name)));
+            names[axis] = only(found).filter(|new: &&NamedAxis| is_unused(new, &names));
         }
-        names.into_iter().map(Option::<&String>::cloned).collect()
+        names.into_iter().map(Option::<&NamedAxis>::cloned).collect()
     }
 }
 
 /// Returns the name on which all of `names` agree, if there is one.
-fn only<'a>(names: impl Iterator<Item = &'a String>) -> Option<&'a String> {
-    let mut distinct: BTreeSet<&String> = names.collect();
-    distinct.pop_first().filter(|_| distinct.is_empty())
+fn only<'a>(mut names: impl Iterator<Item = &'a NamedAxis>) -> Option<&'a NamedAxis> {
+    names
+        .next()
+        .filter(|first: &&NamedAxis| names.all(|other: &NamedAxis| other.name == first.name))
+}
+
+fn is_unused(new: &NamedAxis, names: &[Option<&NamedAxis>]) -> bool {
+    names.iter().flatten().all(|used: &&NamedAxis| used.name != new.name)
 }
 
 fn named(node: &Node) -> Option<Named<'_>> {
     let (_, operand) = node.source()?.parts.last()?;
-    Some((&node.shape, operand.dimension_names.as_deref()?))
+    Some((&node.shape, operand.dimensions.as_deref()?))
 }
 
 /// Follows an `axis` of `len` elements down the graph. Returns each source with names, and its axis, that

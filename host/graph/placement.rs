@@ -23,7 +23,7 @@ pub(crate) fn placed(array: &Operand, map: &IndexMap, bounds: &[Range<usize>]) -
     };
     let address: Address = to_view.chain(to_box).fold(array.address, advance);
     let shape: Vec<usize> = bounds.iter().map(Range::len).collect();
-    Operand { address, shape, strides, dimension_names: None, ..array.clone() }
+    Operand { address, shape, strides, dimensions: None, ..array.clone() }
 }
 
 /// The part of a source array of `shape` that `operand` is, if that holds just the array's `rows`.

@@ -20,7 +20,7 @@ pub(crate) use dataflow::{
 };
 pub(crate) use description::{Job, Order};
 pub(crate) use kernel_call::KernelCall;
-pub(crate) use operand::{Operand, domain_of};
+pub(crate) use operand::{NamedAxis, Operand, domain_of};
 pub(crate) use port::{Location, Port};
 pub(crate) use program::{Formula, HookChunk, Program};
 pub(crate) use role::{Role, StateRow};

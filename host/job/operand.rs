@@ -42,7 +42,16 @@ pub struct Operand {
     /// that store.
     pub(crate) store: Option<Arc<dyn Store>>,
     /// The name of each axis, if the operand is the whole of an array in a file that has such names.
-    pub(crate) dimension_names: Option<Arc<[Option<String>]>>,
+    pub(crate) dimensions: Option<Arc<[Option<NamedAxis>]>>,
+}
+
+/// An axis that a file has named.
+#[derive(Clone, Debug)]
+pub(crate) struct NamedAxis {
+    pub name: String,
+    /// The arrays that have the axis, by the names that open them. There are several if files are joined along it.
+    #[cfg_attr(not(feature = "zarr"), allow(dead_code))]
+    pub arrays: Vec<std::path::PathBuf>,
 }
 
 impl Operand {
@@ -106,7 +115,7 @@ impl Operand {
             has_memory: true,
             on_device: None,
             store: None,
-            dimension_names: None,
+            dimensions: None,
         }
     }
 

@@ -255,6 +255,10 @@ impl<'a> Scheduler<'a> {
                 }
             }
         }
+        // Decoding an array again costs more than keeping it, with a link or without.
+        let is_slow_to_read = |array: &PlannedArray| {
+            crosses_link(array) || array.parts().any(|part| part.stored_chunk().is_some())
+        };
         let mut loads: Loads = Loads::default();
         for (array, reads) in all {
             let loaded: usize = reads.bounds.as_deref().map_or(0, elements);
@@ -262,7 +266,7 @@ impl<'a> Scheduler<'a> {
             let margin: usize = if reads.is_picked { 0 } else { loaded / 4 };
             if reads.must_be_on_device || self.arrays[array].is_in_parts() {
                 loads.required.push(array);
-            } else if crosses_link(&self.arrays[array]) && reads.streamed > loaded + margin {
+            } else if is_slow_to_read(&self.arrays[array]) && reads.streamed > loaded + margin {
                 loads.useful.push(array);
             }
         }

@@ -184,3 +184,13 @@ fn a_folder_with_anything_but_an_array_is_refused() {
     }
     assert_eq!(names_in(&path), ["c", "zarr.json"]);
 }
+
+#[test]
+fn a_square_array_that_is_transposed_over_itself_takes_its_names_along() {
+    let (engine, folder) = (common::engine(), tempfile::tempdir().unwrap());
+    let path = folder.path().join("x.zarr");
+    let names = ndstream::SaveOptions::new().dimensions(["y", "x"]);
+    engine.full((3, 3), 1.0).save_with(&path, &names).unwrap();
+    engine.load::<f64, ndarray::Ix2>(&path).unwrap().t().save(&path).unwrap();
+    assert_eq!(metadata_of(&path)["dimension_names"], json!(["x", "y"]));
+}

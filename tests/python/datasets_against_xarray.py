@@ -59,6 +59,7 @@ def check_members(folder: Path, zarr_format: int, consolidated: bool) -> None:
     assert_adds("ds.zarr:r", "x[::-1, 0, 0]", xr.DataArray(t.values[::-1, 0, 0], dims=("r_dim_0", "lon")))
     assert_adds("ds.zarr:s", "sort(x[:, 0, 0], axis=0)", xr.DataArray(np.sort(t.values[:, 0, 0], 0), dims=("s_dim_0", "lon")))
     assert_adds("ds.zarr:m", "median(x[:, 0], axis=0)", t.isel(level=0).median("time"))
+    assert_adds("ds.zarr:u", "x", t.assign_attrs(units="°C = K"), "--attr", "units=°C = K")
     assert_adds("ds.zarr:t", "x + 1", (t + 1).assign_attrs(units="K"))
 
     before = contents(store)
@@ -68,9 +69,13 @@ def check_members(folder: Path, zarr_format: int, consolidated: bool) -> None:
     refuse(folder, "4 lengths", "eval", "x", "x=ds.zarr:t", "-o", "ds.zarr:bad", "--chunks", "2")
     refuse(folder, "4 different names", "eval", "x", "x=ds.zarr:t", "-o", "ds.zarr:bad", "--dims", "a,a,b,c")
     refuse(folder, "outside an axis", "eval", "x[arange(9)]", "x=ds.zarr:t", "-o", "ds.zarr:t", "--dims", "a,b,c,d")
+    dataset[["t"]].isel(lat=slice(None, None, -1)).to_netcdf(folder / "flipped.nc")
+    refuse(folder, 'coordinates for "lat" differ', "eval", "x", "x=flipped.nc:t", "-o", "ds.zarr:bad")
     for output in ("ds.zarr", "ds.zarr:", "ds.zarr:../up", "ds.zarr:.zattrs", "ds.zarr:t/inner", "ds.zarr/x.npy"):
         refuse(folder, "; ", "eval", "x", "x=ds.zarr:t", "-o", output)
     assert contents(store) == before and not list(store.glob(".ndstream*"))
+    succeed(folder, "eval", "x[:, :, ::-1]", "x=flipped.nc:t", "-o", "ds.zarr:back", "--dims", "time,level,lat,lon")
+    np.testing.assert_array_equal(zarr.open_array(store / "back"), dataset["t"])
 
 
 def check_subgroups_and_races(folder: Path, zarr_format: int) -> None:

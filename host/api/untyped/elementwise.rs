@@ -47,7 +47,7 @@ impl<'a> DynLazy<'a> {
             });
             Ok(Self::elementwise(
                 &[&self.astype(Dtype::Bool), &yes, &no],
-                broadcasting_rule!("if_else"),
+                broadcasting_rule!("where` or `if_else"),
                 &|elements: &[DynExpr]| elements[0].if_else(elements[1], elements[2]),
             ))
         })

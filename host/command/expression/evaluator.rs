@@ -117,6 +117,9 @@ impl<'a> Evaluator<'a> {
             Suffix::Attribute(name) if matches!(value, Object::Record(_)) => {
                 indexing::field(&value, name)
             }
+            _ if matches!(value, Object::Sequence { is_tuple: true, .. }) => {
+                Err(value.is_not("an array before the `.`, such as one that `[0]` or `[1]` picks"))
+            }
             _ if !matches!(value, Object::Array(_) | Object::Number(_)) => {
                 Err(value.is_not("an array before the `.`"))
             }

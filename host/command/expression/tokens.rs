@@ -176,7 +176,15 @@ pub fn unexpected<T>(input: &mut Tokens<'_>, expected: &str) -> ParseResult<T> {
     if let Some((found, python)) =
         LOOKALIKES.iter().find(|(found, _): &&(&str, &str)| rest.starts_with(found))
     {
-        return stop(format!("`{found}` is not an operator; did you mean `{python}`?"), &at(found));
+        let note: &str = if *found == "=" {
+            " An expression cannot name a step; save that with -o first"
+        } else {
+            ""
+        };
+        return stop(
+            format!("`{found}` is not an operator; did you mean `{python}`?{note}"),
+            &at(found),
+        );
     }
     match rest.chars().next() {
         None => stop(format!("the expression ends too soon; add {expected}"), &at("")),

@@ -1,8 +1,9 @@
 //! What a user may choose about a new Zarr array.
 
+use crate::job::NamedAxis;
 use crate::{Error, Result};
 
-/// The chunks and the dimension names of a new Zarr array. Other formats have neither.
+/// The chunks, the dimension names and the attributes of a new Zarr array. Other formats have none of these.
 ///
 /// ```no_run
 /// use ndstream::{Device, Engine, SaveOptions, ndarray::Ix3};
@@ -18,8 +19,9 @@ use crate::{Error, Result};
 pub struct SaveOptions {
     pub(in crate::files) chunks: Option<Vec<usize>>,
     pub(in crate::files) dimensions: Option<Vec<String>>,
+    pub(in crate::files) attributes: Vec<(String, String)>,
     /// The names that the array's axes have in its sources.
-    pub(in crate::files) inherited: Vec<Option<String>>,
+    pub(in crate::files) inherited: Vec<Option<NamedAxis>>,
 }
 
 impl SaveOptions {
@@ -41,15 +43,21 @@ impl SaveOptions {
         Self { dimensions: Some(names.into_iter().map(Into::into).collect()), ..self }
     }
 
-    pub(crate) fn inheriting(&self, inherited: Vec<Option<String>>) -> Self {
+    /// Sets an attribute to a text, such as `units` to `K`.
+    #[must_use]
+    pub fn attribute(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
+        self.attributes.push((name.into(), text.into()));
+        self
+    }
+
+    pub(crate) fn inheriting(&self, inherited: Vec<Option<NamedAxis>>) -> Self {
         Self { inherited, ..self.clone() }
     }
 
     /// Refuses any choice, for an output that is not Zarr.
     pub(in crate::files) fn check_unused(&self) -> Result<()> {
-        let problem: &str =
-            "only Zarr has chunks and dimension names; end the name in .zarr, or leave them out";
-        if self.chunks.is_none() && self.dimensions.is_none() {
+        let problem: &str = "only Zarr has chunks, dimension names and attributes; end the name in .zarr, or leave them out";
+        if self.chunks.is_none() && self.dimensions.is_none() && self.attributes.is_empty() {
             Ok(())
         } else {
             Err(Error::invalid("output", problem))

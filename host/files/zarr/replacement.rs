@@ -8,10 +8,12 @@ use super::group::{Place, is_vacant};
 use super::location::Location;
 use super::metadata::{Metadata, ZarrNode, counts_in, to_text};
 use super::new_array::{MetadataFiles, NewArray};
+use crate::files::coordinates::coordinates_differ;
 use crate::files::output::access::{admit_only_readers, inherit_access};
 use crate::files::output::destination::Destination;
 use crate::files::output::draft::DraftPath;
 use crate::files::output::replacement::{folder_of, lock_folder, sync_folder};
+use crate::job::NamedAxis;
 use crate::{Error, Result};
 use serde_json::{Map, Value};
 use std::fs::{self, DirEntry, File};
@@ -42,6 +44,7 @@ impl NewFolder {
     pub fn begin(destination: &Destination, place: &Place, array: NewArray) -> Result<Self> {
         let failed = |error: io::Error| Error::writing(&destination.path, error);
         let files: MetadataFiles = metadata_at(&destination.path, place, &array)?;
+        check_coordinates(&destination.path, place, &array)?;
         place
             .groups
             .iter()
@@ -233,7 +236,9 @@ fn sync_tree(folder: &Path) -> io::Result<()> {
 fn metadata_at(path: &Path, place: &Place, array: &NewArray) -> Result<MetadataFiles> {
     let mut names: Vec<Option<String>> = match &array.options.dimensions {
         Some(chosen) => chosen.iter().cloned().map(Some).collect(),
-        None => array.options.inherited.clone(),
+        None => {
+            array.options.inherited.iter().map(|axis| Some(axis.as_ref()?.name.clone())).collect()
+        }
     };
     names.resize(array.shape.len(), None);
     let mut attributes: Map<String, Value> = Map::new();
@@ -241,10 +246,31 @@ fn metadata_at(path: &Path, place: &Place, array: &NewArray) -> Result<MetadataF
         attributes = carried_attributes((&files, &old), array.dtype, path)?;
         carry_names((&files, &old), (&mut names, &array.shape), path)?;
     }
+    attributes.extend(
+        array.options.attributes.iter().map(|(name, text)| (name.clone(), text.clone().into())),
+    );
     if place.is_member() {
         place.complete_names(path, &mut names, &array.shape)?;
     }
     Ok(array.files(attributes, &names))
+}
+
+/// Refuses to give an axis the name that it has in a source, if the group has other coordinates under that name.
+/// xarray would show each element at a wrong place. An array that replaces the coordinates is not compared.
+fn check_coordinates(path: &Path, place: &Place, array: &NewArray) -> Result<()> {
+    let is_checked: bool =
+        place.names.len() == 1 && place.is_member() && array.options.dimensions.is_none();
+    let mut inherited = array
+        .options
+        .inherited
+        .iter()
+        .flatten()
+        .filter(|axis| is_checked && place.names[0] != *axis.name);
+    inherited.find(|axis: &&NamedAxis| coordinates_differ(axis, &place.folder)).map_or(Ok(()), |axis: &NamedAxis| {
+        let (name, source): (&str, std::path::Display<'_>) = (&axis.name, axis.arrays[0].display());
+        let cure: &str = "put the array in the group's order, and name its axes with `--dims` or `SaveOptions::dimensions`";
+        Err(Error::file(path, format!("the group's coordinates for {name:?} differ from those of {source}; {cure}")))
+    })
 }
 
 /// Refuses to replace `target` unless it is missing, empty, or an array and nothing else. Returns that array's
