@@ -43,11 +43,9 @@ pub fn beside_xarray(bench: &mut Bench) -> Outcome {
         let (mean, output): (Lazy<'_, f32, _>, PathBuf) =
             (t.mean_axis(Axis(0)), folder.join("ours.zarr"));
         let mut time = |job: &str, runs: usize, run: &dyn Fn() -> Outcome| {
-            Outcome::Ok(bench.note(
-                &format!("{kind} {job}"),
-                len,
-                median_of(runs, Duration::ZERO, run)?,
-            ))
+            let milliseconds: f64 = median_of(runs, Duration::ZERO, run)?;
+            bench.note(&format!("{kind} {job}"), len, milliseconds);
+            Outcome::Ok(())
         };
         let row: Array2<f32> = t.slice(s![.., 7, ..]).eval()?;
         let expected =
@@ -114,7 +112,8 @@ pub fn across_chunks(bench: &mut Bench) -> Outcome {
         bench.note(name, len, time.as_secs_f64() * 1e3);
         bench.note(&format!("{name}, reads (cubes)"), len, read / (4 * len) as f64);
         bench.note(&format!("{name}, mean write (KiB)"), len, written / writes.max(1.0) / 1024.0);
-        Outcome::Ok(bench.note(&format!("{name}, growth of the peak (MiB)"), len, peak))
+        bench.note(&format!("{name}, growth of the peak (MiB)"), len, peak);
+        Outcome::Ok(())
     };
     let cube: Lazy<'_, f32, Ix3> =
         (engine.normal::<f32, _>((frames, SIDE, SIDE), 1) * 100.0).round() / 8.0;

@@ -76,6 +76,14 @@ fn cache_share(budget: Option<usize>, files: usize) -> usize {
     half.clamp(*CACHE_BYTES.start(), *CACHE_BYTES.end()) / files.max(1)
 }
 
+/// Returns the leader among the files that a kernel or a job writes and reads.
+fn leader_of(
+    outputs: impl Iterator<Item = Operand>,
+    inputs: impl Iterator<Item = Operand>,
+) -> Option<Operand> {
+    outputs.chain(inputs.filter(|input: &Operand| input.stored_chunk().is_some())).next()
+}
+
 /// The walks of one pass, by their files, and then by the kernel and its input. A load has no kernel.
 type Walks = BTreeMap<PartId, BTreeMap<Option<(usize, usize)>, Walk>>;
 
@@ -164,10 +172,10 @@ fn add_run<'a>(
                     &other.with_core_axes(&reach[..reach.len().min(used.len())]),
                 ))
             };
-            let inputs = kernel.inputs.iter().filter_map(in_domain);
-            let leader: Option<Operand> = (kernel.outputs.iter().filter_map(in_domain))
-                .chain(inputs.filter(|input: &Operand| input.stored_chunk().is_some()))
-                .next();
+            let leader: Option<Operand> = leader_of(
+                kernel.outputs.iter().filter_map(in_domain),
+                kernel.inputs.iter().filter_map(in_domain),
+            );
             let view: Operand = placed(source, &port.map, &reach).used_as(port.role.clone());
             let is_whole =
                 |&axis: &usize| port.role.follows_chunks() && kernel.has_whole_lanes_along(axis);
@@ -199,8 +207,8 @@ pub(super) fn with_caches<T>(
         .filter(|&port: &usize| is_file(&job.ports[port]))
         .partition(|&port: &usize| job.ports[port].writes);
     let operand = |&port: &usize| job.ports[port].operand(&job.domain);
-    let chunked = inputs.iter().map(operand).filter(|input| input.stored_chunk().is_some());
-    let leader: Option<Operand> = outputs.iter().map(operand).chain(chunked).next();
+    let leader: Option<Operand> =
+        leader_of(outputs.iter().map(operand), inputs.iter().map(operand));
 
     let mut uncached: Vec<(usize, Port)> = Vec::new();
     for &number in &inputs {

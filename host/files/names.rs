@@ -36,8 +36,7 @@ pub(crate) fn expand(name: &Path) -> Result<(Vec<PathBuf>, Option<&str>)> {
         let escaped: PathBuf = glob::Pattern::escape(&folder.to_string_lossy()).into();
         let pattern: PathBuf = escaped.join(pattern.strip_prefix(folder).unwrap_or(pattern));
         let Ok(paths) = glob::glob_with(&pattern.to_string_lossy(), options) else { continue };
-        let unlisted =
-            |error: glob::GlobError| Error::reading(&error.path().to_owned(), error.into());
+        let unlisted = |error: glob::GlobError| Error::reading(name, error.into());
         let mut paths: Vec<PathBuf> = paths.collect::<Result<_, _>>().map_err(unlisted)?;
         paths.sort_by_cached_key(|path: &PathBuf| sort_key(path, false));
         if let Some([a, b]) =

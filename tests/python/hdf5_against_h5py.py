@@ -129,9 +129,10 @@ def check_netcdf(folder: Path, kind: str) -> int:
             file.createDimension(name, length)
         file.createVariable("time", "f8", ("time",))[:] = np.arange(4)
         file.createVariable("number", "i4")[...] = 7
-        # This variable ends before the unlimited dimension does, and the next is called like a dimension.
+        # This variable ends before the unlimited dimension does, and the next two are called like dimensions.
         file.createVariable("short", "f4", ("time", "x"), fill_value=-1)[:2] = 5
         file.createVariable("y", "i2", ("x", "y"))[:] = random((5, 3), "i2")
+        file.createVariable("x", "i2", ("x", "y"))[:] = random((5, 3), "i2")
         for number, (dtype, attributes) in enumerate(cases):
             dimensions = ("time", "y", "x")[number % 3 // 2 :]
             options = {"zlib": True, "fletcher32": True} if "4_" in kind + "_" and "3" not in kind and number % 2 else {}

@@ -250,31 +250,38 @@ impl LaunchWords<'_> {
         let (corner, width) = (self.first(block, port), block.width);
         // SAFETY: `labels` holds an `i64` for each element of the block.
         let labels = unsafe { std::slice::from_raw_parts(labels.cast::<u64>(), block.len()) };
-        for (row, labels) in labels.chunks(width).enumerate() {
-            let bins = |label: u64| {
-                let bin = label.wrapping_sub(first);
-                (bin < len).then(|| corner + row as isize * down + bin as isize * next)
-            };
-            // A row of sums by label goes to one row of bins, which is a loop that vectorises.
-            let is_one_row = along == size_of::<T>() as isize
-                && labels.iter().fold(true, |is_same, &label| is_same & (label == labels[0]));
-            if is_one_row {
-                let Some(bins) = bins(labels[0]) else { continue };
-                // SAFETY: the label is one of the port's, and the row's bins lie next to each other.
-                let bins = unsafe { std::slice::from_raw_parts_mut(bins as *mut T, width) };
-                (row * width..).zip(bins).for_each(|(k, bin)| add(k, bin));
-                continue;
-            }
-            let mut offset = 0;
-            for (k, &label) in (row * width..).zip(labels) {
-                if let Some(bins) = bins(label) {
-                    // SAFETY: the label is one of the port's, and `offset` is that of this
-                    // element's lane.
-                    add(k, unsafe { &mut *((bins + offset) as *mut T) });
+        with_widest_simd(
+            #[inline(always)]
+            || {
+                for (row, labels) in labels.chunks(width).enumerate() {
+                    let bins = |label: u64| {
+                        let bin = label.wrapping_sub(first);
+                        (bin < len).then(|| corner + row as isize * down + bin as isize * next)
+                    };
+                    // A row of sums by label goes to one row of bins, which is a loop that vectorises.
+                    let is_one_row = along == size_of::<T>() as isize
+                        && labels
+                            .iter()
+                            .fold(true, |is_same, &label| is_same & (label == labels[0]));
+                    if is_one_row {
+                        let Some(bins) = bins(labels[0]) else { continue };
+                        // SAFETY: the label is one of the port's, and the row's bins lie next to each other.
+                        let bins = unsafe { std::slice::from_raw_parts_mut(bins as *mut T, width) };
+                        (row * width..).zip(bins).for_each(|(k, bin)| add(k, bin));
+                        continue;
+                    }
+                    let mut offset = 0;
+                    for (k, &label) in (row * width..).zip(labels) {
+                        if let Some(bins) = bins(label) {
+                            // SAFETY: the label is one of the port's, and `offset` is that of this
+                            // element's lane.
+                            add(k, unsafe { &mut *((bins + offset) as *mut T) });
+                        }
+                        offset += along;
+                    }
                 }
-                offset += along;
-            }
-        }
+            },
+        );
     }
 
     /// Writes an index's values to `buffer`, and returns the buffer's address.

@@ -51,6 +51,23 @@ fn scales_of(dataset: &Dataset, file: &Hdf5File) -> Vec<Option<u64>> {
     (0..dataset.ndim()).map(scale).collect()
 }
 
+/// A scale cannot point to others. So where a netCDF variable is one, and has more axes, it gives the numbers of
+/// their dimensions. This returns the address of the scale that has the number for `axis`.
+fn numbered_scale(dataset: &Dataset, axis: usize, groups: &[Group]) -> Option<u64> {
+    let number = |dataset: &Dataset, name: &str, position: usize| match attribute_of(dataset, name)?
+    {
+        Attribute::Numbers(numbers, _) => numbers.get(position).copied(),
+        Attribute::Text(_) => None,
+    };
+    let wanted: f64 = number(dataset, "_Netcdf4Coordinates", axis)?;
+    let mut scales =
+        (groups.iter().rev().flat_map(|group: &Group| group.datasets().unwrap_or_default()))
+            .filter(|other: &Dataset| text_of(other, "CLASS") == "DIMENSION_SCALE");
+    scales
+        .find(|scale: &Dataset| number(scale, "_Netcdf4Dimid", 0) == Some(wanted))
+        .map(|scale| scale.address())
+}
+
 /// Returns the name and the length of each axis of a dataset. `groups` lead from the root to it.
 pub(super) fn axes_of(
     dataset: &Dataset,
@@ -63,6 +80,7 @@ pub(super) fn axes_of(
         .and_then(|labels| labels.read_strings())
         .unwrap_or_default();
     let describe = |(axis, scale): (usize, Option<u64>)| {
+        let scale: Option<u64> = scale.or_else(|| numbered_scale(dataset, axis, groups));
         let named =
             |group: &Group| Some((group.child_name_by_address(scale?).ok()??, group.clone()));
         let mut len: u64 = dataset.shape()[axis];
