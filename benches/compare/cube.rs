@@ -4,6 +4,7 @@
 use crate::closures::require;
 use crate::measure::{Bench, Outcome, growth_of_peak, median_of, timed};
 use crate::python;
+use crate::race::{Rival, race};
 use ndarray::{Array2, Axis, Ix1, Ix3, s};
 use ndstream::{Engine, Lazy, SaveOptions};
 use rayon::prelude::*;
@@ -42,8 +43,8 @@ pub fn beside_xarray(bench: &mut Bench) -> Outcome {
         let t: Lazy<'_, f32, Ix3> = engine.load(folder.join(name))?;
         let (mean, output): (Lazy<'_, f32, _>, PathBuf) =
             (t.mean_axis(Axis(0)), folder.join("ours.zarr"));
-        let mut time = |job: &str, runs: usize, run: &dyn Fn() -> Outcome| {
-            let milliseconds: f64 = median_of(runs, Duration::ZERO, run)?;
+        let mut time = |job: &str, run: &dyn Fn() -> Outcome| {
+            let milliseconds: f64 = median_of(3, Duration::ZERO, run)?;
             bench.note(&format!("{kind} {job}"), len, milliseconds);
             Outcome::Ok(())
         };
@@ -53,12 +54,16 @@ pub fn beside_xarray(bench: &mut Bench) -> Outcome {
         require(mean.eval()?.row(7).abs_diff_eq(&expected, 1e-3), "a mean over time")?;
         let saved_row = || engine.load::<f32, Ix3>(&output)?.slice(s![.., 7, ..]).eval();
 
-        time("decoding", 5, &|| Ok(decode(folder)?))?;
-        time("mean", 5, &|| Ok(mean.eval().map(drop)?))?;
-        time("anomaly", 3, &|| Ok((&t - &mean).save(&output)?))?;
+        time("anomaly", &|| Ok((&t - &mean).save(&output)?))?;
         require(saved_row()?.abs_diff_eq(&(&row - &expected), 1e-3), "an anomaly")?;
-        time("rechunk", 3, &|| Ok(t.save_with(&output, &in_series())?))?;
+        time("rechunk", &|| Ok(t.save_with(&output, &in_series())?))?;
         require(saved_row()? == row, "a rechunked cube")?;
+        let decoding = Rival::new(format!("{kind} decoding"), || Ok(decode(folder)?));
+        race(
+            bench,
+            len,
+            [decoding, Rival::new(format!("{kind} mean"), || Ok(mean.eval().map(drop)?))],
+        )?;
     }
     peer(bench)
 }

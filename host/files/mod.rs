@@ -45,3 +45,4 @@ pub use output::draft::discard_unfinished_files;
 pub use output::options::SaveOptions;
 pub(crate) use output::replacement::Replacement;
 pub use shape::format_shape;
+pub(crate) use workers::on_all_cores;

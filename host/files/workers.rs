@@ -1,4 +1,4 @@
-//! Runs file work on all cores, for use after a job has ended and has given back its threads.
+//! Runs file work on all cores, where no job's threads are there to do it.
 
 use crate::backend::cpu::cores;
 use crate::sync::lock;
@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::thread::{self, Scope, ScopedJoinHandle};
 
 /// Calls `work` for each task, on all cores. Each thread has a buffer that it passes to every call.
-pub(super) fn on_all_cores<T, E: Send>(
+pub(crate) fn on_all_cores<T, E: Send>(
     tasks: impl ExactSizeIterator<Item = T> + Send,
     work: impl Fn(T, &mut Vec<u8>) -> Result<(), E> + Sync,
 ) -> Result<(), E> {

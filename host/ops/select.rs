@@ -5,8 +5,9 @@
 //! rows that are picked, so that no other row crosses the link.
 
 use crate::backend::Address;
+use crate::files::on_all_cores;
 use crate::graph::{Bounds, Invocation, Operation, Output, Reading, Runner, Writing};
-use crate::graph::{IndexMap, Value, copy_job, placed, whole, zeroed_memory};
+use crate::graph::{IndexMap, PerAxis, Value, copy_job, placed, whole, zeroed_memory};
 use crate::job::{Dataflow, Formula, Job, Operand, Program, Role, TableField, Term, TermId};
 use crate::job::{fetch, piece_for};
 use crate::runtime::memory::layout::row_major_strides;
@@ -22,6 +23,8 @@ const MOST_PACKED: usize = 16 << 20;
 const MOST_SKIPPED: usize = 4 << 10;
 /// One read of several rows spans at most these bytes.
 const MOST_SPANNED: usize = 1 << 20;
+/// The picks from an array in chunks are shared among threads in this many parts.
+const STRETCHES: usize = 64;
 
 struct Select {
     dtype: Type,
@@ -181,14 +184,12 @@ unsafe fn pack_rows(array: &Operand, indices: &[i64], packed: &Operand) -> Resul
         from: array.strides[axis],
         to: packed.strides[axis],
     };
-    let mut axes: Vec<Axis> = (0..packed.shape.len()).rev().map(along).collect();
-    let mut copy_rows = |first: i64, count: usize, to: Address| {
+    let copy_rows = |first: i64, count: usize, to: Address| {
         let from: Address = array.address.wrapping_add_signed(first as isize * array.strides[0]);
-        let outermost: usize = axes.len() - 1;
-        axes[outermost].len = count;
-        let axes: &[Axis] = &axes[..outermost + usize::from(count > 1)];
-        // SAFETY: all indices are inside `array`, and each call below has room for its rows at `to`.
-        unsafe { fetch(array.store.as_deref(), (from, to), axes, array.size) }
+        let mut axes: PerAxis<Axis> = (1..packed.shape.len()).rev().map(along).collect();
+        axes.extend((count > 1).then(|| Axis { len: count, ..along(0) }));
+        // SAFETY: all indices are inside `array`, and each call below has room of its own for its rows at `to`.
+        unsafe { fetch(array.store.as_deref(), (from, to), &axes, array.size) }
     };
 
     let mut picks = indices.iter().copied().zip((packed.address..).step_by(row_bytes));
@@ -203,22 +204,25 @@ unsafe fn pack_rows(array: &Operand, indices: &[i64], packed: &Operand) -> Resul
     let are_near = |&(a, _): &Pick, &(b, _): &Pick| {
         (b - a) as usize <= most_apart && a as usize / most_rows == b as usize / most_rows
     };
-    let mut span: Vec<u128> = Vec::new();
-    for near in picks.chunk_by(are_near) {
+    let copy_near = |near: &[Pick], span: &mut Vec<u8>| {
         if let [(index, to)] = *near {
-            copy_rows(index, 1, to)?;
-            continue;
+            return copy_rows(index, 1, to);
         }
         let first: i64 = near[0].0;
         let count: usize = (near[near.len() - 1].0 - first) as usize + 1;
-        span.resize((count * row_bytes).div_ceil(size_of::<u128>()), 0);
+        span.resize(count * row_bytes, 0);
         copy_rows(first, count, span.as_mut_ptr() as Address)?;
-        let bytes: &[u8] = bytemuck::cast_slice(&span);
         for &(index, to) in near {
-            let row: &[u8] = &bytes[(index - first) as usize * row_bytes..][..row_bytes];
+            let row: &[u8] = &span[(index - first) as usize * row_bytes..][..row_bytes];
             // SAFETY: `to` is the start of one of the rows of `packed`, which lies apart from the span.
             unsafe { (to as *mut u8).copy_from_nonoverlapping(row.as_ptr(), row_bytes) };
         }
-    }
-    Ok(())
+        Ok(())
+    };
+    // Each thread takes a long stretch of the picks, so that threads decode different chunks.
+    let is_decoded: bool = array.stored_chunk().is_some();
+    let stretch: usize = picks.len().div_ceil(if is_decoded { STRETCHES } else { 1 });
+    on_all_cores(picks.chunks(stretch), |picks: &[Pick], span: &mut Vec<u8>| {
+        picks.chunk_by(are_near).try_for_each(|near: &[Pick]| copy_near(near, span))
+    })
 }
