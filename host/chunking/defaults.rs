@@ -117,9 +117,7 @@ pub(super) fn defaults(
             let threads = cores.max(3);
             let (threads, most) =
                 if is_gpu { (threads.min(16), STORED_CHUNK_SIZE) } else { (threads, MIB) };
-            // A few elements of each stored chunk are much work too, since each chunk is decoded whole.
-            let least = if problem.decodes() { problem.widest } else { 256 * KIB };
-            let chunk_size = part(threads, least, most).max(problem.stored_chunk_bytes());
+            let chunk_size = part(threads, 256 * KIB, most).max(problem.stored_chunk_bytes());
             let chunk_size =
                 if is_gpu { chunk_size } else { chunk_size.max(problem.folding_chunk_bytes()) };
             without_helpers(chunk_size, chunk_size, threads, 1)

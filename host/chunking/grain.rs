@@ -31,14 +31,6 @@ impl Problem<'_> {
         outputs.chain(inputs).filter_map(|port| self.grain_of(port))
     }
 
-    /// Whether the job reads an array that is stored in chunks.
-    pub fn decodes(&self) -> bool {
-        self.job
-            .ports
-            .iter()
-            .any(|port: &Port| !port.writes && port.store().is_some() && !is_flat_file(port))
-    }
-
     /// Returns the size in bytes of a chunk that holds any port's grain.
     pub fn stored_chunk_bytes(&self) -> usize {
         self.grains().map(|grain| grain.iter().product()).max().unwrap_or(0) * self.widest

@@ -3,17 +3,21 @@
 use super::addresses::Addresses;
 use super::selection::{Region, Selection, piece_of};
 use crate::files::dtype::Dtype;
+use crate::files::workers::on_all_cores;
 use crate::job::{Operand, Request, Store, copy_box};
+use crate::sync::lock;
 use crate::{Error, Result};
 use ndstream_kernels::builtin::movement::Axis;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 /// The most bytes of a decoded chunk.
 const MOST_CHUNK: usize = 1 << 31;
+/// Decoding fewer bytes than this is not worth starting threads for.
+const LEAST_SHARED: usize = 4 << 20;
 
 /// An array that is cut into chunks of one shape. A chunk at the array's edge is padded to that shape.
 pub(in crate::files) struct ChunkGrid {
@@ -38,7 +42,11 @@ pub(in crate::files) trait ChunkDecoder: Send + Sync + 'static {
 }
 
 /// The store of an array in chunks. It keeps nothing from one request to the next.
-pub(in crate::files) struct ChunkReader<D>(D);
+pub(in crate::files) struct ChunkReader<D> {
+    decoder: D,
+    /// The one request that may start threads of its own holds this lock.
+    starts_threads: Mutex<()>,
+}
 
 impl ChunkGrid {
     /// Fails if the array or its chunks are past a limit. `fill` must be an element of `dtype`.
@@ -114,29 +122,43 @@ impl ChunkGrid {
 impl<D: ChunkDecoder> ChunkReader<D> {
     /// Returns the whole array that `decoder` decodes.
     pub fn operand(decoder: D) -> Operand {
-        let reader: Arc<Self> = Arc::new(Self(decoder));
-        reader.0.grid().addresses.operand(reader.clone())
+        let reader: Arc<Self> = Arc::new(Self { decoder, starts_threads: Mutex::default() });
+        reader.decoder.grid().addresses.operand(reader.clone())
     }
 }
 
 impl<D: ChunkDecoder> Store for ChunkReader<D> {
     fn read(&self, request: Request<'_>, packed: &mut [u8]) -> Result<()> {
-        let grid: &ChunkGrid = self.0.grid();
+        let grid: &ChunkGrid = self.decoder.grid();
         let mut parts: Vec<(Vec<usize>, (Region, Selection))> =
             grid.split(request).map(|part| (grid.coordinates_of(&part.0), part)).collect();
         // A reshaped view selects from one chunk several times.
         parts.sort_by(|(a, _), (b, _)| a.cmp(b));
-        for parts in parts.chunk_by(|(a, _), (b, _)| a == b) {
+        let by_chunk: Vec<&[_]> = parts.chunk_by(|(a, _), (b, _)| a == b).collect();
+        let is_sparse: bool =
+            by_chunk.len().saturating_mul(grid.chunk_bytes()) > LEAST_SHARED.max(4 * packed.len());
+        let packed: Mutex<&mut [u8]> = Mutex::new(packed);
+        let read_chunk = |parts: &[(Vec<usize>, (Region, Selection))], _: &mut Vec<u8>| {
             let chunk: &[usize] = &parts[0].0;
-            let decoded: Option<Vec<u8>> =
-                self.0.decode(chunk).map_err(|error: io::Error| grid.unreadable(chunk, error))?;
-            parts.iter().for_each(|(_, part)| grid.unpack(part, decoded.as_deref(), packed));
+            let decoded: Option<Vec<u8>> = self
+                .decoder
+                .decode(chunk)
+                .map_err(|error: io::Error| grid.unreadable(chunk, error))?;
+            parts
+                .iter()
+                .for_each(|(_, part)| grid.unpack(part, decoded.as_deref(), &mut lock(&packed)));
+            Ok(())
+        };
+        // A job shares its work out by the elements that it takes. So a narrow slice, which takes little of each
+        // chunk, would leave all of the decoding to one thread.
+        match self.starts_threads.try_lock().ok().filter(|_| is_sparse) {
+            Some(_turn) => on_all_cores(by_chunk.into_iter(), read_chunk),
+            None => by_chunk.into_iter().try_for_each(|parts| read_chunk(parts, &mut Vec::new())),
         }
-        Ok(())
     }
 
     fn steps_in_chunk(&self, stride: usize) -> Option<usize> {
-        Some(self.0.grid().addresses.steps_in(&self.0.grid().chunk, stride))
+        Some(self.decoder.grid().addresses.steps_in(&self.decoder.grid().chunk, stride))
     }
 
     fn verbs(&self) -> [&'static str; 2] {
@@ -144,7 +166,7 @@ impl<D: ChunkDecoder> Store for ChunkReader<D> {
     }
 
     fn check_unchanged(&self, since: Instant) -> Result<()> {
-        self.0.check_unchanged(since)
+        self.decoder.check_unchanged(since)
     }
 }
 
