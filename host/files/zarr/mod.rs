@@ -11,6 +11,7 @@ mod codecs;
 mod consolidated;
 mod filters;
 mod group;
+mod inheritance;
 mod location;
 mod metadata;
 mod new_array;
