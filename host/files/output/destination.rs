@@ -21,6 +21,7 @@ pub(in crate::files) const UNNAMED: &str = "arr_0";
 #[derive(Clone)]
 pub(in crate::files) struct Destination {
     /// The path as the user wrote it, for messages.
+    #[cfg_attr(not(feature = "zarr"), allow(dead_code))]
     pub path: PathBuf,
     /// The path without any member.
     pub file: PathBuf,
