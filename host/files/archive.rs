@@ -7,7 +7,7 @@ use flate2::read::DeflateDecoder;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Take};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use zip::result::ZipError;
 use zip::{CompressionMethod, ZipArchive};
 
@@ -19,6 +19,8 @@ const MOST_RATIO: u64 = 1032;
 pub(super) struct Archive {
     pub file: WatchedFile,
     zip: ZipArchive<LimitedReader>,
+    /// What [`Archive::check_names`] has found.
+    has_sound_names: OnceLock<bool>,
 }
 
 /// Where one file lies in an archive.
@@ -75,7 +77,7 @@ impl Archive {
             left: MOST_LISTING,
         };
         match ZipArchive::new(reader) {
-            Ok(zip) => Ok(Self { file, zip }),
+            Ok(zip) => Ok(Self { file, zip, has_sound_names: OnceLock::new() }),
             Err(ZipError::Io(error)) if error.kind() == io::ErrorKind::FileTooLarge => {
                 Err(Error::file(path, "it lists its members in over 16 MiB; unzip it first"))
             }
@@ -91,6 +93,32 @@ impl Archive {
     pub fn names(&self) -> impl Iterator<Item = impl AsRef<str>> {
         let names = self.zip.file_names().flatten();
         names.filter(|name| !name.starts_with("._") && !name.contains("/._"))
+    }
+
+    /// Fails unless every file has the same name in the archive's list and in its own header.
+    ///
+    /// No checksum covers the list, so a file whose name is damaged there would seem to be missing.
+    #[cfg_attr(not(feature = "zarr"), allow(dead_code))]
+    pub fn check_names(&self) -> io::Result<()> {
+        let is_sound = |index: usize| self.has_one_name(index).unwrap_or(false);
+        if *self.has_sound_names.get_or_init(|| (0..self.zip.len()).all(is_sound)) {
+            Ok(())
+        } else {
+            Err(io::Error::other("the archive's list of files is damaged"))
+        }
+    }
+
+    fn has_one_name(&self, index: usize) -> io::Result<bool> {
+        let mut zip: ZipArchive<LimitedReader> = self.zip.clone();
+        let entry = zip.by_index_raw(index)?;
+        // The header has the name's length at byte 26, and the name from byte 30.
+        let mut header: At<&File> = At(&*self.file.file, entry.header_start());
+        let mut fields: [u8; 30] = [0; 30];
+        header.read_exact(&mut fields)?;
+        let mut name: Vec<u8> = vec![0; u16::from_le_bytes([fields[26], fields[27]]).into()];
+        header.read_exact(&mut name)?;
+        // The list may have a name in UTF-8 where the header has it in another encoding.
+        Ok(name == entry.name_raw() || !name.is_ascii())
     }
 
     /// Finds the file called `name`, if there is one.

@@ -71,6 +71,20 @@ def check_damage(folder: Path, name: str, file: str) -> None:
             raise AssertionError((kept, done.returncode, done.stderr))
 
 
+def check_damaged_name(folder: Path) -> None:
+    """A chunk that a zip file lists under a damaged name must not be taken for a missing one."""
+    values = VALUES.copy()
+    values[6:] = 0
+    with zarr.storage.ZipStore(folder / "sparse.zip", mode="w") as store:
+        zarr.create_array(store, name="v", data=values, chunks=(6, 10))
+    done = run(folder, "eval", "sum(x)", "x=sparse.zip:v")
+    assert float(done.stdout) == values.sum(), done.stderr
+    before, _, after = (folder / "sparse.zip").read_bytes().rpartition(b"v/c/0/1")
+    (folder / "sparse.zip").write_bytes(before + b"v/x/0/1" + after)
+    done = run(folder, "eval", "sum(x)", "x=sparse.zip:v")
+    assert done.returncode == 1 and "list of files is damaged" in done.stderr, done.stderr
+
+
 def check_limits(folder: Path) -> None:
     with h5py.File(folder / "large.h5", "w", libver="latest") as file:
         file.create_dataset("chunk", (1 << 32,), "u1", chunks=(3 << 30,))
@@ -89,5 +103,6 @@ if __name__ == "__main__":
         inputs = make_files(Path(scratch))
         for names in inputs:
             check_damage(Path(scratch), *names)
+        check_damaged_name(Path(scratch))
         check_limits(Path(scratch))
     print(f"{COPIES * len(inputs)} damaged files gave an error or a result")

@@ -8,6 +8,7 @@ use super::codecs::{Codecs, Sharding};
 use super::location::{FilePart, Location};
 use super::metadata::{damaged, dtype_in};
 use super::shard::ShardLayout;
+use crate::files::archive::Archive;
 use crate::files::chunked::{Addresses, ChunkGrid};
 use crate::files::dtype::Dtype;
 use crate::sync::lock;
@@ -127,11 +128,14 @@ impl Chunks {
         let number: usize = self.file_of(chunk);
         let key: String = self.key_of(number);
         let most = |codecs: &Codecs| codecs.encoded.most.saturating_add(SLACK);
+        let missing =
+            || self.location.archive().map_or(Ok(()), Archive::check_names).map(|()| None);
         let Some(sharding) = self.codecs.only_sharding() else {
             let bytes: Option<Vec<u8>> = self.location.read(&key, most(&self.codecs))?;
-            return bytes.map(|bytes: Vec<u8>| self.codecs.decode(bytes)).transpose();
+            return bytes
+                .map_or_else(missing, |bytes: Vec<u8>| self.codecs.decode(bytes).map(Some));
         };
-        let Some(shard): Option<FilePart> = self.location.open(&key)? else { return Ok(None) };
+        let Some(shard): Option<FilePart> = self.location.open(&key)? else { return missing() };
         let decode =
             |range: Range<u64>, codecs: &Codecs| codecs.decode(shard.read(range, most(codecs))?);
         let known: Option<Arc<Vec<u8>>> = lock(&self.indices).get(&number).cloned();
