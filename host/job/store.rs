@@ -33,6 +33,9 @@ pub(crate) trait Store: Send + Sync {
         None
     }
 
+    /// Tells a store with a cache that reads will come back to its chunks in no order.
+    fn expect_scattered_reads(&self) {}
+
     /// Returns the names that timelines give to the store's reading and to its writing.
     fn verbs(&self) -> [&'static str; 2] {
         ["read", "write"]

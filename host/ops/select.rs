@@ -28,6 +28,8 @@ const STRETCHES: usize = 64;
 
 struct Select {
     dtype: Type,
+    /// How many indices there are, in all invocations together.
+    picks: usize,
 }
 
 /// The rows of `array` at `indices`, which is one axis of `i64`. The array must have an axis.
@@ -39,7 +41,7 @@ pub(crate) fn select_rows(array: &Value, indices: &Value) -> Result<Value> {
         array.view(&IndexMap::picking(&[&domain[..], &[rows]].concat(), rank, axes)),
         indices.view(&IndexMap::leading(&domain, 1)),
     ];
-    Ok(Value::call(Select { dtype: array.dtype() }, &domain, inputs)?.remove(0))
+    Ok(Value::call(Select { dtype: array.dtype(), picks: domain[0] }, &domain, inputs)?.remove(0))
 }
 
 impl Operation for Select {
@@ -146,6 +148,11 @@ impl Select {
             let on_host: Operand = row_major(picked.as_mut_ptr() as Address, &from.shape, 8);
             // SAFETY: the vector has room for the part's indices, and outlives the job.
             unsafe { runner.execute_uncounted(copy_job(Type::I64, from, on_host)?)? };
+
+            // One part reads its rows in order, but other parts will want the same chunks of a file.
+            if picked.len() < self.picks && !picked.is_sorted() {
+                array.store.iter().for_each(|store| store.expect_scattered_reads());
+            }
 
             let mut memory: Vec<u128> = zeroed_memory(picked.len() * row_bytes)?;
             let packed: Operand = row_major(memory.as_mut_ptr() as Address, &to.shape, size);

@@ -5,7 +5,8 @@
 //! decodes each chunk once, in whatever order it reads.
 //!
 //! Where the pass cannot say what it wants, the oldest chunk is dropped, and is spilled only if it
-//! comes up again. Such a pass decodes a chunk at most twice.
+//! comes up again. Such a pass decodes a chunk at most twice. A gather that finds its indices scattered says
+//! so, and then no chunk is dropped.
 //!
 //! One request may need more chunks than memory holds, as a time series does of an array in frames. Each
 //! chunk would then give that request only a few elements. From that point on, the cache takes the chunks in
@@ -69,6 +70,8 @@ struct CacheState {
     next_age: u64,
     /// The chunks that were dropped for lack of memory.
     dropped: FxHashSet<Region>,
+    /// Whether the pass has said that it will come back to chunks in no order.
+    is_scattered: bool,
 }
 
 struct Entry {
@@ -114,6 +117,10 @@ impl Store for ChunkCache {
         Some(self.addresses.steps_in(&self.demand.chunk, stride))
     }
 
+    fn expect_scattered_reads(&self) {
+        lock(&self.state).is_scattered = true;
+    }
+
     fn verbs(&self) -> [&'static str; 2] {
         self.demand.source.store.as_deref().expect("the source is in a store").verbs()
     }
@@ -132,7 +139,7 @@ impl ChunkCache {
 
     /// Whether a chunk is known to be wanted again, so that it may not be dropped.
     fn must_keep(&self, state: &CacheState, chunk: &Region) -> bool {
-        self.demand.keeps_all || state.dropped.contains(chunk)
+        self.demand.keeps_all || state.is_scattered || state.dropped.contains(chunk)
     }
 
     /// Whether the chunks that one request leaves to be kept would crowd out those of the next.
@@ -417,5 +424,26 @@ mod tests {
             // A request that needs blocks may come after others have finished some chunks.
             assert!(lock(&store.decoded).values().all(|&times| times <= 2), "case {case}");
         }
+    }
+
+    #[test]
+    fn scattered_rows_decode_each_chunk_once() {
+        let addresses = Addresses::new(&[64, 10], 4, Path::new("")).unwrap();
+        let store = Arc::new(Counting { addresses, chunk: vec![4, 10], decoded: Mutex::default() });
+        let view = vec![Steps::over(0..64), Steps::over(0..10)];
+        let operand =
+            cached(Demand::new(&store.addresses.operand(store.clone()), vec![view], false), 400);
+        let cache = operand.store.as_deref().unwrap();
+        cache.expect_scattered_reads();
+
+        let mut random = fastrand::Rng::with_seed(2);
+        for row in (0..500).map(|_| random.u32(0..64)) {
+            let mut found = [u32::MAX; 10];
+            let axes = [Axis { len: 10, from: operand.strides[1], to: 4 }];
+            let from = row as usize * operand.strides[0] as usize;
+            fetch_into(cache, from, bytemuck::cast_slice_mut(&mut found), &axes, 4).unwrap();
+            assert_eq!(found.to_vec(), Vec::from_iter(row * 10..row * 10 + 10));
+        }
+        assert_eq!(Vec::from_iter(lock(&store.decoded).values().copied()), [1; 16]);
     }
 }
