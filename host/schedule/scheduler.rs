@@ -295,6 +295,11 @@ impl<'a> Scheduler<'a> {
                 optional.retain(|array: &ArrayId| still_useful.contains(array));
                 continue;
             }
+            // No load is worth slabs that cut across the rows of a file that they write.
+            if !optional.is_empty() && pass.writes_short_runs(&runs) {
+                optional.clear();
+                continue;
+            }
             return match self.most_recomputed(&runs, count_slabs(&cuts)) {
                 Some(array) => Err(self.halved(&pass).unwrap_or(Obstacle::MustSpill(vec![array]))),
                 None => Ok((pass, cuts)),

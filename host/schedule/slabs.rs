@@ -5,6 +5,7 @@
 
 use super::needs::bounds_for;
 use super::steps::{Allocations, Step, allocations, peak, with_frees};
+use crate::chunking::LEAST_RUN_IN_FILE;
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::{Bounds, elements};
 use crate::job::Role;
@@ -233,6 +234,27 @@ impl Pass<'_> {
             }
         }
         Ok(cuts)
+    }
+
+    /// Whether slabs with these `runs` write a result's file in short runs of bytes, each of which is a system call.
+    pub fn writes_short_runs(&self, runs: &[KernelRun]) -> bool {
+        let is_short = |output: &KernelPort, bounds: &Bounds| {
+            let (array, written): (&PlannedArray, Bounds) =
+                (&self.arrays[output.array], output.written_box(bounds));
+            let cut =
+                (0..written.len()).filter(|&axis: &usize| written[axis].len() < array.shape[axis]);
+            let Some(innermost) = cut.min_by_key(|&axis: &usize| array.strides[axis]) else {
+                return false;
+            };
+            let in_run = (0..written.len())
+                .filter(|&axis: &usize| array.strides[axis] <= array.strides[innermost]);
+            let run: usize = in_run.map(|axis: usize| written[axis].len()).product();
+            matches!(array.storage, Storage::Result { is_in_file: true, .. })
+                && run < elements(&written).min(LEAST_RUN_IN_FILE / array.dtype.size())
+        };
+        runs.iter().any(|(number, bounds): &KernelRun| {
+            self.kernels[*number].outputs.iter().any(|output: &KernelPort| is_short(output, bounds))
+        })
     }
 
     /// The lengths that could be cut, each still in one step.

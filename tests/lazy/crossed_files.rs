@@ -62,6 +62,24 @@ fn frames_and_time_series() {
     }
 }
 
+#[cfg(feature = "zarr")]
+#[test]
+fn chunks_that_arrive_a_few_columns_at_a_time() {
+    let (cube, folder) = (random(2, (2000, 7, 11), whole::<f64>), tempfile::tempdir().unwrap());
+    let engine = Engine::builder(&common::device()).budget(512 << 10).build().unwrap();
+    let mut expected: Array3<f64> = cube.clone();
+    for mut lane in expected.lanes_mut(Axis(0)) {
+        let mut sorted = lane.to_vec();
+        sorted.sort_by(f64::total_cmp);
+        lane.assign(&ndarray::Array1::from(sorted));
+    }
+    for chunks in [[2000, 7, 11], [300, 7, 11], [700, 3, 10]] {
+        let (path, options) = (folder.path().join("x.zarr"), SaveOptions::new().chunks(chunks));
+        engine.lazy(&cube).sort(Axis(0)).save_with(&path, &options).unwrap();
+        assert_eq!(engine.load::<f64, Ix3>(&path).unwrap().eval().unwrap(), expected);
+    }
+}
+
 #[test]
 fn explain_gives_the_bytes_that_are_read_and_reordered() {
     let (engine, folder) = (small_budget(), tempfile::tempdir().unwrap());

@@ -50,6 +50,19 @@ def check(folder: Path, source: str, expression: str, output: str, *options: str
     assert from_file <= 2 * CUBE.nbytes + slack and counts["syscw"] <= max(counts["wchar"], CUBE.nbytes) / (16 << 10), case
 
 
+def check_long_rows(folder: Path) -> None:
+    """These jobs could hold a few whole columns at a time, but must not write them element by element."""
+    table, rows = CUBE.reshape(-1, 32)[: 1 << 16], RNG.integers(0, 1 << 16, 40_000)
+    zarr.create_array(folder / "table.zarr", data=table, chunks=(1000, 32))
+    np.save(folder / "rows.npy", rows)
+    for expression, expected in (("x[i]", table[rows]), ("sort(x, axis=0)", np.sort(table, axis=0))):
+        for output in ("rows_out.npy", "rows_out.zarr"):
+            counts = traffic(folder, "eval", expression, "x=table.zarr", "i=rows.npy", "-o", output, "--budget", "8MiB")
+            result = np.load(folder / output) if output.endswith(".npy") else zarr.open_array(folder / output)[...]
+            np.testing.assert_array_equal(result, expected)
+            assert counts["syscw"] <= table.nbytes / (8 << 10), (expression, output, counts)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -65,4 +78,5 @@ if __name__ == "__main__":
         for source in ("flat.npy", "frames.zarr", "series.zarr", "boxes.h5"):
             for job in jobs:
                 check(scratch, source, *job)
+        check_long_rows(scratch)
     print(f"{4 * len(jobs)} jobs read and wrote what their plans said")

@@ -18,6 +18,7 @@ mod new_array;
 mod read;
 mod replacement;
 mod shard;
+mod waiting;
 mod watch;
 mod write;
 

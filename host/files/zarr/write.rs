@@ -6,7 +6,8 @@ use super::location::Location;
 use super::metadata::{Version, ZarrNode, damaged, node_at};
 use super::new_array::{NewArray, ZSTD_LEVEL};
 use super::replacement::{NewFolder, place_of, write_synced};
-use crate::files::chunked::{ChunkGrid, Region, Selection, zeroed};
+use super::waiting::{WaitingChunk, WaitingChunks, backwards};
+use crate::files::chunked::{ChunkGrid, Selection, zeroed};
 use crate::files::dtype::Dtype;
 use crate::files::flat::FlatStore;
 use crate::files::output::destination::Destination;
@@ -14,12 +15,10 @@ use crate::files::output::options::SaveOptions;
 use crate::files::output::replacement::folder_of;
 use crate::files::workers::on_all_cores;
 use crate::job::{Operand, Request, Store, copy_box, zeroed_bytes};
-use crate::sync::lock;
 use crate::{Error, Result};
 use ndstream_kernels::builtin::movement::Axis;
-use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::{fs, io};
 
 pub(in crate::files) struct NewZarr {
@@ -33,18 +32,7 @@ pub(in crate::files) struct ZarrWriter {
     /// The chunks that have been encoded into their files.
     written: Chunks,
     version: Version,
-    /// The nameless file that holds the unencoded chunks that have arrived in parts.
-    waiting: FlatStore,
-    places: Mutex<WaitingChunks>,
-}
-
-/// The positions of the waiting chunks in the nameless file.
-#[derive(Default)]
-struct WaitingChunks {
-    /// The offset of each chunk, by its coordinates in the grid.
-    offsets: FxHashMap<Vec<usize>, usize>,
-    /// The length of the file.
-    end: usize,
+    waiting: WaitingChunks,
 }
 
 impl NewZarr {
@@ -78,7 +66,7 @@ impl ZarrWriter {
     /// Opens for writing the array whose metadata are in `folder`.
     pub fn open(folder: &Path, name: &Path) -> Result<Arc<Self>> {
         // On NFS, a nameless file has a name until it is closed, so it is kept out of the draft.
-        let waiting: FlatStore = FlatStore {
+        let file: FlatStore = FlatStore {
             path: name.to_owned(),
             ..FlatStore::nameless(folder_of(folder_of(folder)))?
         };
@@ -89,7 +77,8 @@ impl ZarrWriter {
         let version: Version =
             if metadata["zarr_format"] == 2 { Version::Two } else { Version::Three };
         let written: Chunks = Chunks::new(location, &metadata, name)?;
-        Ok(Arc::new(Self { written, version, waiting, places: Mutex::default() }))
+        let waiting: WaitingChunks = WaitingChunks::new(file, written.dtype.size());
+        Ok(Arc::new(Self { written, version, waiting }))
     }
 
     pub fn operand(self: &Arc<Self>) -> Operand {
@@ -162,105 +151,53 @@ impl ZarrWriter {
 
     /// Encodes the chunks that are waiting.
     pub fn finish(&self) -> Result<()> {
-        let left: FxHashMap<Vec<usize>, usize> = std::mem::take(&mut lock(&self.places).offsets);
-        on_all_cores(
-            left.into_iter(),
-            |(index, first): (Vec<usize>, usize), elements: &mut Vec<u8>| {
-                elements.resize(self.written.grid.chunk_bytes(), 0);
-                self.waiting.read(Request { first, axes: &[], size: elements.len() }, elements)?;
-                self.encode(&index, elements)
-            },
-        )
+        let encode = |place: WaitingChunk, elements: &mut Vec<u8>| {
+            elements.resize(self.written.grid.chunk_bytes(), 0);
+            let all: Selection = Selection::all_of(&place.chunk, self.written.dtype.size());
+            self.waiting.read(&place, &all, elements)?;
+            self.encode(&self.written.grid.coordinates_of(&place.chunk), elements)
+        };
+        on_all_cores(self.waiting.take_all(), encode)
     }
-
-    /// Returns the offset in the nameless file of the chunk with this `index`. A chunk that is new there
-    /// starts with the elements that have been written to its own file, or else with zeroes.
-    fn offset_of(&self, index: &[usize]) -> Result<usize> {
-        let WaitingChunks { offsets, end } = &mut *lock(&self.places);
-        if let Some(&first) = offsets.get(index) {
-            return Ok(first);
-        }
-        let (first, size): (usize, usize) = (*end, self.written.grid.chunk_bytes());
-        *end += size;
-        let grown: io::Result<()> = self.waiting.file.set_len(*end as u64);
-        grown.map_err(|error: io::Error| self.failure(error))?;
-        if let Some(bytes) = self.decode(index)? {
-            self.waiting.write(Request { first, axes: &[], size }, &bytes)?;
-        }
-        offsets.insert(index.into(), first);
-        Ok(first)
-    }
-
-    /// The nameless file is read and written without gaps. So the part of a request that lies in one chunk passes
-    /// through a buffer on its way to or from the caller's bytes.
-    ///
-    /// Returns the part's offset in the chunk, the axes of the moves from the chunk to the buffer and
-    /// from the buffer to the caller's bytes, and the buffer's size.
-    fn moves_through_buffer(
-        &self,
-        (chunk, part): &(Region, Selection),
-    ) -> (usize, [Vec<Axis>; 2], usize) {
-        let size: usize = self.written.dtype.size();
-        let (first, mut onward): (usize, Vec<Axis>) = part.moves_from(chunk, size);
-        let (mut compact, mut bytes) = (onward.clone(), size);
-        for (compact, onward) in compact.iter_mut().zip(&mut onward) {
-            (compact.to, onward.from) = (bytes as isize, bytes as isize);
-            bytes *= compact.len;
-        }
-        (first, [compact, onward], bytes)
-    }
-}
-
-fn backwards(axes: &[Axis]) -> Vec<Axis> {
-    axes.iter().map(|axis| Axis { len: axis.len, from: axis.to, to: axis.from }).collect()
 }
 
 impl Store for ZarrWriter {
     fn read(&self, request: Request<'_>, packed: &mut [u8]) -> Result<()> {
-        let (grid, size): (&ChunkGrid, usize) = (&self.written.grid, request.size);
+        let grid: &ChunkGrid = &self.written.grid;
         for part in grid.split(request) {
-            let index: Vec<usize> = grid.coordinates_of(&part.0);
-            let Some(offset) = lock(&self.places).offsets.get(&index).copied() else {
-                grid.unpack(&part, self.decode(&index)?.as_deref(), packed);
-                continue;
-            };
-            let (first, [axes, onward], bytes) = self.moves_through_buffer(&part);
-            let mut copy: Vec<u8> = zeroed_bytes(bytes)?;
-            self.waiting.read(Request { first: offset + first, axes: &axes, size }, &mut copy)?;
-            let is_swapped: bool = false;
-            self.written.dtype.make_valid(&mut copy, is_swapped);
-            copy_box(&copy, &mut packed[part.1.in_packed..], &onward, size);
+            match self.waiting.find(&part.0) {
+                Some(place) => self.waiting.read(&place, &part.1, packed)?,
+                None => grid.unpack(
+                    &part,
+                    self.decode(&grid.coordinates_of(&part.0))?.as_deref(),
+                    packed,
+                ),
+            }
         }
+        let is_swapped: bool = false;
+        self.written.dtype.make_valid(packed, is_swapped);
         Ok(())
     }
 
     fn write(&self, request: Request<'_>, packed: &[u8]) -> Result<()> {
         let (grid, size): (&ChunkGrid, usize) = (&self.written.grid, request.size);
-        for part in grid.split(request) {
-            let (chunk, selection): &(Region, Selection) = &part;
-            let (index, packed): (Vec<usize>, &[u8]) =
-                (grid.coordinates_of(chunk), &packed[selection.in_packed..]);
+        for (chunk, selection) in grid.split(request) {
+            let index: Vec<usize> = grid.coordinates_of(&chunk);
             let sides = chunk
                 .iter()
                 .zip(&grid.addresses.shape)
                 .map(|(range, &len)| range.end.min(len) - range.start);
             if selection.len() == sides.product::<usize>() {
                 let mut elements: Vec<u8> = zeroed_bytes(grid.chunk_bytes())?;
-                copy_box(
-                    packed,
-                    &mut elements,
-                    &backwards(&selection.moves_from(chunk, size).1),
-                    size,
-                );
-                lock(&self.places).offsets.remove(&index);
+                let axes: Vec<Axis> = backwards(&selection.moves_from(&chunk, size).1);
+                copy_box(&packed[selection.in_packed..], &mut elements, &axes, size);
+                self.waiting.remove(&chunk);
                 self.encode(&index, &mut elements)?;
-                continue;
+            } else {
+                let place: WaitingChunk =
+                    self.waiting.find_or_add(chunk, &selection, || self.decode(&index))?;
+                self.waiting.write(&place, &selection, packed)?;
             }
-            let (first, [axes, onward], bytes) = self.moves_through_buffer(&part);
-            let mut copy: Vec<u8> = zeroed_bytes(bytes)?;
-            copy_box(packed, &mut copy, &backwards(&onward), size);
-            let first: usize = self.offset_of(&index)? + first;
-            self.waiting.write(Request { first, axes: &axes, size }, &copy)?;
         }
         Ok(())
     }
