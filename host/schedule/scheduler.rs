@@ -296,7 +296,7 @@ impl<'a> Scheduler<'a> {
                 continue;
             }
             // No load is worth slabs that cut across the rows of a file that they write.
-            if !optional.is_empty() && pass.writes_short_runs(&runs) {
+            if !optional.is_empty() && pass.writes_short_runs(&cuts) {
                 optional.clear();
                 continue;
             }

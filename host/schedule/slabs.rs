@@ -11,6 +11,7 @@ use crate::graph::{Bounds, elements};
 use crate::job::Role;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 /// A step above this length is a power of two. Slabs then have aligned rows, and do not cut through the
 /// blocks of a sort.
@@ -61,6 +62,11 @@ impl Cut {
 /// The number of slabs that `cuts` make. The position along the first cut changes fastest.
 pub(super) fn count_slabs(cuts: &[Cut]) -> usize {
     cuts.iter().map(Cut::count).fold(1, usize::saturating_mul)
+}
+
+/// The product of the steps of `cuts`, with which a slab's elements grow.
+fn slab_len(cuts: &[Cut]) -> f64 {
+    cuts.iter().map(|cut: &Cut| cut.step as f64).product()
 }
 
 impl Pass<'_> {
@@ -226,34 +232,55 @@ impl Pass<'_> {
             let finer = finer.filter(|cuts: &Vec<Cut>| count_slabs(cuts) <= MOST_SLABS);
             let measured = finer.map(|cuts: Vec<Cut>| (self.measure(&cuts), cuts));
             // Of equally good cuts the outermost wins, because it leaves the longest runs in memory.
-            match measured.rev().min_by_key(|((_, sizes), _)| total(sizes)) {
-                Some((measures, finer)) if total(&measures.1) < total(&sizes) => {
-                    ((held, sizes), cuts) = (measures, finer)
-                }
-                _ => return Err(sizes),
+            let mut choices: Vec<((usize, Allocations), Vec<Cut>)> = measured.rev().collect();
+            choices.retain(|((_, finer), _)| total(finer) < total(&sizes));
+            choices.sort_by_key(|((_, finer), _)| total(finer));
+            if choices.is_empty() {
+                return Err(sizes);
             }
+            // Long runs in a file are worth a smaller gain, if the memory still shrinks with the slab.
+            let keeps_long_runs = |((_, smaller), finer): &((usize, Allocations), Vec<Cut>)| {
+                let gain: f64 = 1.0 - total(smaller) as f64 / total(&sizes) as f64;
+                gain >= (1.0 - slab_len(finer) / slab_len(&cuts)) / 2.0
+                    && !self.writes_short_runs(finer)
+            };
+            let other: Option<usize> = match self.writes_short_runs(&choices[0].1) {
+                true => choices.iter().position(keeps_long_runs),
+                false => None,
+            };
+            ((held, sizes), cuts) = choices.swap_remove(other.unwrap_or(0));
         }
         Ok(cuts)
     }
 
-    /// Whether slabs with these `runs` write a result's file in short runs of bytes, each of which is a system call.
-    pub fn writes_short_runs(&self, runs: &[KernelRun]) -> bool {
-        let is_short = |output: &KernelPort, bounds: &Bounds| {
-            let (array, written): (&PlannedArray, Bounds) =
-                (&self.arrays[output.array], output.written_box(bounds));
-            let cut =
-                (0..written.len()).filter(|&axis: &usize| written[axis].len() < array.shape[axis]);
-            let Some(innermost) = cut.min_by_key(|&axis: &usize| array.strides[axis]) else {
+    /// Whether these `cuts` make a target write its file in short runs of bytes, each of which is a system call.
+    pub fn writes_short_runs(&self, cuts: &[Cut]) -> bool {
+        let is_short = |output: &KernelPort, (all, slab): (&Bounds, &Bounds)| {
+            let array: &PlannedArray = &self.arrays[output.array];
+            if !matches!(array.storage, Storage::Result { is_in_file: true, .. }) {
+                return false;
+            }
+            let (all, written): (Bounds, Bounds) =
+                (output.written_box(all), output.written_box(slab));
+            let axes = || 0..written.len();
+            let cut = axes().filter(|&axis: &usize| written[axis].len() < all[axis].len());
+            let Some(stride) = cut.map(|axis: usize| array.strides[axis]).min() else {
                 return false;
             };
-            let in_run = (0..written.len())
-                .filter(|&axis: &usize| array.strides[axis] <= array.strides[innermost]);
+            let in_run = axes().filter(|&axis: &usize| array.strides[axis] <= stride);
             let run: usize = in_run.map(|axis: usize| written[axis].len()).product();
-            matches!(array.storage, Storage::Result { is_in_file: true, .. })
-                && run < elements(&written).min(LEAST_RUN_IN_FILE / array.dtype.size())
+            run < elements(&written).min(LEAST_RUN_IN_FILE / array.dtype.size())
         };
-        runs.iter().any(|(number, bounds): &KernelRun| {
-            self.kernels[*number].outputs.iter().any(|output: &KernelPort| is_short(output, bounds))
+        self.targets.iter().enumerate().any(|(target, (number, all)): (usize, &KernelRun)| {
+            let mut slab: Bounds = all.clone();
+            for cut in cuts {
+                let range: &mut Range<usize> = &mut slab[cut.axes[target]];
+                range.end = range.start + cut.step;
+            }
+            self.kernels[*number]
+                .outputs
+                .iter()
+                .any(|output: &KernelPort| is_short(output, (all, &slab)))
         })
     }
 

@@ -52,10 +52,11 @@ def check(folder: Path, source: str, expression: str, output: str, *options: str
 
 def check_long_rows(folder: Path) -> None:
     """These jobs could hold a few whole columns at a time, but must not write them element by element."""
-    table, rows = CUBE.reshape(-1, 32)[: 1 << 16], RNG.integers(0, 1 << 16, 40_000)
+    table, rows = CUBE.reshape(-1, 32)[:70_000], RNG.integers(0, 70_000, 40_000)
     zarr.create_array(folder / "table.zarr", data=table, chunks=(1000, 32))
     np.save(folder / "rows.npy", rows)
-    for expression, expected in (("x[i]", table[rows]), ("sort(x, axis=0)", np.sort(table, axis=0))):
+    for expression in ("x[i]", "sort(x, axis=0)", "roll(x, 3, axis=1)", "concatenate([x, x], axis=1)", "x[x[:, 0] > 3]"):
+        expected = eval(expression, {**vars(np), "x": table, "i": rows})
         for output in ("rows_out.npy", "rows_out.zarr"):
             counts = traffic(folder, "eval", expression, "x=table.zarr", "i=rows.npy", "-o", output, "--budget", "8MiB")
             result = np.load(folder / output) if output.endswith(".npy") else zarr.open_array(folder / output)[...]
