@@ -34,6 +34,7 @@ mod plot;
 mod programs;
 mod python;
 mod race;
+mod replays;
 mod report;
 mod sharing;
 mod sizes;
@@ -74,6 +75,7 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("operations-cpu", false, operations::on_cpu),
     ("algebra", true, algebra::on_gpu),
     ("algebra-peers", true, algebra::peers),
+    ("replays", true, replays::run),
     ("programs", false, programs::run),
     #[cfg(unix)]
     ("disk", false, files::on_disk),

@@ -216,6 +216,48 @@ def azimint(xp: Any, values: Array, radii: Array) -> Arrays:
     return (xp.bincount(rings, values, **length) / xp.bincount(rings, **length),)
 
 
+def mandelbrot(xp: Any, columns: Array, rows: Array) -> Arrays:
+    re, im = columns[None] * 0.2, rows[:, None] * 0.2
+    x, y = re, im
+    for _ in range(40):
+        x, y = x * x - y * y + re, 2 * x * y + im
+    return (x * x + y * y,)
+
+
+def conjugate_gradients(xp: Any, a: Array, diagonal: Array, b: Array) -> Arrays:
+    x, residual, direction = b * 0, b, b
+    for _ in range(STEPS):
+        image = a @ direction * 0.001 + (diagonal + 1) * direction
+        square = residual @ residual
+        length = square / (direction @ image)
+        x, residual = x + length * direction, residual - length * image
+        direction = residual + residual @ residual / square * direction
+    return (x,)
+
+
+def layer_norm(xp: Any, x: Array, scale: Array, shift: Array) -> Arrays:
+    if xp.__name__ == "torch":
+        return (xp.nn.functional.layer_norm(x, scale.shape, scale, shift),)
+    return ((x - x.mean(1, keepdims=True)) / xp.sqrt(x.var(1, keepdims=True) + 1e-5) * scale + shift,)
+
+
+def batch_norm(xp: Any, x: Array) -> Arrays:
+    if xp.__name__ == "torch":
+        return (xp.nn.functional.batch_norm(x, None, None, training=True),)
+    return ((x - x.mean((0, 2, 3), keepdims=True)) / xp.sqrt(x.var((0, 2, 3), keepdims=True) + 1e-5),)
+
+
+def log_sum_exp(xp: Any, x: Array) -> Arrays:
+    if xp.__name__ == "torch":
+        return (xp.logsumexp(x, 1),)
+    greatest = x.max(1)
+    return (xp.log(xp.exp(x - greatest[:, None]).sum(1)) + greatest,)
+
+
+def transpose(xp: Any, a: Array) -> Arrays:
+    return (a.T.reshape(-1),)
+
+
 def inputs(xp: Any, shapes: list[list[int]]) -> Iterator[Array]:
     """The same numbers as `Trial::input` makes."""
     for number, shape in enumerate(shapes, 1):
@@ -245,11 +287,24 @@ def runs(program: dict[str, Any], is_gpu: bool) -> dict[str, Callable[[], Arrays
         torch.cuda.synchronize()
         return results
 
+    graph, recorded = torch.cuda.CUDAGraph(), []
+
+    def replayed() -> Arrays:
+        """Replays the whole compiled program as one CUDA graph, since ndstream replays each of its evaluations so."""
+        if not recorded:
+            with torch.cuda.graph(graph):
+                recorded.extend(compiled(torch, *tensors))
+        graph.replay()
+        return finished(tuple(recorded))
+
+    # PyTorch's `bincount` waits for the GPU, which no graph can do.
+    as_graph = {} if "bincount" in job.__code__.co_names else {"torch.compile as a graph": replayed}
     return {
         "CuPy": lambda: finished(job(cupy, *arrays)),
         "PyTorch": lambda: finished(job(torch, *tensors)),
         "torch.compile": lambda: finished(compiled(torch, *tensors)),
         "JAX": lambda: jax.block_until_ready(jitted(*in_jax)),
+        **as_graph,
     }
 
 

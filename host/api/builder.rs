@@ -87,6 +87,16 @@ impl Builder {
         self
     }
 
+    /// Computes `a * b + c` and `a * b - c` of `f32` and `f64` as [`mul_add`](f64::mul_add) does, in one instruction and
+    /// with one rounding. A long chain of arithmetic then takes as little as half the time.
+    ///
+    /// Its last bits are no longer those of ndarray. They may also change with the budget, since a product that is stored
+    /// is rounded.
+    pub fn fused_multiply_add(mut self, fused: bool) -> Self {
+        self.settings.fuses_multiply_adds = fused;
+        self
+    }
+
     /// Lets another device pull chunks too: a second GPU, or the CPU beside a GPU.
     ///
     /// Which device gets an element then varies from run to run, and `exp`, `sin` and the like may

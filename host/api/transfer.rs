@@ -8,13 +8,15 @@ use super::kernel::Call;
 use super::kernels::{self, Number};
 use super::operand::{Describe, dimension};
 use crate::backend::{Address, pinned_ranges};
-use crate::job::Operand;
+use crate::graph::copy_job;
+use crate::job::{Job, Operand};
 use crate::run::JobOptions;
 use crate::runtime::launch::work::widest_word;
 use crate::runtime::memory::host::zeroed_array;
 use crate::sync::lock;
 use crate::{Device, DeviceArray, DeviceView, Element, PinnedArray, Result, SharedArray, Storable};
 use ndarray::{Array, ArrayRef, Dimension};
+use ndstream_kernels::builtin::pieces::Type;
 use std::sync::Mutex;
 
 /// A smaller copy is over before an engine's threads have woken.
@@ -107,16 +109,16 @@ fn copy_on_host<T: Storable, D: Dimension>(
     Ok(())
 }
 
-/// Copies between two arrays of `T` that have one shape. Seen as integer words, any element passes
-/// through `process` unchanged, so no type needs a kernel of its own.
+/// Copies between two arrays of `T` that have one shape. The elements are seen as integer words,
+/// so no type needs a kernel of its own.
 fn copy_bits<T: Storable>(device: &Device, from: impl Describe, to: impl Describe) -> Result<()> {
     let (from, to) = (from.describe()?.read_only(), to.describe()?.write_only());
     let job = match widest_word([align_of::<T>()]) {
-        8 => identity::<i64>(from, to),
-        4 => identity::<i32>(from, to),
-        _ => identity::<u8>(from, to),
+        8 => identity::<i64>(from, to, Type::I64),
+        4 => identity::<i32>(from, to, Type::I32),
+        _ => identity::<u8>(from, to, Type::U8),
     };
-    let (job, executor) = (job?.into_job()?, copier(device)?.executor);
+    let (job, executor) = (job?, copier(device)?.executor);
     // A capture on any thread would refuse the memory of the engine's ring.
     let outcome = device.outside_captures(|| {
         // SAFETY: both arrays are borrowed until this returns. The target gets the bytes of a `T`.
@@ -128,13 +130,21 @@ fn copy_bits<T: Storable>(device: &Device, from: impl Describe, to: impl Describ
     outcome.map_err(|error| error.root_cause().clone())
 }
 
-fn identity<W: Number + From<u8>>(from: Operand, to: Operand) -> Result<Call> {
+/// The job that copies words of `W`, which is the type `word`.
+fn identity<W: Number + From<u8>>(from: Operand, to: Operand, word: Type) -> Result<Job<'static>> {
+    let (from, to): (Operand, Operand) =
+        (from.in_words(size_of::<W>()), to.in_words(size_of::<W>()));
+    // Within a device, a joined kernel follows any strides in one pass. Across the link, the built-in one is as fast, and
+    // is compiled already.
+    if from.on_device.is_some() && to.on_device.is_some() {
+        return copy_job(word, from, to);
+    }
     let mut call = Call::new(kernels::process::<W>())?;
-    call.array(from.in_words(size_of::<W>()))?;
+    call.array(from)?;
     call.value(W::from(1))?;
     call.value(W::from(0))?;
-    call.array(to.in_words(size_of::<W>()))?;
-    Ok(call)
+    call.array(to)?;
+    call.into_job()
 }
 
 /// A GPU stays open until the process ends, and so does its copier. A CPU device needs no ring.

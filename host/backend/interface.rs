@@ -1,6 +1,6 @@
 //! The traits that the CUDA device and the CPU device implement.
 
-use super::command::Command;
+use super::command::{Command, Launch};
 use super::info::DeviceInfo;
 use super::types::{
     Address, CaptureMode, EventFlags, EventId, ExecId, FunctionId, GraphId, IpcBytes, Memory,
@@ -129,6 +129,10 @@ pub(crate) trait Gpu {
     /// # Safety
     /// The module's kernels must not be running, nor be launched again.
     unsafe fn unload_module(&self, module: ModuleId);
+    /// Creates an empty graph. Unlike a capture, this involves no stream that other threads could disturb.
+    fn create_graph(&self) -> Result<GraphId>;
+    /// Adds a launch to a graph, to run after the graph's nodes `after`.
+    fn add_node(&self, graph: GraphId, launch: &Launch, after: &[NodeId]) -> Result<NodeId>;
     /// Raises each thread's stack to at least `bytes`.
     fn reserve_stack(&self, bytes: usize) -> Result<()>;
     fn export_memory(&self, base: Address) -> Result<IpcBytes>;

@@ -3,6 +3,8 @@
 //! The arrays hold small integers, whose sums are exact in any order. So every result must have just
 //! the bits that the CPU device gives.
 
+#![allow(clippy::reversed_empty_ranges, reason = "in `s!`, a negative end counts from the back")]
+
 use super::checker::Checker;
 use crate::half::{bf16, f16};
 use crate::traits::{Numeric, Scalar};
@@ -22,7 +24,7 @@ const SMALL_MATRICES: usize = 50;
 
 type BuiltinJob = fn(&Engine, &Array2<f32>) -> Result<ArrayD<f64>>;
 
-pub(super) const JOBS: [(&str, BuiltinJob); 26] = [
+pub(super) const JOBS: [(&str, BuiltinJob); 29] = [
     ("add", |engine, x| {
         let mut sum: Array2<f32> = x.clone();
         engine.add(&mut sum, x.slice(s![..;-1, ..]), 3)?;
@@ -42,6 +44,23 @@ pub(super) const JOBS: [(&str, BuiltinJob); 26] = [
     }),
     ("copy of a strided view", |engine, x| {
         on_device(engine, x, |x| x.slice(s![..;-2, 1..;3]).t().cast::<i16>())
+    }),
+    ("shifted slices", |engine, x| {
+        on_device(engine, x, |x| {
+            let corners = x.slice(s![..-2, ..-2]) - x.slice(s![2.., 2..]) * x.slice(s![2.., 1..-1]);
+            x.with_slice(
+                s![1..-1, 1..-1],
+                corners + x.slice(s![1..-1, 1..-1]) * x.slice(s![1..-1, 2..]),
+            )
+        })
+    }),
+    ("transposition", |engine, x| on_device(engine, x, |x| x.t().flatten())),
+    ("replayed loop", |engine, x| {
+        let mut state: Lazy<'static, f32, Ix2> = engine.lazy(x).persist()?;
+        for step in 0..4 {
+            state = ((&state - state.max_axis(Axis(0))) % (5 + step) as f32).persist()?;
+        }
+        Ok(widened(&state.eval()?))
     }),
     ("stencil that repeats the edge", |engine, x| stencil(engine, x, Edge::Nearest)),
     ("stencil that reflects", |engine, x| stencil(engine, x, Edge::Reflect)),

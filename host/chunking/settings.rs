@@ -4,7 +4,7 @@ use super::tuning::{DEVICE_BUDGET, PINNED_BUDGET};
 use crate::backend::DeviceInfo;
 
 /// The user's choices. The planner decides whatever is `None`.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Hash)]
 pub(crate) struct Settings {
     pub streams: Option<usize>,
     pub threads: Option<usize>,
@@ -17,6 +17,8 @@ pub(crate) struct Settings {
     pub always_stage: bool,
     /// The highest compute capability whose instructions kernels may use.
     pub most_capability: Option<(u32, u32)>,
+    /// Whether a product of floats that is then added or subtracted is rounded only once.
+    pub fuses_multiply_adds: bool,
 }
 
 impl Settings {

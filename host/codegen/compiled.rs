@@ -3,10 +3,10 @@
 //! A *formula* is a recorded closure with its constants, and a *hook* is a caller's function that
 //! enqueues any work for each chunk.
 
-use super::cache::{self, InUse, LoadedModule};
+use super::cache::{InUse, Module};
 use super::cpu::{BLOCKS_KERNEL, BlockRunner};
-use super::launch::{FoldJob, cover};
-use super::parameters::{self, ChunkArguments, Enqueue, ParameterLayout};
+use super::launch::{Enqueue, FoldJob, JoinedLaunch, cover};
+use super::parameters::{self, ChunkArguments, ParameterLayout};
 use super::variant::KernelVariant;
 use crate::backend::{Address, Command, FunctionId, Launch, Parameters};
 use crate::chunking::{DevicePlan, Lengths, Tiling};
@@ -21,7 +21,7 @@ pub(crate) struct Compiled<'a> {
 }
 
 enum DeviceCode<'a> {
-    Gpu(&'a Formula, Arc<LoadedModule>),
+    Gpu(&'a Formula, Arc<Module>),
     Cpu(&'a Formula, FunctionId, Box<BlockRunner<'a>>),
     /// The job folds, on either device.
     FoldJob(Box<FoldJob<'a>>),
@@ -35,16 +35,16 @@ impl<'a> Compiled<'a> {
         device_plan: &DevicePlan,
         device: &Device,
     ) -> Result<Option<Self>> {
-        let in_use = InUse::default();
         let code = match &job.program {
             Program::Kernel(_) | Program::Hook(_) => return Ok(None),
             Program::Formula(formula) if job.folded.is_empty() => {
                 let variant = KernelVariant::new(job, formula, tiling, device_plan);
                 ParameterLayout::new(&variant).check()?;
                 if device.info().is_gpu() {
+                    let variant: KernelVariant = variant.sharing_loads(job, tiling, device_plan);
                     DeviceCode::Gpu(
                         formula,
-                        in_use.keep(cache::module(device, &formula.dataflow, &variant)?),
+                        Module::of_dataflow(device, &formula.dataflow, &variant),
                     )
                 } else {
                     let function = device.function(&BLOCKS_KERNEL, &Parameters::new())?;
@@ -58,7 +58,13 @@ impl<'a> Compiled<'a> {
             }
             _ => DeviceCode::FoldJob(Box::new(FoldJob::new(job, tiling, device_plan, device)?)),
         };
-        Ok(Some(Self { code, in_use }))
+        Ok(Some(Self { code, in_use: InUse::default() }))
+    }
+
+    /// Compiles the kernels that are known before any chunk is. The others are compiled at their first launch.
+    pub fn compile_ahead(&self) -> Result<()> {
+        let DeviceCode::Gpu(_, module) = &self.code else { return Ok(()) };
+        self.in_use.function(module, 0).map(drop)
     }
 
     /// How many kernels the driver has had to compile for this job.
@@ -67,19 +73,21 @@ impl<'a> Compiled<'a> {
     }
 
     /// Returns the modules, which must stay loaded until a GPU has run the launches.
-    pub fn into_modules(self) -> InUse {
-        self.in_use
+    pub fn into_modules(self) -> Vec<Arc<Module>> {
+        self.in_use.into_modules()
     }
 
     /// # Safety
     /// `chunk` must be a chunk of the job, which `stream` has brought to the device. Its memory and
     /// `self` must stay alive until the stream has run the launches.
     pub unsafe fn enqueue(&self, chunk: &ChunkArguments<'_>, stream: &dyn Enqueue) -> Result<()> {
-        // SAFETY: each launch touches only the chunk's memory, which outlives it, and which the
-        // stream has filled before.
-        let launch = |launch: Launch| unsafe { stream.now(Command::Launch(launch)) };
         match &self.code {
-            DeviceCode::Gpu(formula, module) => cover(formula, module, chunk, launch),
+            DeviceCode::Gpu(formula, module) => {
+                // SAFETY: each launch touches only the chunk's memory, which outlives it, and which the
+                // stream has filled before.
+                let enqueue = |launch: JoinedLaunch| unsafe { stream.launch(launch, &self.in_use) };
+                cover(formula, module, chunk, enqueue)
+            }
             DeviceCode::Cpu(formula, function, blocks) => {
                 let address = std::ptr::from_ref::<BlockRunner<'_>>(blocks) as Address;
                 let corner = Lengths::default();
@@ -91,7 +99,9 @@ impl<'a> Compiled<'a> {
                     &corner,
                     chunk.lengths,
                 );
-                launch(Launch::line(*function, 1, 1, Parameters::of_words(&words)))
+                let launch: Launch = Launch::line(*function, 1, 1, Parameters::of_words(&words));
+                // SAFETY: the words name the chunk's memory and the runner, which outlive the launch.
+                unsafe { stream.now(Command::Launch(launch)) }
             }
             // SAFETY: `chunk` belongs to the job that this was made for, and outlives the launches.
             DeviceCode::FoldJob(fold_job) => unsafe {

@@ -23,16 +23,17 @@ mod cpu;
 mod ptx;
 
 mod parameters;
+mod sharing;
 mod stages;
 
 mod variant;
 
 mod template;
 
-pub(crate) use cache::InUse;
+pub(crate) use cache::{InUse, Module, while_compiling};
 pub(crate) use compiled::Compiled;
-pub(crate) use launch::reads_for_bins;
-pub(crate) use parameters::{ChunkArguments, Enqueue, Placed, fits_launch};
+pub(crate) use launch::{Enqueue, JoinedLaunch, reads_for_bins};
+pub(crate) use parameters::{ChunkArguments, Placed, fits_launch};
 #[cfg(all(test, feature = "check"))]
 pub(crate) use samples::piece_names;
 #[cfg(test)]

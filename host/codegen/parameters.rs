@@ -5,7 +5,7 @@
 //! ```
 
 use super::variant::{KernelVariant, PortVariant, Spacing};
-use crate::backend::{Address, Command};
+use crate::backend::Address;
 use crate::chunking::{Lengths, Strides};
 use crate::job::{Formula, Role, TableField};
 use crate::{Error, Result};
@@ -23,7 +23,7 @@ const LENGTHS: usize = 2;
 /// Every GPU takes 4 KiB of parameters.
 const MOST_WORDS: usize = 512;
 
-pub(super) type Words = SmallVec<[u64; 64]>;
+pub(crate) type Words = SmallVec<[u64; 64]>;
 
 /// Where a device holds one port's part of a chunk.
 #[derive(Clone, Copy, Default)]
@@ -74,17 +74,6 @@ pub(crate) struct ChunkArguments<'a> {
     pub partials: Range<Address>,
     /// Whether the accumulators hold states of the chunk's lanes already.
     pub continues: bool,
-}
-
-/// A chunk's stream.
-pub(crate) trait Enqueue {
-    /// # Safety
-    /// The memory that `command` names must stay valid, and free of races, until the command has run.
-    unsafe fn now(&self, command: Command) -> Result<()>;
-
-    /// What `act` enqueues comes after the turns of all earlier chunks. Each chunk of a job with
-    /// accumulators must take just one turn, and touch the accumulators only during that turn.
-    fn in_turn(&self, act: &dyn Fn() -> Result<()>) -> Result<()>;
 }
 
 /// The words that end the parameters of a kernel that folds. The CPU reads only the first three.

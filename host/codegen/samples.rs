@@ -22,7 +22,11 @@ pub(crate) fn ptx_for(job: &Job<'_>, is_grid_stride: bool) -> String {
     let plan = Plan::new(job, &Settings::default(), &machine, Transport::CopyEngines).unwrap();
     let variant = KernelVariant {
         is_grid_stride,
-        ..KernelVariant::new(job, formula, &plan.tiling, &plan.devices[0])
+        ..KernelVariant::new(job, formula, &plan.tiling, &plan.devices[0]).sharing_loads(
+            job,
+            &plan.tiling,
+            &plan.devices[0],
+        )
     };
     ptx::module(&formula.dataflow, &variant.trimmed(&formula.dataflow))
 }

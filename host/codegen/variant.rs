@@ -14,7 +14,7 @@ pub(crate) const VECTOR_BYTES: usize = 16;
 
 /// A stencil's tile has this many rows. They share most of their neighbours, and together keep
 /// enough loads in flight to reach the memory's speed.
-const STENCIL_ROWS: usize = 4;
+pub(super) const STENCIL_ROWS: usize = 4;
 
 /// A kernel has a copy of its dataflow for each element of a tile. Past this many instructions in
 /// all, the tile shrinks, so that the kernel compiles sooner. Such a long dataflow is bound by
@@ -39,6 +39,8 @@ pub(crate) struct KernelVariant {
     /// Whether the kernel has a grid-stride loop, so that a grid may have fewer threads than tiles.
     pub is_grid_stride: bool,
     pub ports: Vec<PortVariant>,
+    /// The inputs that a tile reads as neighbours in another input.
+    pub shifts: Vec<Shift>,
     /// The chunk's axis for each of a read's steps, which count the job's axes from the last
     /// backwards.
     pub stencil_axes: Vec<usize>,
@@ -46,6 +48,18 @@ pub(crate) struct KernelVariant {
     pub constant_words: usize,
     /// How the threads share the lanes, if the dataflow folds, scans or adds to bins.
     pub folding: Option<FoldVariant>,
+}
+
+/// A port that has the elements of another, its `base`, a few steps further on. Two slices of an array often do.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Shift {
+    pub port: usize,
+    pub base: usize,
+    /// The steps along each of a chunk's axes.
+    pub steps: SmallVec<[isize; 4]>,
+    /// Whether a port has the same steps but for none along the row. That port reads the tile's whole rows, so a
+    /// wide access to them stays inside the array.
+    pub has_whole_rows: bool,
 }
 
 /// How the threads of a kernel that folds go through a chunk.
@@ -99,6 +113,9 @@ pub(crate) enum Spacing {
     Ragged(usize),
     /// One element is broadcast along the row.
     Repeated,
+    /// Elements of this size are next to each other down a column, and all columns are aligned alike. So a tile's
+    /// column takes one wide access.
+    Transposed(usize),
     Strided,
 }
 
@@ -177,6 +194,7 @@ impl KernelVariant {
             // A job that crosses the link may be zero-copy, whose grids are small.
             is_grid_stride: !fits_grid || job.ports.iter().any(Port::is_on_host),
             ports: job.ports.iter().enumerate().map(port_variant).collect(),
+            shifts: Vec::new(),
             stencil_axes: (0..stepped_axes)
                 .map(|axis| tiling.place_of(axis).unwrap_or(0))
                 .collect(),
@@ -194,6 +212,7 @@ impl KernelVariant {
             tile: [1, 1],
             is_grid_stride: false,
             ports,
+            shifts: Vec::new(),
             stencil_axes: Vec::new(),
             has_constants_in_launch: true,
             constant_words,
@@ -218,7 +237,15 @@ impl KernelVariant {
     }
 
     pub fn has_strided_port(&self) -> bool {
-        self.ports.iter().any(|port| port.spacing() == Some(Spacing::Strided))
+        self.ports
+            .iter()
+            .any(|port| matches!(port.spacing(), Some(Spacing::Strided | Spacing::Transposed(_))))
+    }
+
+    pub fn has_shifts_between_rows(&self) -> bool {
+        self.shifts
+            .iter()
+            .any(|shift: &Shift| shift.steps[1..].iter().any(|&step: &isize| step != 0))
     }
 
     /// A read's steps along each of a chunk's axes.

@@ -13,6 +13,7 @@ mod select;
 mod shortlist;
 mod sort;
 mod tall_qr;
+mod tiny_axes;
 mod unroll;
 
 pub(crate) use dot::Room;

@@ -1,6 +1,7 @@
 //! Builds reductions and scans from folds and elementwise operations.
 
 use super::grouping::{by_size, factors, for_each_part, parts, together, unscaled};
+use super::tiny_axes::{at_step, axis_to_split, is_better_in_steps};
 use crate::chunking::Settings;
 use crate::graph::{IndexMap, NodeKind, PerAxis, Value, check_axis};
 use crate::job::{FoldId, Id, fold_for};
@@ -57,6 +58,8 @@ pub(crate) struct Lanes {
     result: IndexMap,
     /// Whether a chunk can hold whole lanes, so that a kernel can use their results at once.
     is_short: bool,
+    /// Whether a fold is written out as elementwise steps.
+    is_in_steps: bool,
 }
 
 /// The type in which values are added or multiplied.
@@ -112,6 +115,7 @@ impl Lanes {
             && len * value.dtype().size().max(4)
                 <= room.min(settings.chunk_size.unwrap_or(usize::MAX));
         Ok(Self {
+            is_in_steps: lengths.len() == kept.len() + 1 && is_better_in_steps(&value),
             value,
             kept: kept.len(),
             result: IndexMap::picking(&result, kept.len(), places),
@@ -130,19 +134,33 @@ impl Lanes {
         match self.len() {
             0 => Value::initial_state(fold).stretched(shape),
             1 => Value::applying(Id(&fold.0.step), shape, &[&Value::initial_state(fold), &values]),
-            _ => Value::new(
-                shape,
-                fold.step.result,
-                NodeKind::Fold { fold, is_short: self.is_short },
-                [values],
-            ),
+            len if self.is_in_steps => {
+                (0..len).fold(Value::initial_state(fold), |state: Value, index: usize| {
+                    Value::applying(Id(&fold.0.step), shape, &[&state, &at_step(&values, index)])
+                })
+            }
+            _ => {
+                let kind: NodeKind = NodeKind::Fold { fold, is_short: self.is_short };
+                let folded = |lanes: Value| {
+                    Value::new(
+                        &lanes.map.shape.clone()[..self.kept],
+                        fold.step.result,
+                        kind.clone(),
+                        [lanes],
+                    )
+                };
+                let Some(axis) = axis_to_split(&values, self.kept) else { return folded(values) };
+                let parts: Vec<Value> =
+                    (0..shape[axis]).map(|k: usize| folded(values.part(axis, k..k + 1))).collect();
+                Value::concatenated(axis, &parts).expect("the parts make up the result's shape")
+            }
         }
     }
 
     /// The result, as the type `to` and with the axes that the caller asked for.
     fn finish(&self, value: Value, to: Type) -> Result<Value> {
         let value = value.cast(to)?;
-        let is_fusable = self.is_short && self.len() > 1;
+        let is_fusable = self.is_short && self.len() > 1 && !self.is_in_steps;
         Ok(if is_fusable { value.wrapped(NodeKind::Reduced) } else { value }.view(&self.result))
     }
 

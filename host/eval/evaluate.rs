@@ -1,27 +1,25 @@
 //! Carries out a schedule. Each step that moves or computes anything becomes one or more jobs.
 
 use super::file_reads::{PartId, file_reads};
+use super::kernel_jobs::{KernelRunner, for_each_cell, run_cell};
 use super::memory;
 use super::plan::{EvalPlan, goals_for};
+use super::rehearse::{Circumstances, Rehearsed};
 use super::reuse;
-use crate::fuse::{ArrayId, Goal, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
-use crate::graph::{Bounds, Checkpoints, IndexMap, Invocation, Runner, Value};
-use crate::graph::{copy_job, elements, placed, written};
-use crate::job::{Job, Operand, Program, Role, with_checks};
+use crate::codegen::{Module, while_compiling};
+use crate::fuse::{ArrayId, Goal, PlannedArray, PlannedKernel};
+use crate::graph::{Bounds, Checkpoints, IndexMap, Runner, Value, copy_job, elements, placed};
+use crate::job::{Job, Operand, with_checks};
 use crate::run::{self, Executor, JobOptions, JobStream, Outcome, ReservedBytes};
-use crate::runtime::memory::layout::row_major_strides;
 use crate::schedule::{Limits, Schedule, Step};
 use crate::timeline::Timeline;
 use crate::{Error, Result};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 /// If the device is fuller than it seemed, an evaluation tries again with less room, down to this.
 const LEAST_ROOM: usize = 16 << 20;
-
-/// Without a budget, an evaluation may hold this much more than planned, so that it need not wait for
-/// the device before it can allocate.
-const SLACK: usize = 256 << 20;
 
 #[derive(Clone, Copy)]
 pub(crate) struct EvalOptions {
@@ -53,11 +51,13 @@ pub(crate) unsafe fn evaluate(
     let mut most_room: usize = usize::MAX;
     loop {
         let with_less_room = |limits: Limits| Limits { room: limits.room.min(most_room), ..limits };
-        let (plan, bindings) = reuse::reuse_or_plan(executor, &goals, targets, with_less_room)?;
-        let evaluation: Evaluation<'_> = Evaluation::new(executor, &plan, options, outcome);
-        let stores = plan.schedule.arrays.iter().flat_map(PlannedArray::stores);
+        let (plan, mut bindings) = reuse::reuse_or_plan(executor, &goals, targets, with_less_room)?;
+        let mut own: Option<Rehearsed> = None;
+        let rehearsed: &mut Option<Rehearsed> =
+            bindings.as_mut().map_or(&mut own, |bindings| &mut bindings.rehearsed);
         // SAFETY: the sources are borrowed, and the plan was made for these targets.
-        let result: Result<()> = with_checks(stores, || unsafe { evaluation.run(targets) });
+        let result: Result<()> =
+            unsafe { carry_out(executor, &plan, rehearsed, targets, options, outcome) };
         let can_use_less: bool =
             executor.settings().budget.is_none() && plan.schedule.peak > LEAST_ROOM;
         match result {
@@ -74,6 +74,45 @@ pub(crate) unsafe fn evaluate(
             }
         }
     }
+}
+
+/// Replays the plan if that is possible, and otherwise runs its jobs one by one. `rehearsed` is what an earlier evaluation
+/// with the same schedule has left, if there was one.
+///
+/// # Safety
+/// The sources must be borrowed, and `targets` be those that the plan was made for.
+unsafe fn carry_out(
+    executor: &Executor,
+    plan: &EvalPlan,
+    rehearsed: &mut Option<Rehearsed>,
+    targets: &[Operand],
+    options: EvalOptions,
+    outcome: &mut Outcome,
+) -> Result<()> {
+    let circumstances: Circumstances<'_> = Circumstances {
+        executor,
+        plan,
+        targets,
+        is_recorded: options.record,
+        concurrency: options.concurrency,
+    };
+    let modules: Vec<Arc<Module>> = match circumstances.rehearse_unless(rehearsed) {
+        // SAFETY: the replay was rehearsed in the same circumstances, whose arrays are borrowed.
+        Some(Rehearsed { replay: Some(replay), .. }) => unsafe {
+            *outcome = Outcome::default();
+            return circumstances.replay(replay, options.returns_early, &mut outcome.report);
+        },
+        Some(Rehearsed { modules, .. }) => std::mem::take(modules),
+        None => Vec::new(),
+    };
+    let (result, compiled): (Result<()>, usize) = while_compiling(modules.iter(), || {
+        let evaluation: Evaluation<'_> = Evaluation::new(executor, plan, options, outcome);
+        let stores = plan.schedule.arrays.iter().flat_map(PlannedArray::stores);
+        // SAFETY: the sources are borrowed, and the plan was made for these targets.
+        with_checks(stores, || unsafe { evaluation.run(targets) })
+    });
+    outcome.report.compiled += compiled;
+    result
 }
 
 /// The elements that a step counts for in reports of progress.
@@ -121,6 +160,10 @@ impl<'a> Evaluation<'a> {
         outcome: &'a mut Outcome,
     ) -> Self {
         let (schedule, device_state) = (&plan.schedule, &executor.device_states()[plan.device]);
+        if options.record {
+            // The timeline would otherwise show a wait for earlier work.
+            device_state.wait_for_detached();
+        }
         *outcome = executor.blank_outcome();
         outcome.timeline = options
             .record
@@ -152,24 +195,10 @@ impl<'a> Evaluation<'a> {
     /// The sources must be borrowed, and `targets` be those that the plan was made for.
     unsafe fn run(mut self, targets: &[Operand]) -> Result<()> {
         let Schedule { arrays, kernels, steps, spilled, .. } = self.schedule;
-        for array in arrays {
-            self.stored.push(match array.storage {
-                Storage::Source(_) => array.parts().next().cloned(),
-                Storage::Nowhere => {
-                    Some(Operand { strides: vec![1], ..Operand::indices(&array.shape)? })
-                }
-                Storage::Temporary | Storage::Spilled => None,
-                Storage::Result { number, .. } if targets[number].shape[..] == array.shape[..] => {
-                    Some(targets[number].clone())
-                }
-                // The fuser gives a result another shape only if its target is dense.
-                Storage::Result { number, .. } => Some(Operand {
-                    shape: array.shape.to_vec(),
-                    strides: row_major_strides(&array.shape, array.dtype.size()),
-                    ..targets[number].clone()
-                }),
-            });
-        }
+        self.stored = arrays
+            .iter()
+            .map(|array: &PlannedArray| memory::stored(array, targets))
+            .collect::<Result<_>>()?;
         for (array, bounds) in spilled {
             self.stored[*array] = Some(memory::in_temporary_file(&arrays[*array], bounds)?);
         }
@@ -212,7 +241,8 @@ impl<'a> Evaluation<'a> {
     fn allocate(&mut self, array: ArrayId, bounds: &Bounds) -> Result<()> {
         let planned: &PlannedArray = &self.schedule.arrays[array];
         let bytes: usize = planned.bytes(bounds);
-        let slack: usize = if self.executor.settings().budget.is_some() { 0 } else { SLACK };
+        let slack: usize =
+            if self.executor.settings().budget.is_some() { 0 } else { memory::SLACK };
         if self.job_stream.is_idle()
             || self.held_bytes + self.retired_bytes + bytes > self.schedule.peak + slack
         {
@@ -223,16 +253,6 @@ impl<'a> Evaluation<'a> {
         self.held_bytes += bytes;
         self.allocated[array] = Some((memory::on_device(planned, bounds, memory), bytes));
         Ok(())
-    }
-
-    /// Where kernels find an array now: in its box on the device if it has one, or else where it is stored.
-    fn operand(&self, array: ArrayId) -> &Operand {
-        let allocated: Option<&Operand> =
-            self.allocated[array].as_ref().map(|(operand, _)| operand);
-        allocated
-            .or_else(|| self.files.get(&(array, 0)))
-            .or(self.stored[array].as_ref())
-            .expect("a temporary is allocated before it is used")
     }
 
     /// The job that copies a box between two places that hold `array`.
@@ -270,98 +290,28 @@ impl<'a> Evaluation<'a> {
         Ok(())
     }
 
-    /// The operand through which a kernel reads an input when it runs on `bounds`.
-    fn input(&self, kernel: &PlannedKernel, input: &KernelPort, bounds: &Bounds) -> Operand {
-        let (array, reach): (&Operand, Bounds) =
-            (self.operand(input.array), kernel.reach(input, bounds));
-        match input.role.clone() {
-            Role::Table { len, .. } => {
-                let table: Operand = placed(array, &input.map, &reach);
-                Operand { role: Role::Table { len, stride: table.strides[0] }, ..table }
-            }
-            // The job sees only the box, and must be told how far the array goes on around it.
-            Role::Window { reach: halo, wraps, .. } => {
-                let margin = |(inner, outer): (&Range<usize>, &Range<usize>)| {
-                    [inner.start - outer.start, outer.end - inner.end]
-                };
-                let margins: Vec<[usize; 2]> =
-                    bounds.iter().zip(&reach).rev().map(margin).collect();
-                placed(array, &input.map, bounds).used_as(Role::Window {
-                    reach: halo,
-                    wraps,
-                    margins,
-                })
-            }
-            role => placed(array, &input.map, &reach).used_as(role),
-        }
-    }
-
-    /// The operand through which a kernel writes an output or its carry when it runs on `bounds`.
-    fn output(&self, output: &KernelPort, bounds: &Bounds) -> Operand {
-        written(placed(self.operand(output.array), &output.map, &output.with_core_axes(bounds)))
-    }
-
     /// # Safety
     /// What the kernel reads on `bounds` must have been written, and what it writes be allocated.
     unsafe fn run_kernel(&mut self, kernel: &PlannedKernel, bounds: &Bounds) -> Result<()> {
-        if kernel.has_concatenations() {
-            // SAFETY: each cell lies within `bounds`, and reads only what the whole kernel reads there.
-            let run = |(cell, kernel): (Bounds, PlannedKernel)| unsafe {
-                self.run_kernel(&kernel, &cell)
-            };
-            return kernel.cells(bounds.clone()).try_for_each(run);
-        }
-        let mut operands: Vec<Operand> =
-            kernel.inputs.iter().map(|port| self.input(kernel, port, bounds)).collect();
-        let outputs = kernel.outputs.iter().map(|port: &KernelPort| self.output(port, bounds));
-        let continues: bool = kernel.folded.iter().any(|&axis: &usize| bounds[axis].start > 0);
-        if let KernelKind::Call { operation, .. } = &kernel.kind {
-            let invocation: Invocation<'_> = Invocation {
-                bounds,
-                continues,
-                folded: &kernel.folded,
-                formula: kernel.formula(),
-                epilogue: kernel.epilogue().map(|epilogue| epilogue.result),
-                inputs: operands.split_off(kernel.dataflow_inputs()),
-                formula_inputs: operands,
-                outputs: outputs.collect(),
-            };
-            // SAFETY: the operands are boxes of the arrays that the operation was called with, and the
-            // schedule has put each where the operation asks for it.
-            return unsafe { operation.run(invocation, self) };
-        }
-
-        let accumulator =
-            |operand: Operand| Operand { reads: true, ..operand.used_as(Role::Accumulator(None)) };
-        let accumulates: bool = matches!(kernel.kind, KernelKind::Accumulate);
-        operands
-            .extend(outputs.map(|output| if accumulates { accumulator(output) } else { output }));
-        if let Some(carry) = &kernel.carry {
-            operands.push(accumulator(self.output(carry, bounds)));
-            if let Some(job) = self.checkpoint_job(kernel, carry, bounds)? {
+        for_each_cell(kernel, bounds, |kernel: &PlannedKernel, bounds: &Bounds| {
+            if let Some(job) = self.checkpoint_job(kernel, bounds)? {
                 // SAFETY: the kernel keeps its checkpoints alive, and the carry has been allocated.
                 unsafe { self.execute_uncounted(job)? };
             }
-        }
-        let domain: Vec<usize> = bounds.iter().map(Range::len).collect();
-        let job: Job<'_> = Job {
-            name: kernel.name(),
-            folded: kernel.folded[..].into(),
-            continues,
-            ..Job::over(domain, operands, Program::Formula(kernel.formula()))?
-        };
-        // SAFETY: the ports are the kernel's inputs, outputs and carry, in the order of its formula.
-        unsafe { self.execute(job) }
+            // SAFETY: each cell lies within `bounds`, and reads only what the whole kernel reads there.
+            unsafe { run_cell(self, kernel, bounds) }
+        })
     }
 
     /// If `bounds` start at a checkpoint of the kernel's scan, the job that copies that to the carry.
     fn checkpoint_job(
         &self,
         kernel: &PlannedKernel,
-        carry: &KernelPort,
         bounds: &Bounds,
     ) -> Result<Option<Job<'static>>> {
-        let Some(Checkpoints { starts, carries, .. }) = kernel.checkpoints.as_deref() else {
+        let (Some(Checkpoints { starts, carries, .. }), Some(carry)) =
+            (kernel.checkpoints.as_deref(), &kernel.carry)
+        else {
             return Ok(None);
         };
         let start: usize = bounds[kernel.folded[0]].start;
@@ -389,6 +339,22 @@ impl<'a> Evaluation<'a> {
         };
         self.outcome.append(outcome);
         result
+    }
+}
+
+impl KernelRunner for Evaluation<'_> {
+    fn executor(&self) -> &Executor {
+        self.executor
+    }
+
+    /// An array is in its box on the device if it has one, or else where it is stored.
+    fn operand(&self, array: ArrayId) -> &Operand {
+        let allocated: Option<&Operand> =
+            self.allocated[array].as_ref().map(|(operand, _)| operand);
+        allocated
+            .or_else(|| self.files.get(&(array, 0)))
+            .or(self.stored[array].as_ref())
+            .expect("a temporary is allocated before it is used")
     }
 }
 

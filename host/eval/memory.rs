@@ -1,15 +1,38 @@
 //! Gives a box of an array memory: on the device, on the host or in a file.
 
 use crate::backend::Address;
-use crate::fuse::PlannedArray;
+use crate::fuse::{PlannedArray, Storage};
 use crate::graph::{Bounds, PerAxis, zeroed_memory};
 use crate::job::Operand;
+use crate::runtime::memory::layout::row_major_strides;
 use crate::runtime::memory::region::{Access, Region};
 use crate::{Result, files};
 use std::sync::Arc;
 
+/// Without a budget, an evaluation may hold this much more than planned, so that it need not wait for
+/// the device before it can allocate.
+pub(super) const SLACK: usize = 256 << 20;
+
+/// The operand for an array that exists before the evaluation starts, which any but a temporary does.
+pub(super) fn stored(array: &PlannedArray, targets: &[Operand]) -> Result<Option<Operand>> {
+    Ok(match array.storage {
+        Storage::Source(_) => array.parts().next().cloned(),
+        Storage::Nowhere => Some(Operand { strides: vec![1], ..Operand::indices(&array.shape)? }),
+        Storage::Temporary | Storage::Spilled => None,
+        Storage::Result { number, .. } if targets[number].shape[..] == array.shape[..] => {
+            Some(targets[number].clone())
+        }
+        // The fuser gives a result another shape only if its target is dense.
+        Storage::Result { number, .. } => Some(Operand {
+            shape: array.shape.to_vec(),
+            strides: row_major_strides(&array.shape, array.dtype.size()),
+            ..targets[number].clone()
+        }),
+    })
+}
+
 /// The operand for an array of which the memory at `first` holds the box `bounds` without gaps.
-fn dense(array: &PlannedArray, bounds: &Bounds, first: Address) -> Operand {
+pub(super) fn dense(array: &PlannedArray, bounds: &Bounds, first: Address) -> Operand {
     let mut innermost_first: PerAxis<usize> = (0..bounds.len()).rev().collect();
     // Subtracting 1 wraps a stride of 0 round, which puts an axis without a preference outermost.
     innermost_first.sort_by_key(|&axis: &usize| array.strides[axis].wrapping_sub(1));

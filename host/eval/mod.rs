@@ -5,18 +5,20 @@
 //! ```
 //!
 //! [`plan`] takes the first two arrows, and [`evaluate`](mod@evaluate) the last. A graph like an earlier one
-//! skips the first two, as [`reuse`] describes.
+//! skips the first two, as [`reuse`] describes. On a GPU it may skip the last too, as [`rehearse`] does.
 
 mod evaluate;
 mod explain;
 mod file_reads;
 mod host_buffer;
+mod kernel_jobs;
 mod memory;
 mod outline;
 mod oversized;
 mod persist;
 mod plan;
 mod plan_text;
+mod rehearse;
 mod reuse;
 mod walk;
 

@@ -1,7 +1,7 @@
 //! A graph's *outline*: all that planning looks at, as bytes that can be compared.
 //!
 //! The outline leaves out what only the jobs need: where the sources lie, the values of the constants, and the
-//! operations themselves. Graphs with equal outlines therefore get the same schedule, but for those.
+//! operations that cannot be replayed. Graphs with equal outlines therefore get the same schedule, but for those.
 
 use crate::fuse::Goal;
 use crate::graph::{Node, NodeKind, Operation, SourceArray, Value, nodes_below};
@@ -21,7 +21,17 @@ pub(super) struct Outline {
 }
 
 /// Keeps all that is hashed, so that no two outlines can collide.
-struct Recorder(Vec<u8>);
+pub(super) struct Recorder(Vec<u8>);
+
+impl Recorder {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self(Vec::with_capacity(bytes))
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.0
+    }
+}
 
 impl Hasher for Recorder {
     fn write(&mut self, bytes: &[u8]) {
@@ -42,7 +52,7 @@ impl Outline {
             return None;
         }
         let (mut recorder, mut sources): (Recorder, Vec<&Operand>) =
-            (Recorder(Vec::with_capacity(4096)), Vec::new());
+            (Recorder::with_capacity(4096), Vec::new());
         goals.len().hash(&mut recorder);
         for Goal { value, is_on_host, strides_in_file, is_dense_on_device } in goals {
             strides_in_file.hash(&mut recorder);
@@ -106,4 +116,6 @@ fn record_operation(operation: &dyn Operation, inputs: usize, recorder: &mut Rec
     let writing = operation.writing();
     (discriminant(&writing), writing.merged_axes(), operation.outputs()).hash(recorder);
     (0..inputs).for_each(|input: usize| operation.reading(input).hash(recorder));
+    // A schedule's replay holds the operation's launches, so those must be the same too.
+    operation.is_replayable(recorder).hash(recorder);
 }

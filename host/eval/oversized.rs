@@ -24,6 +24,11 @@ pub(crate) unsafe fn execute_or_split(
     let job_options: JobOptions = JobOptions { record, step: None };
     let budget: Option<usize> = executor.settings().budget;
     let is_closure: bool = matches!(job.program, Program::Formula(_));
+    if let (Program::Formula(formula), true) =
+        (&mut job.program, executor.settings().fuses_multiply_adds)
+    {
+        formula.dataflow = formula.dataflow.with_fused_multiply_adds();
+    }
     // Halos that only just fit would cross the link again for every few elements.
     if !is_closure || budget.is_none_or(|budget: usize| halo_bytes(job) <= budget / 2) {
         // SAFETY: the caller keeps the job's arrays borrowed, and they suit its program.

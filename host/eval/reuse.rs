@@ -5,6 +5,7 @@
 
 use super::outline::Outline;
 use super::plan::{EvalPlan, device_for, plan};
+use super::rehearse::Rehearsed;
 use crate::Result;
 use crate::fuse::{ArrayId, Epilogue, Goal, KernelKind, Storage};
 use crate::graph::{Node, NodeKind, Operation, PerAxis};
@@ -30,6 +31,8 @@ pub(super) struct Bindings {
     /// Each source's array, and its node.
     sources: Vec<(ArrayId, usize)>,
     calls: Vec<Call>,
+    /// The schedule's last rehearsal, which holds no array either.
+    pub rehearsed: Option<Rehearsed>,
 }
 
 /// A kernel that calls an operation, without that operation.
@@ -126,7 +129,7 @@ impl Bindings {
             ids.map(|&(id, _)| outline.position(id)).collect::<Option<_>>()?;
         let constants = schedule.kernels.iter_mut().flat_map(|kernel| &mut kernel.constants);
         constants.zip(positions).for_each(|((id, _), position)| *id = position as u64);
-        Some(Self { outline: outline.bytes, limits: *limits, sources, calls })
+        Some(Self { outline: outline.bytes, limits: *limits, sources, calls, rehearsed: None })
     }
 
     /// Gives a kept schedule the things of the graph that has this `outline`.

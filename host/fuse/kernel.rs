@@ -361,28 +361,38 @@ impl PlannedKernel {
         number
     }
 
-    /// The number of 64-bit words that the constants of the kernel's formula take.
+    /// For each 64-bit word of the constants of the kernel's formula, the position of its constant in `constants`, and its
+    /// own position in that constant.
+    pub fn words_of_constants(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.dataflow.terms.iter().flat_map(|(term, dtype): &(Term, Type)| {
+            let (number, words): (usize, usize) = match *term {
+                Term::Constant(number) => (number, dtype.size().div_ceil(size_of::<u64>())),
+                _ => (0, 0),
+            };
+            (0..words).map(move |word: usize| (number, word))
+        })
+    }
+
+    /// The number of those words.
     pub fn constant_words(&self) -> usize {
-        let words = |(term, dtype): &(Term, Type)| match term {
-            Term::Constant(_) => dtype.size().div_ceil(size_of::<u64>()),
-            _ => 0,
-        };
-        self.dataflow.terms.iter().map(words).sum()
+        self.words_of_constants().count()
     }
 
     /// The formula for a job whose ports are the kernel's inputs, and then its outputs.
     pub fn formula(&self) -> Formula {
         let mut dataflow: Dataflow = self.dataflow.clone();
-        let mut constants: Vec<u64> = Vec::new();
+        let mut next_word: usize = 0;
         for (term, dtype) in &mut dataflow.terms {
             if let Term::Constant(number) = term {
-                let (_, bits) = self.constants[std::mem::replace(number, constants.len())];
-                // The states of some folds have more words, of which a constant sets only two.
-                constants.extend(
-                    bits.into_iter().chain(std::iter::repeat(0)).take(dtype.size().div_ceil(8)),
-                );
+                *number = next_word;
+                next_word += dtype.size().div_ceil(size_of::<u64>());
             }
         }
+        // The states of some folds have more words, of which a constant sets only two.
+        let bits = |(number, word): (usize, usize)| {
+            self.constants[number].1.get(word).copied().unwrap_or(0)
+        };
+        let constants: Vec<u64> = self.words_of_constants().map(bits).collect();
         dataflow.results.iter_mut().for_each(|(_, port)| *port += self.inputs.len());
         Formula { dataflow, constants }
     }

@@ -18,6 +18,7 @@ use crate::Result;
 use crate::job::{Formula, Job, Operand, Role, TermId};
 use ndstream_kernels::builtin::pieces::Type;
 use ndstream_kernels::builtin::pieces::folds::Fold;
+use std::hash::Hasher;
 
 /// No method has a default, so that an operation cannot compile with a question unanswered.
 pub(crate) trait Operation: Send + Sync {
@@ -39,6 +40,13 @@ pub(crate) trait Operation: Send + Sync {
 
     /// The elements of all jobs that `run` counts as progress, in a box with these `lengths`.
     fn counted_elements(&self, lengths: &[usize]) -> usize;
+
+    /// Whether [`run`](Self::run) can be rehearsed and replayed. If so, this gives `hasher` all of the operation that its
+    /// jobs depend on.
+    ///
+    /// Such a `run` only hands jobs to its runner, and touches no array itself. If those jobs have constants, they start
+    /// with those of the invocation's formula, and nothing else depends on their values.
+    fn is_replayable(&self, hasher: &mut dyn Hasher) -> bool;
 
     /// Computes one box of the domain, by handing jobs to `runner`. The box is never empty.
     ///

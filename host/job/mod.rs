@@ -6,6 +6,7 @@
 mod dataflow;
 mod description;
 mod kernel_call;
+mod multiply_add;
 mod operand;
 mod port;
 mod program;

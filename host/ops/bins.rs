@@ -10,6 +10,7 @@ use crate::job::{
 };
 use crate::{Error, Result};
 use ndstream_kernels::builtin::pieces::{Type, folds};
+use std::hash::{Hash, Hasher};
 
 struct Bins {
     /// The type of a bin, which is `u64` or `f64`.
@@ -77,6 +78,11 @@ impl Operation for Bins {
 
     fn counted_elements(&self, lengths: &[usize]) -> usize {
         lengths[1..].iter().product()
+    }
+
+    fn is_replayable(&self, mut hasher: &mut dyn Hasher) -> bool {
+        (self.name(), self.dtype, self.counts, self.merged_axes).hash(&mut hasher);
+        true
     }
 
     unsafe fn run(&self, invocation: Invocation<'_>, runner: &mut dyn Runner) -> Result<()> {

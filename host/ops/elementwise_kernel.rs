@@ -7,6 +7,7 @@ use crate::graph::{Invocation, Operation, Output, Reading, Runner, Writing};
 use crate::graph::{PerAxis, Value, common_shape, copy_job};
 use crate::job::{Job, KernelCall, Operand, Program, Role};
 use ndstream_kernels::builtin::pieces::Type;
+use std::hash::Hasher;
 
 /// What a kernel does with one of its arrays.
 #[derive(Clone)]
@@ -81,6 +82,10 @@ impl Operation for ElementwiseKernel {
 
     fn counted_elements(&self, lengths: &[usize]) -> usize {
         lengths.iter().product()
+    }
+
+    fn is_replayable(&self, _hasher: &mut dyn Hasher) -> bool {
+        false
     }
 
     unsafe fn run(&self, invocation: Invocation<'_>, runner: &mut dyn Runner) -> Result<()> {

@@ -9,6 +9,7 @@ use crate::Result;
 use crate::graph::{Invocation, Operation, Output, Reading, Runner, Value, Writing};
 use crate::job::{Dataflow, FusedFormulas, Job, Operand, Program, Role};
 use ndstream_kernels::builtin::pieces::Type;
+use std::hash::{Hash, Hasher};
 
 /// A chunk can span this many axes beside the input's lane and the result's.
 const MOST_OTHER_AXES: usize = 4;
@@ -67,6 +68,11 @@ impl Operation for Fourier {
         lengths
             .iter()
             .fold(self.kept * self.present, |count: usize, &len: &usize| count.saturating_mul(len))
+    }
+
+    fn is_replayable(&self, mut hasher: &mut dyn Hasher) -> bool {
+        (self.name(), self.transform, self.present, self.kept).hash(&mut hasher);
+        true
     }
 
     /// The job's domain has an axis for the result's lane and one for the input's, as a product with the

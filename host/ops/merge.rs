@@ -16,6 +16,7 @@ use ndstream_kernels::builtin::order::Order;
 use ndstream_kernels::builtin::pieces::Type;
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
+use std::hash::Hasher;
 use std::ops::Range;
 
 /// The host reads this many keys at once, since the last steps of a bisection lie close together.
@@ -70,6 +71,10 @@ impl Operation for Merge {
 
     fn counted_elements(&self, lengths: &[usize]) -> usize {
         lengths.iter().product::<usize>() * self.dtypes.len()
+    }
+
+    fn is_replayable(&self, _hasher: &mut dyn Hasher) -> bool {
+        false
     }
 
     unsafe fn run(&self, invocation: Invocation<'_>, runner: &mut dyn Runner) -> Result<()> {

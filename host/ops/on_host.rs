@@ -13,6 +13,7 @@ use crate::runtime::memory::layout::row_major_strides;
 use crate::{Error, MatrixDefect, Result};
 use ndstream_kernels::builtin::pieces::Type;
 use rayon::prelude::*;
+use std::hash::Hasher;
 use std::ops::Range;
 
 /// The host holds matrices of up to these bytes at once, or else one.
@@ -127,6 +128,10 @@ impl Operation for OnHost {
         lengths[0].saturating_mul(
             self.shapes.iter().map(|shape: &Vec<usize>| shape.iter().product::<usize>()).sum(),
         )
+    }
+
+    fn is_replayable(&self, _hasher: &mut dyn Hasher) -> bool {
+        false
     }
 
     unsafe fn run(

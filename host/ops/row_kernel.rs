@@ -16,6 +16,7 @@ use crate::runtime::stream::handle::Stream;
 use crate::timeline::Stage;
 use crate::{Element, Error, Result};
 use ndstream_kernels::builtin::pieces::Type;
+use std::hash::Hasher;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -192,6 +193,10 @@ impl Operation for RowKernel {
 
     fn counted_elements(&self, lengths: &[usize]) -> usize {
         lengths[0]
+    }
+
+    fn is_replayable(&self, _hasher: &mut dyn Hasher) -> bool {
+        false
     }
 
     unsafe fn run(&self, invocation: Invocation<'_>, runner: &mut dyn Runner) -> Result<()> {

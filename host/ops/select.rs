@@ -14,6 +14,7 @@ use crate::runtime::memory::layout::row_major_strides;
 use crate::{Error, Result};
 use ndstream_kernels::builtin::movement::Axis;
 use ndstream_kernels::builtin::pieces::{self, Type, table};
+use std::hash::Hasher;
 
 /// The host packs at most these bytes at once, and at most a quarter of a job's staging memory.
 const MOST_PACKED: usize = 16 << 20;
@@ -67,6 +68,10 @@ impl Operation for Select {
 
     fn counted_elements(&self, lengths: &[usize]) -> usize {
         lengths.iter().product()
+    }
+
+    fn is_replayable(&self, _hasher: &mut dyn Hasher) -> bool {
+        false
     }
 
     unsafe fn run(&self, invocation: Invocation<'_>, runner: &mut dyn Runner) -> Result<()> {

@@ -10,12 +10,12 @@ use super::nesting::InsideJob;
 use super::value_memory::{ReservedBytes, ValueMemory};
 use crate::backend::{DEFAULT_PINNED_BYTES, EventFlags, EventId, Memory};
 use crate::chunking::Settings;
-use crate::codegen::InUse;
+use crate::codegen::Module;
 use crate::runtime::device::owned::Owned;
 use crate::runtime::device::tracker::Tracker;
-use crate::runtime::memory::region::Access;
 use crate::sync::lock;
 use crate::{Device, Result};
+use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex};
 
 /// The slots of jobs always have the budget divided by this number. Values may take the rest.
@@ -24,6 +24,9 @@ pub(super) const SLOT_BUDGET_DIVISOR: usize = 4;
 /// A timed stream has one event each for the end of a chunk's upload, kernel and download.
 const EVENTS_FOR_TIMELINE: usize = 3;
 
+/// When jobs that were left running hold this many modules, they are waited for.
+const MOST_DETACHED_MODULES: usize = 256;
+
 pub(crate) struct DeviceState {
     pub device: Device,
     pub(super) on_device: Arena,
@@ -31,20 +34,21 @@ pub(crate) struct DeviceState {
     pub values: Arc<ValueMemory>,
     /// The streams that no job is using.
     idle: Mutex<Vec<SlotStream>>,
-    running: Mutex<Option<DetachedJobs>>,
+    running: Mutex<DetachedJobs>,
 }
 
-/// The resources of jobs that were left running. Dropping this waits for those jobs.
-pub(super) struct DetachedJobs {
-    pub tracker: Arc<Tracker>,
-    pub _modules: Vec<InUse>,
-    pub _arrays: Vec<Access>,
+/// What jobs that were left running may still need. Dropping this waits for those jobs.
+#[derive(Default)]
+struct DetachedJobs {
+    streams: Vec<Arc<Tracker>>,
+    /// The jobs' modules, by their addresses.
+    modules: FxHashMap<usize, Arc<Module>>,
 }
 
 impl Drop for DetachedJobs {
     fn drop(&mut self) {
         // An error here is sticky, so the next call on the device reports it.
-        drop(self.tracker.drain());
+        self.streams.iter().for_each(|tracker: &Arc<Tracker>| drop(tracker.drain()));
     }
 }
 
@@ -84,10 +88,6 @@ impl DeviceState {
 
     /// Makes room for an evaluation's values, which need up to `bytes` at once.
     pub fn reserve(&self, bytes: usize) -> ReservedBytes<'_> {
-        // Dropping the detached jobs waits for them and releases their arrays. The lock is released
-        // first, so that other threads do not wait too.
-        let running = lock(&self.running).take();
-        drop(running);
         let reserved = self.values.reserve(bytes, !InsideJob::any());
         if self.values.has_budget() {
             self.values.pool.trim(bytes);
@@ -96,11 +96,26 @@ impl DeviceState {
         reserved
     }
 
-    /// Keeps the resources of `running` until the next evaluation has been planned.
-    pub(super) fn park(&self, running: DetachedJobs) {
-        // Dropping the earlier jobs waits for them, so the lock is released first.
-        let earlier = lock(&self.running).replace(running);
-        drop(earlier);
+    /// Keeps the `modules` of jobs that are left running on a stream.
+    pub(super) fn detach(&self, stream: &Arc<Tracker>, modules: &[Arc<Module>]) {
+        let mut running = lock(&self.running);
+        if !running.streams.iter().any(|known: &Arc<Tracker>| Arc::ptr_eq(known, stream)) {
+            running.streams.push(Arc::clone(stream));
+        }
+        for module in modules {
+            running.modules.entry(Arc::as_ptr(module).addr()).or_insert_with(|| Arc::clone(module));
+        }
+        if running.modules.len() > MOST_DETACHED_MODULES {
+            drop(running);
+            self.wait_for_detached();
+        }
+    }
+
+    /// Waits for the jobs that were left running.
+    pub fn wait_for_detached(&self) {
+        // The lock is released before the wait, so that other threads do not wait too.
+        let running: DetachedJobs = std::mem::take(&mut lock(&self.running));
+        drop(running);
     }
 
     /// Lends `count` streams. Threads take streams only as they start to feed, so many jobs at once

@@ -131,6 +131,10 @@ impl Executor {
         Some(own.min(self.settings.most_capability.unwrap_or(own)))
     }
 
+    pub(crate) fn reports_progress(&self) -> bool {
+        self.progress.is_some()
+    }
+
     pub(crate) fn first_device(&self) -> &Device {
         &self.device_states[0].device
     }
@@ -184,11 +188,12 @@ impl Executor {
         };
         let mut compiled: Vec<Option<Compiled<'_>>> =
             on_each().map(compile).collect::<Result<_>>()?;
+        compiled.iter().flatten().try_for_each(Compiled::compile_ahead)?;
 
         if let Some(job_stream) = job_stream {
             // The job cannot join the stream on the CPU device, which needs the job's threads, nor
             // if a timeline or a progress callback needs to see the job end.
-            let is_watched = has_timeline || self.progress.is_some();
+            let is_watched = has_timeline || self.reports_progress();
             let joins =
                 !is_watched && !devices[0].shares_host_memory() && JobStream::accepts(job, &plan);
             if let Some(compiled) = compiled[0].take_if(|_| joins) {
@@ -314,7 +319,7 @@ impl Executor {
     /// Plans a job. If the job has a choice of transport, this also returns the class under which
     /// the tuner notes the job's time. Only such jobs follow the tuner, so a reduction's bits never
     /// depend on timing.
-    fn plan(
+    pub(super) fn plan(
         &self,
         job: &Job<'_>,
         devices: &[&DeviceInfo],
@@ -352,7 +357,7 @@ impl Executor {
 
     /// Decides what a job does when memory is short. A job inside another must not wait, because
     /// the outer job may be what holds the memory.
-    fn if_full(&self) -> IfFull {
+    pub(super) fn if_full(&self) -> IfFull {
         match self.settings.budget {
             None if InsideJob::any() => IfFull::Exceed,
             Some(_) if InsideJob::is(self.address()) => IfFull::GiveUp,

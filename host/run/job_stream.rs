@@ -1,27 +1,17 @@
 //! Enqueues an evaluation's jobs on one stream without waiting for them, if all their arrays are on
 //! the device. The host then plans each job while the device runs the previous one.
-//!
-//! A *table* is an array that a kernel reads at any index, and a *fault* is where the kernel notes
-//! an index that is out of range.
 
 use super::arena::{IfFull, Lease};
-use super::device_state::{DetachedJobs, DeviceState, Streams};
-use super::part::Part;
+use super::device_state::{DeviceState, Streams};
+use super::faults::Faults;
+use super::part::placed_whole;
+use crate::Result;
 use crate::backend::{Backend, Command, StreamId};
 use crate::chunking::Plan;
-use crate::codegen::{ChunkArguments, Compiled, Enqueue, InUse, Placed};
-use crate::job::{Job, Port, Role};
+use crate::codegen::{ChunkArguments, Compiled, Enqueue, Module, Placed};
+use crate::job::{Job, Port};
 use crate::runtime::memory::region::{self, Access};
-use crate::{Error, Result};
-use ndstream_kernels::__private::Fault;
 use std::sync::Arc;
-
-/// The most tables that the jobs between two waits may have.
-const MOST_FAULTS: usize = 64;
-
-/// Jobs that are left running keep their arrays of up to this size alive, so that dropping such an
-/// array need not wait.
-const MOST_KEPT: usize = 32 << 20;
 
 /// A stream on which the jobs of one evaluation follow each other.
 pub(crate) struct JobStream<'a> {
@@ -36,11 +26,10 @@ struct EnqueuedJobs<'a> {
     /// The memory that the jobs use in turn for their partial states.
     workspace: Lease<'a>,
     workspace_bytes: usize,
-    /// Pinned memory with a `Fault` for each table, in which a kernel reports a bad index.
-    faults: Lease<'a>,
-    /// The length of each fault's table.
-    tables: Vec<usize>,
-    modules: Vec<InUse>,
+    faults: Faults,
+    /// The pinned memory that the faults are in.
+    pinned: Lease<'a>,
+    modules: Vec<Arc<Module>>,
     arrays: Vec<Access>,
 }
 
@@ -60,7 +49,7 @@ impl<'a> JobStream<'a> {
         let is_whole = plan.tiling.largest().len() == plan.tiling.elements();
         is_whole
             && plan.devices[0].constants.bytes == 0
-            && job.ports.len() <= MOST_FAULTS
+            && job.ports.len() <= Faults::MOST
             && !job.ports.iter().any(Port::is_on_host)
     }
 
@@ -83,8 +72,7 @@ impl<'a> JobStream<'a> {
         let (device_plan, chunk) = (&plan.devices[0], plan.tiling.largest());
         let bytes = device_plan.slot.partials.len();
         if self.enqueued_jobs.as_ref().is_some_and(|enqueued_jobs| {
-            enqueued_jobs.workspace_bytes < bytes
-                || enqueued_jobs.tables.len() + job.ports.len() > MOST_FAULTS
+            enqueued_jobs.workspace_bytes < bytes || !enqueued_jobs.faults.has_room_for(job)
         }) {
             self.wait()?;
         }
@@ -93,24 +81,9 @@ impl<'a> JobStream<'a> {
             closed => closed.insert(EnqueuedJobs::new(self.device_state, bytes, if_full)?),
         };
 
-        let mut ports: Vec<Placed> = Vec::with_capacity(job.ports.len());
-        for (port, path) in job.ports.iter().zip(&device_plan.paths) {
-            let (part, mut fault) = (Part::new(path, &plan.tiling, &chunk, 0), 0);
-            if let Role::Table { len, .. } = port.role {
-                fault =
-                    enqueued_jobs.faults.address + enqueued_jobs.tables.len() * size_of::<Fault>();
-                // SAFETY: the lease has room for `MOST_FAULTS` faults, the check above keeps the
-                // count below that, and no job has been given this fault yet.
-                unsafe { (fault as *mut Fault).write(Fault::default()) };
-                enqueued_jobs.tables.push(len);
-            }
-            ports.push(part.placed(
-                &port.role,
-                path,
-                (part.first, path.strides_in(&plan.tiling)),
-                fault,
-            ));
-        }
+        let EnqueuedJobs { faults, pinned, .. } = enqueued_jobs;
+        let ports: Vec<Placed> =
+            placed_whole(job, plan, |len: usize| pinned.address + faults.add(len));
         let first = enqueued_jobs.workspace.address;
         let arguments = ChunkArguments {
             lengths: &chunk.lengths,
@@ -137,7 +110,7 @@ impl<'a> JobStream<'a> {
         let waited =
             if self.device_state.device.info().is_gpu() { Ok(()) } else { tracker.drain() };
         let new_kernels = compiled.new_kernels();
-        enqueued_jobs.modules.push(compiled.into_modules());
+        enqueued_jobs.modules.extend(compiled.into_modules());
         enqueued.and(waited).map(|()| new_kernels)
     }
 
@@ -146,17 +119,11 @@ impl<'a> JobStream<'a> {
     /// waits for them.
     pub fn leave_running(&mut self) -> Result<()> {
         let Some(enqueued_jobs) = self.enqueued_jobs.take_if(|enqueued_jobs| {
-            enqueued_jobs.tables.is_empty() && !self.device_state.values.has_budget()
+            enqueued_jobs.faults.is_empty() && !self.device_state.values.has_budget()
         }) else {
             return self.wait();
         };
-        let EnqueuedJobs { streams, modules, mut arrays, .. } = enqueued_jobs;
-        arrays.retain(|access| access.region.bytes <= MOST_KEPT && !access.region.transient);
-        self.device_state.park(DetachedJobs {
-            tracker: Arc::clone(&streams.each[0].tracker),
-            _modules: modules,
-            _arrays: arrays,
-        });
+        self.device_state.detach(&enqueued_jobs.streams.each[0].tracker, &enqueued_jobs.modules);
         Ok(())
     }
 
@@ -165,15 +132,8 @@ impl<'a> JobStream<'a> {
         let Some(enqueued_jobs) = self.enqueued_jobs.take() else { return Ok(()) };
         enqueued_jobs.streams.each[0].tracker.drain()?;
         enqueued_jobs.arrays.iter().for_each(|access| access.region.forget_finished());
-        for (number, &len) in enqueued_jobs.tables.iter().enumerate() {
-            // SAFETY: `enqueue` has initialised this fault, and the stream has been drained, so no
-            // kernel writes it.
-            let fault = unsafe { &*(enqueued_jobs.faults.address as *const Fault).add(number) };
-            if let Some(index) = fault.culprit() {
-                return Err(Error::BadIndex { index, len });
-            }
-        }
-        Ok(())
+        // SAFETY: `EnqueuedJobs::new` has cleared the faults, and the stream has been drained.
+        unsafe { enqueued_jobs.faults.check(enqueued_jobs.pinned.address) }
     }
 }
 
@@ -185,13 +145,15 @@ impl<'a> EnqueuedJobs<'a> {
         // that does need one does not force a wait.
         let bytes = bytes.max(device_state.on_device.spare_bytes());
         let workspace = device_state.on_device.lease(bytes, if_full)?;
-        let faults = device_state.pinned.lease(MOST_FAULTS * size_of::<Fault>(), if_full)?;
+        let pinned = device_state.pinned.lease(Faults::BYTES, if_full)?;
+        // SAFETY: the lease has room for all faults, and no job has been given it yet.
+        unsafe { Faults::clear(pinned.address) };
         Ok(Self {
             streams: device_state.streams(1)?,
             workspace,
             workspace_bytes: bytes,
-            faults,
-            tables: Vec::new(),
+            faults: Faults::default(),
+            pinned,
             modules: Vec::new(),
             arrays: Vec::new(),
         })

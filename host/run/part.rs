@@ -6,9 +6,9 @@
 
 use crate::Result;
 use crate::backend::Address;
-use crate::chunking::{Chunk, Lengths, Packing, Path, Route, Strides, Tiling};
+use crate::chunking::{Chunk, Lengths, Packing, Path, Plan, Route, Strides, Tiling};
 use crate::codegen::Placed;
-use crate::job::{Role, Store, fetch};
+use crate::job::{Job, Port, Role, Store, fetch};
 use crate::runtime::launch::work::widest_word;
 use ndstream_kernels::builtin::movement::{Axis, MAX_AXES, Rearrange};
 use smallvec::SmallVec;
@@ -37,6 +37,28 @@ pub(super) struct Part {
 pub(super) enum Rearranging {
     ToDense,
     FromDense,
+}
+
+/// Describes each port's part of a job's first chunk to a kernel. `fault_for` gives the address of the fault for a table of
+/// some length.
+///
+/// The description is exact for a port on the device. Any other gets the layout that it will have, but no address.
+pub(super) fn placed_whole(
+    job: &Job<'_>,
+    plan: &Plan,
+    mut fault_for: impl FnMut(usize) -> Address,
+) -> Vec<Placed> {
+    let placed = |(port, path): (&Port, &Path)| {
+        let part: Part = Part::new(path, &plan.tiling, &plan.tiling.largest(), 0);
+        let fault: Address =
+            if let Role::Table { len, .. } = port.role { fault_for(len) } else { 0 };
+        let place: (Address, Strides) = match path.is_packed() {
+            true => (part.packing.first_in_packed, part.packing.strides),
+            false => (part.first, path.strides_in(&plan.tiling)),
+        };
+        part.placed(&port.role, path, place, fault)
+    };
+    job.ports.iter().zip(&plan.devices[0].paths).map(placed).collect()
 }
 
 impl Part {

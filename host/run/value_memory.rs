@@ -6,7 +6,7 @@ use crate::runtime::memory::region::Region;
 use crate::sync::{lock, wait_until};
 use crate::{Device, Result};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
 /// The bytes that the CPU device's evaluations may hold if there is no budget.
 const ON_CPU: usize = 1 << 30;
@@ -21,6 +21,8 @@ pub(crate) struct ValueMemory {
     counts_persisted: bool,
     persisted: AtomicUsize,
     reserved: Mutex<usize>,
+    /// How many evaluations are waiting for room.
+    waiting: AtomicUsize,
     released: Condvar,
 }
 
@@ -43,6 +45,7 @@ impl ValueMemory {
             counts_persisted: budget.or(memory).is_some(),
             persisted: AtomicUsize::new(0),
             reserved: Mutex::new(0),
+            waiting: AtomicUsize::new(0),
             released: Condvar::new(),
         }
     }
@@ -80,7 +83,11 @@ impl ValueMemory {
         let fits = |reserved: &mut usize| {
             !may_wait || bytes == 0 || *reserved == 0 || *reserved + bytes <= self.room()
         };
-        *wait_until(&self.released, lock(&self.reserved), fits) += bytes;
+        let reserved: MutexGuard<'_, usize> = lock(&self.reserved);
+        self.waiting.fetch_add(1, Relaxed);
+        let mut reserved: MutexGuard<'_, usize> = wait_until(&self.released, reserved, fits);
+        self.waiting.fetch_sub(1, Relaxed);
+        *reserved += bytes;
         ReservedBytes(self, bytes)
     }
 
@@ -118,8 +125,12 @@ impl ReservedBytes<'_> {
 
 impl Drop for ReservedBytes<'_> {
     fn drop(&mut self) {
-        *lock(&self.0.reserved) -= self.1;
-        self.0.released.notify_all();
+        let mut reserved: MutexGuard<'_, usize> = lock(&self.0.reserved);
+        *reserved -= self.1;
+        // A notification is a system call even if no thread waits, which would slow a small evaluation.
+        if self.0.waiting.load(Relaxed) > 0 {
+            self.0.released.notify_all();
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Lazy arrays against ndarray on the CPU. `NDSTREAM_DEVICE` picks the device.
 #![allow(clippy::reversed_empty_ranges, reason = "in `s![1..-1]`, the end counts from the last")]
 
+mod all_pairs;
 mod batches;
 mod bins;
 mod budgets;
@@ -21,6 +22,7 @@ mod limits;
 mod linalg;
 mod loops;
 mod mistakes;
+mod multiply_add;
 mod numbers;
 mod order;
 mod planning;
@@ -32,8 +34,10 @@ mod programs;
 mod ranks;
 mod reach;
 mod reductions;
+mod replays;
 mod reuse;
 mod saving;
+mod shifted_slices;
 mod support;
 mod tensor_cores;
 mod twin_moves;

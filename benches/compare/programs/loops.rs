@@ -82,3 +82,19 @@ pub fn nbody(positions: &Matrix, masses: &Vector) -> Result<Matrix> {
     }
     Ok(velocities)
 }
+
+/// Solves `(a / 1000 + diagonal + 1) x = b` by conjugate gradients: one product, and several small steps.
+pub fn conjugate_gradients(a: &Matrix, diagonal: &Vector, b: &Vector) -> Result<Vector> {
+    let (mut x, mut residual, mut direction): (Vector, Vector, Vector) =
+        (b * 0.0, b.clone(), b.clone());
+    for _ in 0..STEPS {
+        let image: Vector = a.dot(&direction) * 0.001 + (diagonal + 1.0) * &direction;
+        let square = residual.dot(&residual);
+        let length = &square / direction.dot(&image);
+        x += &length * &direction;
+        residual -= length * image;
+        direction = &residual + residual.dot(&residual) / square * direction;
+        (x, residual, direction) = a.engine().persist((&x, &residual, &direction))?;
+    }
+    Ok(x)
+}

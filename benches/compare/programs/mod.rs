@@ -29,6 +29,9 @@ const MODULUS: i64 = 1_000_003;
 /// The peers' results are compared with ours in up to this many places.
 const MOST_SAMPLES: usize = 1000;
 
+/// The name of the one program that is also timed with `fused_multiply_add`.
+const FUSED: &str = "mandelbrot, fused";
+
 /// The arrays that a program gives.
 trait Results: Lazies {
     fn flattened(&self) -> Vec<Vector>;
@@ -56,6 +59,11 @@ struct Trial<'b> {
 }
 
 impl Trial<'_> {
+    /// The side of a large matrix.
+    fn wide(&self) -> usize {
+        if self.bench.device.info().is_gpu() { 8192 } else { 256 }
+    }
+
     /// The next input on the device, with values from 0 to 1.
     fn input<E: IntoDimension>(&mut self, shape: E) -> Result<Lazy<'static, f32, E::Dim>> {
         let shape: E::Dim = shape.into_dimension();
@@ -99,8 +107,7 @@ impl Trial<'_> {
                 })?;
             }};
         }
-        let shrink: usize = if self.bench.device.info().is_gpu() { 1 } else { 32 };
-        let (n, wide): (usize, usize) = (2048 / shrink, 8192 / shrink);
+        let (n, wide): (usize, usize) = (self.wide() / 4, self.wide());
         let (square, large, long) = ((n, n), (wide, wide), wide * wide);
 
         measure!(linear::gemm(a: square, b: square, c: square));
@@ -132,6 +139,12 @@ impl Trial<'_> {
         measure!(others::compute(a: large, b: large));
         measure!(others::go_fast(a: large));
         measure!(others::azimint(values: long / 2, radii: long / 2));
+        measure!(others::mandelbrot(columns: wide, rows: wide));
+        measure!(loops::conjugate_gradients(a: square, diagonal: n, b: n)?);
+        measure!(others::layer_norm(x: (8 * wide, n / 2), scale: n / 2, shift: n / 2));
+        measure!(others::batch_norm(x: (64, 64, n / 16, n / 16)));
+        measure!(others::log_sum_exp(x: large));
+        measure!(others::transpose(a: large));
         Ok(())
     }
 }
@@ -140,7 +153,13 @@ pub fn run(bench: &mut Bench) -> Outcome {
     let engine: Engine = Engine::new(&bench.device)?;
     let mut trial: Trial<'_> = Trial { bench, engine, shapes: Vec::new(), programs: Vec::new() };
     trial.measure_all()?;
-    let programs: Vec<Value> = trial.programs;
+    let programs: Vec<Value> = std::mem::take(&mut trial.programs);
+    // The peers fuse multiplications and additions by default, and this program does nothing else.
+    trial.engine = Engine::builder(&trial.bench.device).fused_multiply_add(true).build()?;
+    let (columns, rows): (Vector, Vector) =
+        (trial.input(trial.wide())?, trial.input(trial.wide())?);
+    trial.measure(FUSED, || Ok(others::mandelbrot(&columns, &rows)))?;
+    drop((columns, rows));
     // The peers need the device's memory.
     drop(trial.engine);
 

@@ -65,3 +65,33 @@ pub fn go_fast(a: &Matrix) -> Matrix {
 pub fn azimint(values: &Vector, radii: &Vector) -> Vector {
     values.scatter_mean((radii * 1000.0).cast::<i32>(), 1000)
 }
+
+/// Squares and adds 40 times on a grid of complex numbers, as for the Mandelbrot set, and gives the squared magnitudes.
+pub fn mandelbrot(columns: &Vector, rows: &Vector) -> Matrix {
+    let (re, im): (Matrix, Matrix) =
+        (columns.insert_axis(Axis(0)) * 0.2, rows.insert_axis(Axis(1)) * 0.2);
+    let step = |(x, y): (Matrix, Matrix), _| (&x * &x - &y * &y + &re, 2.0 * x * y + &im);
+    let (x, y): (Matrix, Matrix) = (0..40).fold((re.clone(), im.clone()), step);
+    &x * &x + &y * &y
+}
+
+pub fn layer_norm(x: &Matrix, scale: &Vector, shift: &Vector) -> Matrix {
+    let row: Keep<Axis> = Keep(Axis(1));
+    (x - x.mean_axis(row)) / (x.var_axis(row, 0.0) + 1e-5).sqrt() * scale + shift
+}
+
+/// Normalises each channel of a batch of images.
+pub fn batch_norm(x: &Tensor) -> Tensor {
+    let others: Keep<[Axis; 3]> = Keep([Axis(0), Axis(2), Axis(3)]);
+    (x - x.mean_axis(others)) / (x.var_axis(others, 0.0) + 1e-5).sqrt()
+}
+
+pub fn log_sum_exp(x: &Matrix) -> Vector {
+    let greatest: Vector = x.max_axis(Axis(1));
+    (x - greatest.insert_axis(Axis(1))).exp().sum_axis(Axis(1)).ln() + greatest
+}
+
+/// Copies a matrix column by column.
+pub fn transpose(a: &Matrix) -> Vector {
+    a.t().flatten()
+}

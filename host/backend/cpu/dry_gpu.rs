@@ -1,7 +1,9 @@
 //! A stand-in for a GPU, which lets tests see the PTX that a real one would be given.
 
 use crate::Result;
-use crate::backend::{Address, EventId, FunctionId, Gpu, IpcBytes, ModuleId};
+use crate::backend::{
+    Address, EventId, FunctionId, Gpu, GraphId, IpcBytes, Launch, ModuleId, NodeId,
+};
 use crate::sync::lock;
 use std::sync::Mutex;
 
@@ -43,6 +45,14 @@ impl Gpu for DryGpu {
     }
 
     unsafe fn unload_module(&self, _: ModuleId) {}
+
+    fn create_graph(&self) -> Result<GraphId> {
+        unreachable!("it only loads modules")
+    }
+
+    fn add_node(&self, _: GraphId, _: &Launch, _: &[NodeId]) -> Result<NodeId> {
+        unreachable!("it only loads modules")
+    }
 
     fn raw_context(&self) -> usize {
         unreachable!("it only loads modules")

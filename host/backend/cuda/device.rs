@@ -9,7 +9,7 @@ use super::pinned::PinnedAllocator;
 use super::{modules, work};
 use crate::backend::{
     Address, Backend, CaptureMode, Command, DeviceInfo, EventFlags, EventId, ExecId, FunctionId,
-    Gpu, GraphId, IpcBytes, Memory, ModuleId, NodeId, StatusCallback, StreamId, StreamKind,
+    Gpu, GraphId, IpcBytes, Launch, Memory, ModuleId, NodeId, StatusCallback, StreamId, StreamKind,
 };
 use crate::sync::lock;
 use crate::{Error, Result, UpdateRefusal};
@@ -374,7 +374,7 @@ impl Gpu for Cuda {
     ) -> Result<(ModuleId, Vec<FunctionId>)> {
         let _bound = self.context.bind()?;
         let _relaxed = RelaxedCaptureGuard::enter();
-        modules::load(ptx, entries)
+        self.modules.load(ptx, entries)
     }
 
     fn allow_shared_bytes(&self, function: FunctionId, bytes: usize) -> Result<()> {
@@ -391,8 +391,30 @@ impl Gpu for Cuda {
             let _relaxed = RelaxedCaptureGuard::enter();
             // SAFETY: the context is bound, and `unload_module` requires that the module's kernels
             // are not running and are not launched again.
-            unsafe { modules::unload(module) }
+            unsafe { self.modules.unload(module) }
         }
+    }
+
+    fn create_graph(&self) -> Result<GraphId> {
+        // SAFETY: the call only fills the handle.
+        self.create("create a graph", |graph| unsafe { sys::cuGraphCreate(graph, 0) }).map(GraphId)
+    }
+
+    fn add_node(&self, graph: GraphId, launch: &Launch, after: &[NodeId]) -> Result<NodeId> {
+        let after: Vec<sys::CUgraphNode> = after.iter().map(|node: &NodeId| node.0 as _).collect();
+        let add = |node: &mut sys::CUgraphNode| {
+            // SAFETY: the handles are alive, and the driver copies the description and the parameters.
+            work::with_description(launch, |description| unsafe {
+                sys::cuGraphAddKernelNode(
+                    node,
+                    graph.0 as _,
+                    after.as_ptr(),
+                    after.len(),
+                    description,
+                )
+            })
+        };
+        self.create("add a graph node", add).map(NodeId)
     }
 
     fn reserve_stack(&self, bytes: usize) -> Result<()> {

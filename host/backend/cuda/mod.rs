@@ -5,6 +5,7 @@
 
 mod context;
 mod device;
+mod libraries;
 mod loader;
 mod modules;
 mod pinned;

@@ -1,5 +1,6 @@
 //! Compiles PTX for the GPU at hand. A crate's module stays loaded, so no kernel outlives its code.
 
+use super::libraries;
 use super::loader::check;
 use crate::backend::{FunctionId, ModuleId};
 use crate::sync::lock;
@@ -11,14 +12,18 @@ use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
 use std::sync::Mutex;
 
-/// The modules that have been compiled for kernel crates, by their PTX.
 #[derive(Default)]
-pub(super) struct Modules(Mutex<HashMap<&'static str, usize>>);
+pub(super) struct Modules {
+    /// The modules that have been compiled for kernel crates, by their PTX.
+    of_crates: Mutex<HashMap<&'static str, usize>>,
+    /// The library that each joined kernel's module belongs to, if it was loaded as one.
+    libraries: Mutex<HashMap<usize, libraries::Library>>,
+}
 
 impl Modules {
     /// Finds a kernel's function, and compiles its module on first use. The context must be bound.
     pub fn function(&self, kernel: &Definition) -> Result<FunctionId> {
-        let mut modules = lock(&self.0);
+        let mut modules = lock(&self.of_crates);
         let module = match modules.get(kernel.ptx) {
             Some(&module) => module as CUmodule,
             None => compile(kernel.ptx, kernel.entry)?,
@@ -26,26 +31,39 @@ impl Modules {
         modules.insert(kernel.ptx, module as usize);
         find(module, kernel.entry)
     }
-}
 
-/// Compiles a module and finds its `entries`. The caller owns the module, and must unload it. The
-/// context must be bound.
-pub(super) fn load(ptx: &str, entries: &[&'static str]) -> Result<(ModuleId, Vec<FunctionId>)> {
-    let module = compile(ptx, entries[0])?;
-    let id = ModuleId(module as usize);
-    let functions: Result<Vec<FunctionId>> =
-        entries.iter().map(|entry| find(module, entry)).collect();
-    // SAFETY: no function of the module has left this call, so none of its kernels has been
-    // launched.
-    functions.map(|functions| (id, functions)).inspect_err(|_| unsafe { unload(id) })
-}
+    /// Compiles a module and finds its `entries`. The caller owns the module, and must unload it. The
+    /// context must be bound.
+    pub fn load(&self, ptx: &str, entries: &[&'static str]) -> Result<(ModuleId, Vec<FunctionId>)> {
+        let module: CUmodule = match libraries::load(&c_string(entries[0], ptx)?) {
+            Some((library, module)) => {
+                lock(&self.libraries).insert(module as usize, library);
+                module
+            }
+            // Either the driver is too old for libraries, or the PTX has a fault, which this call names.
+            None => compile(ptx, entries[0])?,
+        };
+        let id: ModuleId = ModuleId(module as usize);
+        let functions: Result<Vec<FunctionId>> =
+            entries.iter().map(|entry| find(module, entry)).collect();
+        // SAFETY: no function of the module has left this call, so none of its kernels has been
+        // launched.
+        functions.map(|functions| (id, functions)).inspect_err(|_| unsafe { self.unload(id) })
+    }
 
-/// # Safety
-/// The context must be bound. The module's kernels must not be running, nor be launched again.
-pub(super) unsafe fn unload(module: ModuleId) {
-    // SAFETY: this function requires that no kernel of the module runs now or later. If the call
-    // fails, the module only leaks.
-    let _ = unsafe { sys::cuModuleUnload(module.0 as CUmodule) };
+    /// # Safety
+    /// The context must be bound. The module's kernels must not be running, nor be launched again.
+    pub unsafe fn unload(&self, module: ModuleId) {
+        let library: Option<libraries::Library> = lock(&self.libraries).remove(&module.0);
+        // SAFETY: this function requires that no kernel of the module runs now or later. If the call
+        // fails, the module only leaks.
+        unsafe {
+            match library {
+                Some(library) => libraries::unload(library),
+                None => _ = sys::cuModuleUnload(module.0 as CUmodule),
+            }
+        }
+    }
 }
 
 fn find(module: CUmodule, entry: &'static str) -> Result<FunctionId> {

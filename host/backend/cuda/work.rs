@@ -1,7 +1,9 @@
 //! Turns a [`Command`] into the driver's calls and structures. The context must be bound.
 
 use super::loader::{check, describe};
-use crate::backend::{Command, Direction, ExecId, HostFunction, NodeId, StatusCallback, Transfer};
+use crate::backend::{
+    Command, Direction, ExecId, HostFunction, Launch, NodeId, StatusCallback, Transfer,
+};
 use crate::{Error, Result, UpdateRefusal};
 use cust::sys::{self, CUcontext, CUmemorytype, CUresult, CUstream};
 use std::ffi::c_void;
@@ -118,29 +120,36 @@ pub(super) fn update_node(
         Command::Copy(copy) => unsafe {
             sys::cuGraphExecMemcpyNodeSetParams(exec, node, &as_3d(copy), context)
         },
-        Command::Launch(launch) => {
-            let mut pointers = launch.parameters.pointers();
-            let description = sys::CUDA_KERNEL_NODE_PARAMS {
-                func: launch.function.0 as _,
-                gridDimX: launch.grid[0],
-                gridDimY: launch.grid[1],
-                gridDimZ: launch.grid[2],
-                blockDimX: launch.block[0],
-                blockDimY: launch.block[1],
-                blockDimZ: launch.block[2],
-                sharedMemBytes: launch.shared_bytes,
-                kernelParams: pointers.as_mut_ptr().cast(),
-                extra: null_mut(),
-            };
-            // SAFETY: the handles are alive, and the driver copies the description and the
-            // parameters before it returns.
-            unsafe { sys::cuGraphExecKernelNodeSetParams(exec, node, &description) }
-        }
+        // SAFETY: the handles are alive, and the driver copies the description and the parameters
+        // before it returns.
+        Command::Launch(launch) => with_description(launch, |description| unsafe {
+            sys::cuGraphExecKernelNodeSetParams(exec, node, description)
+        }),
         Command::Set { .. } | Command::Host(_) => {
             return Err(Error::GraphUpdate(UpdateRefusal::NodeKindChanged));
         }
     };
     check("update a graph node", status)
+}
+
+/// Calls `call` with the description of `launch` that a graph's node takes.
+pub(super) fn with_description(
+    launch: &Launch,
+    call: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> CUresult,
+) -> CUresult {
+    let mut pointers = launch.parameters.pointers();
+    call(&sys::CUDA_KERNEL_NODE_PARAMS {
+        func: launch.function.0 as _,
+        gridDimX: launch.grid[0],
+        gridDimY: launch.grid[1],
+        gridDimZ: launch.grid[2],
+        blockDimX: launch.block[0],
+        blockDimY: launch.block[1],
+        blockDimZ: launch.block[2],
+        sharedMemBytes: launch.shared_bytes,
+        kernelParams: pointers.as_mut_ptr().cast(),
+        extra: null_mut(),
+    })
 }
 
 /// Returns the memory types of a copy's source and target. They tell the driver which address field

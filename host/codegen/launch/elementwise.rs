@@ -10,17 +10,23 @@
 //! └───────────────────────┘   elements, and applies the edge rule along every axis.
 //! ```
 
+use super::stream::JoinedLaunch;
 use crate::Result;
-use crate::backend::{FunctionId, Launch, Parameters};
+use crate::backend::Launch;
 use crate::chunking::Lengths;
-use crate::codegen::cache::LoadedModule;
+use crate::codegen::cache::Module;
 use crate::codegen::parameters::{self, ChunkArguments, Placed};
 use crate::codegen::variant::{KernelVariant, MOST_IN_GRID, Spacing};
 use crate::job::{Dataflow, Formula};
 use smallvec::SmallVec;
+use std::sync::Arc;
 
 /// A border's launch takes about as long as tiles save on this many elements.
 const ELEMENTS_FOR_LAUNCH: usize = 1 << 19;
+
+/// The positions of the two kernels in their module.
+const SINGLES: usize = 0;
+const TILES: usize = 1;
 
 /// A part of the chunk.
 #[derive(Clone, Copy)]
@@ -32,23 +38,21 @@ struct SubBox {
 /// Gives `enqueue` each launch that the chunk needs.
 pub(crate) fn cover(
     Formula { dataflow, constants }: &Formula,
-    module: &LoadedModule,
+    module: &Arc<Module>,
     chunk: &ChunkArguments<'_>,
-    mut enqueue: impl FnMut(Launch) -> Result<()>,
+    mut enqueue: impl FnMut(JoinedLaunch) -> Result<()>,
 ) -> Result<()> {
     let variant = module.variant();
     let (whole, elements) = (
         SubBox { corner: Lengths::default(), lengths: *chunk.lengths },
         chunk.lengths.iter().product(),
     );
-    let split = module.functions.get(1).and_then(|&tiles| {
-        let inside = inside(dataflow, variant, chunk)?;
-        let borders = borders(whole, &inside, variant.rank);
-        (borders.len() * ELEMENTS_FOR_LAUNCH <= elements).then_some((tiles, inside, borders))
-    });
+    let split = variant.has_tiles().then(|| inside(dataflow, variant, chunk)).flatten();
+    let split = split.map(|inside: SubBox| (inside, borders(whole, &inside, variant.rank)));
+    let split = split.filter(|(_, borders)| borders.len() * ELEMENTS_FOR_LAUNCH <= elements);
 
     let most_blocks = chunk.most_threads.div_ceil(Launch::BLOCK as usize);
-    let mut launch = |function: FunctionId, sub_box: SubBox, tile: [usize; 2]| {
+    let mut launch = |entry: usize, sub_box: SubBox, tile: [usize; 2]| {
         let mut lengths = sub_box.lengths;
         (lengths[0], lengths[1]) = (lengths[0] / tile[0], lengths[1] / tile[1]);
         let words = parameters::words(
@@ -61,13 +65,18 @@ pub(crate) fn cover(
         );
         let wanted = [lengths[0], lengths[1], words[parameters::PLANES] as usize];
         let (grid, block) = geometry(variant, tile[0], wanted, most_blocks);
-        let parameters = Parameters::of_words(&words);
-        enqueue(Launch { function, grid, block, shared_bytes: 0, parameters })
+        enqueue(JoinedLaunch {
+            module: Arc::clone(module),
+            entry,
+            grid,
+            block,
+            shared_bytes: 0,
+            words,
+        })
     };
-    let singles = module.functions[0];
-    let Some((tiles, inside, borders)) = split else { return launch(singles, whole, [1, 1]) };
-    launch(tiles, inside, variant.tile)?;
-    borders.into_iter().try_for_each(|border| launch(singles, border, [1, 1]))
+    let Some((inside, borders)) = split else { return launch(SINGLES, whole, [1, 1]) };
+    launch(TILES, inside, variant.tile)?;
+    borders.into_iter().try_for_each(|border| launch(SINGLES, border, [1, 1]))
 }
 
 /// The largest box that tiles can cover, if there is one.
@@ -95,12 +104,15 @@ fn inside(
 
     let is_aligned = |corner: &Lengths| {
         variant.ports.iter().zip(chunk.ports).all(|(port, placed)| {
-            let Some(Spacing::Vectors(size)) = port.spacing() else { return true };
+            let (size, along): (usize, usize) = match port.spacing() {
+                Some(Spacing::Vectors(size)) => (size, 0),
+                Some(Spacing::Transposed(size)) => (size, 1),
+                _ => return true,
+            };
             let first = placed.address(&corner[..variant.rank]);
-            let bits = placed.strides[1..variant.rank]
-                .iter()
-                .fold(first, |bits, &stride| bits | stride as usize);
-            bits.is_multiple_of(size * variant.tile[0])
+            let others = (0..variant.rank).filter(|&axis: &usize| axis != along);
+            let bits = others.fold(first, |bits, axis: usize| bits | placed.strides[axis] as usize);
+            bits.is_multiple_of(size * variant.tile[along])
         })
     };
     // The search moves `corner` to the first column at which all ports are aligned. If no column is
@@ -139,9 +151,10 @@ fn geometry(
     const THREADS: usize = Launch::BLOCK as usize;
     // A block that covers a rectangle finds a stencil's neighbours, and the rest of each cache line
     // of a transposed array, in its own cache.
-    let has_window = variant.ports.iter().any(|port| port.is_window());
+    let has_window =
+        variant.ports.iter().any(|port| port.is_window()) || variant.has_shifts_between_rows();
     let most_in_block = match (variant.has_strided_port(), has_window) {
-        (true, _) => [(16 / columns).max(2), THREADS, 64],
+        (true, _) => [(32 / columns).clamp(4, 16), THREADS, 64],
         (_, true) if wanted[2] > 1 => [32, 1, 64],
         (_, true) => [32, THREADS, 64],
         _ => [THREADS, THREADS, 64],

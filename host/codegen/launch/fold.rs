@@ -3,12 +3,13 @@
 //! The box that a launch covers has two more axes than its chunk. The first extra axis is for bins,
 //! and the second is for the parts of a lane.
 
+use super::stream::{Enqueue, JoinedLaunch};
 use super::threads::ThreadLayout;
-use crate::backend::{Address, FunctionId, Launch, Parameters};
+use crate::backend::{Address, Command, FunctionId, Launch, Parameters};
 use crate::chunking::Lengths;
-use crate::codegen::cache::{self, InUse};
+use crate::codegen::cache::{InUse, Module};
 use crate::codegen::cpu::{PHASES_KERNEL, PhaseRunner};
-use crate::codegen::parameters::{self, ChunkArguments, FoldWord, ParameterLayout, Placed};
+use crate::codegen::parameters::{self, ChunkArguments, FoldWord, ParameterLayout, Placed, Words};
 use crate::codegen::variant::{
     FoldVariant, KernelVariant, PortVariant, Spacing, VECTOR_BYTES, instructions,
 };
@@ -76,21 +77,25 @@ impl<'a> FoldLauncher<'a> {
         }
     }
 
-    /// The launch for a box. A GPU needs the layout of the `threads` that share the box.
-    pub fn launch(
+    /// Enqueues the launch for a box. A GPU needs the layout of the `threads` that share the box.
+    ///
+    /// # Safety
+    /// The box's memory, `self` and `in_use` must stay alive until the stream has run the launch.
+    pub unsafe fn enqueue(
         &self,
         chunk: &ChunkArguments<'_>,
         bins: Option<StateRow>,
         threads: Option<&ThreadLayout>,
+        stream: &dyn Enqueue,
         in_use: &InUse,
-    ) -> Result<Launch> {
+    ) -> Result<()> {
         use FoldWord::*;
         let StateRow { first, len, .. } = bins.unwrap_or(StateRow { first: 0, len: 0, stride: 0 });
         let common = [(FirstLabel, first), (Labels, len), (Folded, self.folded as usize)];
-        let parameters_for = |variant: &KernelVariant,
-                              chunk: &ChunkArguments<'_>,
-                              address: Address,
-                              more_words: &[(FoldWord, usize)]| {
+        let words_for = |variant: &KernelVariant,
+                         chunk: &ChunkArguments<'_>,
+                         address: Address,
+                         more_words: &[(FoldWord, usize)]| {
             let mut lengths = *chunk.lengths;
             lengths[0] /= if threads.is_some() { variant.tile[0] } else { 1 };
             let mut words = parameters::words(
@@ -106,7 +111,7 @@ impl<'a> FoldLauncher<'a> {
                 .iter()
                 .chain(more_words)
                 .for_each(|&(word, value)| words[layout.fold_word(word)] = value as u64);
-            Parameters::of_words(&words)
+            words
         };
         let (None, Some(threads)) = (&self.on_cpu, threads) else {
             let (function, phases) =
@@ -118,17 +123,13 @@ impl<'a> FoldLauncher<'a> {
                 ChunkArguments { ports: &ports, ..chunk.clone() },
                 std::ptr::from_ref::<PhaseRunner<'_>>(phases) as Address,
             );
-            return Ok(Launch::line(
-                *function,
-                1,
-                1,
-                parameters_for(&self.variant, &chunk, address, &[]),
-            ));
+            let words: Words = words_for(&self.variant, &chunk, address, &[]);
+            let launch: Launch = Launch::line(*function, 1, 1, Parameters::of_words(&words));
+            // SAFETY: the words name the box's memory and the phases, which outlive the launch.
+            return unsafe { stream.now(Command::Launch(launch)) };
         };
 
         let variant = self.variant_for(chunk, threads);
-        let function =
-            in_use.keep(cache::module(&self.device, &self.dataflow, &variant)?).functions[0];
         let more_words = [
             (Lanes, threads.lanes),
             (Len, threads.len),
@@ -143,13 +144,16 @@ impl<'a> FoldLauncher<'a> {
             (LabelsInRange, threads.labels_in_range),
             (Ranges, threads.ranges),
         ];
-        let launch = Launch::line(
-            function,
-            threads.threads(),
-            Launch::BLOCK,
-            parameters_for(&variant, chunk, chunk.constants_address, &more_words),
-        );
-        Ok(Launch { shared_bytes: threads.shared_bytes as u32, ..launch })
+        let launch: JoinedLaunch = JoinedLaunch {
+            module: Module::of_dataflow(&self.device, &self.dataflow, &variant),
+            entry: 0,
+            grid: [Launch::blocks_for(threads.threads(), Launch::BLOCK), 1, 1],
+            block: [Launch::BLOCK, 1, 1],
+            shared_bytes: threads.shared_bytes as u32,
+            words: words_for(&variant, chunk, chunk.constants_address, &more_words),
+        };
+        // SAFETY: the words name the box's memory, which outlives the launch, as `in_use` does.
+        unsafe { stream.launch(launch, in_use) }
     }
 
     fn variant_for(&self, chunk: &ChunkArguments<'_>, threads: &ThreadLayout) -> KernelVariant {

@@ -10,12 +10,13 @@
 //! Bins and strided kernels take the first two launches, or add straight to the accumulator.
 
 use super::fold::FoldLauncher;
+use super::stream::Enqueue;
 use super::strided::StridedLauncher;
 use super::threads::{FoldPattern, ThreadLayout, Workload};
-use crate::backend::{Command, Launch};
+use crate::backend::Command;
 use crate::chunking::{ALIGNMENT, DevicePlan, Lengths, Tiling};
 use crate::codegen::cache::InUse;
-use crate::codegen::parameters::{ChunkArguments, Enqueue, Placed};
+use crate::codegen::parameters::{ChunkArguments, Placed};
 use crate::codegen::stages::Stages;
 use crate::codegen::variant::{Binning, FoldVariant, KernelVariant, PortVariant, Spacing};
 use crate::job::{
@@ -211,8 +212,12 @@ impl<'a> FoldJob<'a> {
         // SAFETY: the chunk's memory outlives the launches, and the buffers lie inside it. Each
         // launch reads only what an earlier one has written there, and touches the accumulators
         // only in turn.
-        let enqueue = |command: Command| unsafe { stream.now(command) };
-        let run = |launch: Result<Launch>| enqueue(Command::Launch(launch?));
+        let run = |launcher: &FoldLauncher<'_>,
+                   chunk: &ChunkArguments<'_>,
+                   bins,
+                   threads: &Option<ThreadLayout>| unsafe {
+            launcher.enqueue(chunk, bins, threads.as_ref(), stream, in_use)
+        };
         let (first_buffer, mut ports) = (arguments.ports.len(), arguments.ports.to_vec());
         if let Some(bins) = self.bins {
             ports[self.accumulators[0]].strides[self.rank] = bins.stride;
@@ -256,18 +261,14 @@ impl<'a> FoldJob<'a> {
 
         let chunk = ChunkArguments { ports: &ports, ..arguments.clone() };
         let first = || match &self.first {
-            FirstLaunch::Fold(launcher) => {
-                run(launcher.launch(&chunk, self.bins, threads.as_ref(), in_use))
-            }
+            FirstLaunch::Fold(launcher) => run(launcher, &chunk, self.bins, &threads),
             FirstLaunch::Strided(kernel) => {
                 // The kernel sees the buffer of states in the accumulator's place.
                 let mut own: Vec<Placed> = ports[..first_buffer].to_vec();
                 self.accumulators.iter().for_each(|&port: &usize| own[port] = ports[first_buffer]);
-                run(kernel.launch(
-                    &ChunkArguments { ports: &own, ..arguments.clone() },
-                    parts,
-                    in_use,
-                ))
+                let chunk: ChunkArguments<'_> = ChunkArguments { ports: &own, ..arguments.clone() };
+                // SAFETY: the chunk's memory outlives the launch, and the buffer lies inside it.
+                unsafe { kernel.enqueue(&chunk, parts, stream, in_use) }
             }
         };
         let Some(merge) = &self.merge else { return first() };
@@ -275,7 +276,14 @@ impl<'a> FoldJob<'a> {
             return stream.in_turn(&first);
         }
         if self.bins.is_some() && self.workload.is_none() {
-            enqueue(Command::Set { to: ports[first_buffer].first, byte: 0, bytes: part_bytes })?;
+            // SAFETY: the buffer lies inside the chunk's memory, and has room for one part.
+            unsafe {
+                stream.now(Command::Set {
+                    to: ports[first_buffer].first,
+                    byte: 0,
+                    bytes: part_bytes,
+                })?
+            };
         }
         first()?;
         let merging = self.workload.map(|workload| {
@@ -283,16 +291,9 @@ impl<'a> FoldJob<'a> {
                 Workload { pattern: FoldPattern::Merge, widest: None, instructions: 0, ..workload };
             ThreadLayout::new(merge.axes(&states), &states, workload)
         });
-        let launch = merge.launch(
-            &ChunkArguments { lengths: &states, ..chunk.clone() },
-            None,
-            merging.as_ref(),
-            in_use,
-        )?;
-        stream.in_turn(&|| run(Ok(launch.clone())))?;
-        self.scan
-            .iter()
-            .try_for_each(|scan| run(scan.launch(&chunk, None, threads.as_ref(), in_use)))
+        let of_states: ChunkArguments<'_> = ChunkArguments { lengths: &states, ..chunk.clone() };
+        stream.in_turn(&|| run(merge, &of_states, None, &merging))?;
+        self.scan.iter().try_for_each(|scan| run(scan, &chunk, None, &threads))
     }
 }
 

@@ -3,9 +3,10 @@
 //! A *strided kernel* is one that an operation brings along, such as the matrix product, and that
 //! follows its arrays' strides itself.
 
-use crate::backend::{Address, Launch, Parameters};
+use super::stream::{Enqueue, JoinedLaunch};
+use crate::backend::{Address, Command, Launch, Parameters};
 use crate::chunking::{Lengths, Tiling};
-use crate::codegen::cache::{self, InUse};
+use crate::codegen::cache::{InUse, Module};
 use crate::codegen::cpu::{STRIDED_KERNEL, StridedTasks};
 use crate::codegen::parameters::{self, ChunkArguments, ParameterLayout, Placed, Words};
 use crate::codegen::ptx::TiledVariant;
@@ -59,13 +60,18 @@ impl<'a> StridedLauncher<'a> {
         )
     }
 
-    /// The launch for a chunk. On the CPU device it points to `self`, which must not move until it has run.
-    pub fn launch(
+    /// Enqueues the launch for a chunk.
+    ///
+    /// # Safety
+    /// The chunk's memory and `in_use` must stay alive until the stream has run the launch. On the CPU device the
+    /// launch points to `self`, which must not move meanwhile.
+    pub unsafe fn enqueue(
         &self,
         arguments: &ChunkArguments<'_>,
         parts: usize,
+        stream: &dyn Enqueue,
         in_use: &InUse,
-    ) -> Result<Launch> {
+    ) -> Result<()> {
         let array = |placed: &Placed| (placed.first, self.in_job_order(&placed.strides));
         let chunk: StridedChunk = StridedChunk {
             lengths: self.in_job_order(arguments.lengths),
@@ -74,25 +80,18 @@ impl<'a> StridedLauncher<'a> {
             adds: parts == 0 && arguments.continues,
         };
         if self.device.info().is_gpu() {
-            return self.launch_on_gpu(&chunk, arguments, in_use);
+            // SAFETY: the launch names the chunk's memory, which outlives it, as `in_use` does.
+            return unsafe { stream.launch(self.launch_on_gpu(&chunk, arguments), in_use) };
         }
         let task: [Address; 2] = self.tasks.add(chunk, arguments.ports);
-        Ok(Launch::line(
-            self.device.function(&STRIDED_KERNEL, &Parameters::new())?,
-            1,
-            1,
-            Parameters::of(task)?,
-        ))
+        let function = self.device.function(&STRIDED_KERNEL, &Parameters::new())?;
+        // SAFETY: the task names the chunk's memory and `self`, which outlive the launch.
+        unsafe { stream.now(Command::Launch(Launch::line(function, 1, 1, Parameters::of(task)?))) }
     }
 
     /// The launch has the words of an elementwise kernel, so that its formulas can be joined in the same way.
     /// Those have the job's axes, after a first one of length 1, along which a formula's tile would lie.
-    fn launch_on_gpu(
-        &self,
-        chunk: &StridedChunk,
-        arguments: &ChunkArguments<'_>,
-        in_use: &InUse,
-    ) -> Result<Launch> {
+    fn launch_on_gpu(&self, chunk: &StridedChunk, arguments: &ChunkArguments<'_>) -> JoinedLaunch {
         let TiledLaunch { kernel, values, tiles } = self.kernel.on_gpu(chunk);
         let shared_bytes: u32 = kernel.shared_bytes as u32;
         let parts: u32 = if kernel.fold.is_some() { 1 } else { chunk.parts.max(1) as u32 };
@@ -144,12 +143,13 @@ impl<'a> StridedLauncher<'a> {
         let dataflows = self.kernel.formulas().dataflows.clone();
         let tiled: TiledVariant =
             TiledVariant { kernel, dataflows, variant, fixed_words, words: words.len() };
-        Ok(Launch {
-            function: in_use.keep(cache::tiled(&self.device, tiled)?).functions[0],
+        JoinedLaunch {
+            module: Module::of_operation(&self.device, &tiled),
+            entry: 0,
             grid: [(outer * tiles) as u32, parts, 1],
             block: [Launch::BLOCK, 1, 1],
             shared_bytes,
-            parameters: Parameters::of_words(&words),
-        })
+            words,
+        }
     }
 }

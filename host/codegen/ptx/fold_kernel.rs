@@ -119,12 +119,7 @@ impl FoldKernel<'_> {
         writer.around("when", &[is_stored], |writer, _| {
             let mut tile = self.thread.tile(writer, &lane_tile.position);
             for &(term, port) in results {
-                tile.store(
-                    port,
-                    self.dataflow.type_of(term),
-                    0,
-                    &lane_tile.values[term][..columns],
-                );
+                tile.store(port, self.dataflow.type_of(term), &lane_tile.values[term][..columns]);
             }
         });
     }

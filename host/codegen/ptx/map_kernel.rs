@@ -31,9 +31,7 @@ pub(super) fn map_kernel(
         let cells = compute(&mut tile, dataflow);
         for &(term, port) in &dataflow.results {
             let values: Vec<Registers> = cells.iter().map(|values| values[term].clone()).collect();
-            for (row, values) in values.chunks(tile.shape[0]).enumerate() {
-                tile.store(port, dataflow.type_of(term), row, values);
-            }
+            tile.store(port, dataflow.type_of(term), &values);
         }
     });
 }

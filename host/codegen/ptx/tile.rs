@@ -5,7 +5,7 @@
 
 use super::writer::{PtxWriter, Register, Registers};
 use crate::codegen::parameters::ParameterLayout;
-use crate::codegen::variant::{KernelVariant, Spacing};
+use crate::codegen::variant::{KernelVariant, Shift, Spacing};
 use crate::job::Read;
 use ndstream_kernels::__private::EdgeRule;
 use ndstream_kernels::builtin::pieces::Type;
@@ -94,6 +94,14 @@ impl<'a> Tile<'a> {
         outside: &[Register],
     ) -> Registers {
         let mut steps = self.steps(cell, &read.steps);
+        let shift: Option<&Shift> =
+            self.variant.shifts.iter().find(|shift: &&Shift| shift.port == read.port);
+        if let Some(shift) = shift.filter(|_| self.is_inside) {
+            steps.iter_mut().zip(&shift.steps).for_each(|(step, more)| *step += more);
+            let is_in_row: bool =
+                shift.has_whole_rows && (0..self.shape[0] as isize).contains(&steps[0]);
+            return self.load_at(shift.base, dtype, steps, is_in_row);
+        }
         let is_uncertain = |axis: usize| match self.is_inside {
             true => axis == 0 && !(0..self.shape[0] as isize).contains(&steps[0]),
             false => steps[axis] != 0,
@@ -103,13 +111,24 @@ impl<'a> Tile<'a> {
         if !uncertain.is_empty() {
             return self.load_at_edge(read, dtype, steps, &uncertain, outside);
         }
-        if !self.takes_vectors(read.port) {
-            let address = self.address(read.port, &steps);
+        self.load_at(read.port, dtype, steps, true)
+    }
+
+    /// The element that is `steps` from the tile's first one. Only if it `may_be_wide` is it taken from a wide load.
+    fn load_at(
+        &mut self,
+        port: usize,
+        dtype: Type,
+        mut steps: Vec<isize>,
+        may_be_wide: bool,
+    ) -> Registers {
+        let Some(axis) = self.axis_of_vectors(port).filter(|_| may_be_wide) else {
+            let address = self.address(port, &steps);
             return self.writer.load_parts(address, dtype);
-        }
-        let column = std::mem::take(&mut steps[0]) as usize;
+        };
+        let in_vector = std::mem::take(&mut steps[axis]) as usize;
         let (address, (access, in_word)) =
-            (self.address(read.port, &steps), self.vector_access(dtype));
+            (self.address(port, &steps), self.vector_access(dtype, axis));
         let words = self.writer.compute(&format!("load_{access}"), &[address]);
         let (parts, bits) = (dtype.parts().0, 8 * dtype.size() as u64);
         let part = |number: usize| {
@@ -120,21 +139,38 @@ impl<'a> Tile<'a> {
             let mask = self.writer.number((1 << bits) - 1, 32);
             self.writer.one("extract", &[words[number / in_word], shift, mask])
         };
-        (column * parts..(column + 1) * parts).map(part).collect()
+        (in_vector * parts..(in_vector + 1) * parts).map(part).collect()
     }
 
-    /// Stores one row of the tile.
-    pub fn store(&mut self, port: usize, dtype: Type, row: usize, values: &[Registers]) {
-        if !self.takes_vectors(port) {
-            for (column, value) in values.iter().enumerate() {
-                let address: Register = self.address(port, &self.steps([column, row], &[]));
+    /// Stores the `values` of the tile's first cells, which must be whole rows if the port takes wide accesses.
+    pub fn store(&mut self, port: usize, dtype: Type, values: &[Registers]) {
+        let cells = self.cells().into_iter().zip(values);
+        let Some(axis) = self.axis_of_vectors(port) else {
+            for (cell, value) in cells {
+                let address: Register = self.address(port, &self.steps(cell, &[]));
                 self.writer.store_parts(address, dtype, value);
             }
             return;
+        };
+        for (first, _) in cells.clone().filter(|(cell, _)| cell[axis] == 0) {
+            let in_line = cells.clone().filter(|(cell, _)| cell[1 - axis] == first[1 - axis]);
+            let line: Vec<Register> = in_line.flat_map(|(_, value)| value).copied().collect();
+            self.store_vector(port, dtype, first, axis, &line);
         }
-        let (access, in_word) = self.vector_access(dtype);
-        let mut operands = vec![self.address(port, &self.steps([0, row], &[]))];
-        for parts in values.iter().flatten().copied().collect::<Vec<Register>>().chunks(in_word) {
+    }
+
+    /// Stores the cells from `first` on along `axis`, whose parts are the registers `line`, in one access.
+    fn store_vector(
+        &mut self,
+        port: usize,
+        dtype: Type,
+        first: Cell,
+        axis: usize,
+        line: &[Register],
+    ) {
+        let (access, in_word) = self.vector_access(dtype, axis);
+        let mut operands = vec![self.address(port, &self.steps(first, &[]))];
+        for parts in line.chunks(in_word) {
             let insert = |word: Register, (k, &part): (usize, &Register)| {
                 let shift = self.writer.number((8 * k * dtype.size()) as u64, 32);
                 self.writer.one("insert", &[word, part, shift])
@@ -216,20 +252,26 @@ impl<'a> Tile<'a> {
     fn step(&mut self, from: Register, steps: Register, port: usize, axis: usize) -> Register {
         let stride = match (axis, self.variant.ports[port].spacing()) {
             (0, Some(Spacing::Repeated)) => return from,
-            (0, Some(Spacing::Vectors(size) | Spacing::Ragged(size))) => self.number(size as isize),
+            (0, Some(Spacing::Vectors(size) | Spacing::Ragged(size)))
+            | (1, Some(Spacing::Transposed(size))) => self.number(size as isize),
             _ => self.word(self.layout.stride(port, axis)),
         };
         self.writer.one("step", &[from, steps, stride])
     }
 
-    fn takes_vectors(&self, port: usize) -> bool {
-        self.is_inside && matches!(self.variant.ports[port].spacing(), Some(Spacing::Vectors(_)))
+    /// The axis along which the tile makes wide accesses to a port, if it makes any.
+    fn axis_of_vectors(&self, port: usize) -> Option<usize> {
+        match self.variant.ports[port].spacing().filter(|_| self.is_inside)? {
+            Spacing::Vectors(_) => Some(0),
+            Spacing::Transposed(_) => Some(1),
+            _ => None,
+        }
     }
 
-    /// The access that moves a row of the tile, as in the names of the pieces, and the numbers that
+    /// The access that moves the tile's elements along `axis`, as in the names of the pieces, and the numbers that
     /// share each of its registers.
-    fn vector_access(&self, dtype: Type) -> (String, usize) {
-        let (bytes, part) = (dtype.size() * self.shape[0], dtype.parts().1);
+    fn vector_access(&self, dtype: Type, axis: usize) -> (String, usize) {
+        let (bytes, part) = (dtype.size() * self.shape[axis], dtype.parts().1);
         let register = part.max(4).min(bytes);
         (format!("{}x{register}", bytes / register), register / part)
     }

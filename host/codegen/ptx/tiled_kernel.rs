@@ -164,7 +164,6 @@ impl Block<'_> {
             self.tile(writer, &site.axes, registers).store(
                 port,
                 dataflow.type_of(result),
-                0,
                 &[value],
             );
         }

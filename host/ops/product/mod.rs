@@ -18,6 +18,7 @@ use gpu::{Cores, Tiles};
 use kernel::ProductKernel;
 use matrices::{Ending, Matrix, RESULT};
 use ndstream_kernels::builtin::pieces::{Piece, Type, folds, table};
+use std::hash::{Hash, Hasher};
 
 /// A chunk of the product can span this many axes beside the rows, the columns and the inner axis.
 pub(crate) const MOST_STACK_AXES: usize = 3;
@@ -28,6 +29,8 @@ const MOST_FUSED_OPERATIONS: usize = 4;
 /// A division or a function takes tens of instructions, which is more than storing the factor if several tiles
 /// repeat them. So those are fused only if the other factor has at most this many rows or columns.
 const MOST_USES_OF_SLOW: usize = 256;
+/// Even one operation at the loads makes a product a third slower. Beyond this many uses, storing the factor costs less.
+const MOST_USES: usize = 1024;
 
 /// An epilogue needs whole sums, so the inner axis cannot be shared among a GPU's blocks. That costs nothing
 /// if the axis is this short, or if the result has enough elements to keep all blocks busy.
@@ -119,7 +122,7 @@ fn is_light(factor: &Value, uses: usize) -> bool {
             _ => return false,
         }
     }
-    operations > 0
+    operations > 0 && uses <= MOST_USES
 }
 
 /// Whether a piece takes about one instruction, as conversions and comparisons do, which change the type.
@@ -187,6 +190,11 @@ impl Operation for MatrixProduct {
 
     fn counted_elements(&self, lengths: &[usize]) -> usize {
         lengths.iter().product()
+    }
+
+    fn is_replayable(&self, mut hasher: &mut dyn Hasher) -> bool {
+        (self.name(), self.dtype, &self.domain, self.is_fused).hash(&mut hasher);
+        true
     }
 
     unsafe fn run(&self, invocation: Invocation<'_>, runner: &mut dyn Runner) -> Result<()> {

@@ -58,6 +58,11 @@ impl Mark {
         std::ptr::eq(&*self.tracker, tracker)
     }
 
+    /// Whether the command is on a stream that the library made for its own work.
+    pub fn is_on_own_stream(&self) -> bool {
+        self.tracker.is_own
+    }
+
     /// Moves the mark to a later command on its stream.
     pub fn advance_to(&mut self, tick: u64) {
         self.tick = tick;
@@ -83,6 +88,8 @@ pub(crate) struct Tracker {
     /// reach later. Other threads cannot name a per-thread stream, and the driver refuses every
     /// call on the legacy stream while any library captures on a blocking one.
     is_always_fenced: bool,
+    /// Whether the library made the stream for its own work.
+    is_own: bool,
     pub clock: Arc<Clock>,
     /// The event that other streams wait on, when they must follow this stream.
     fence: Mutex<Owned<EventId>>,
@@ -99,11 +106,17 @@ impl Tracker {
         let thread = if let StreamKind::PerThread(thread) = kind { Some(thread) } else { None };
         let is_default: bool = !matches!(kind, StreamKind::Created { .. });
         Self::new(Owned::new(device, device.backend()?.create_stream(kind)?), thread, is_default)
+            .map(Arc::new)
     }
 
-    /// Creates a non-blocking stream of default priority.
+    /// Creates a non-blocking stream of default priority, for the library's own work.
     pub fn plain(device: &Device) -> Result<Arc<Self>> {
-        Self::create(device, StreamKind::Created { blocking: false, priority: 0 })
+        let stream: StreamId = device
+            .backend()?
+            .create_stream(StreamKind::Created { blocking: false, priority: 0 })?;
+        let mut tracker: Self = Self::new(Owned::new(device, stream), None, false)?;
+        tracker.is_own = true;
+        Ok(Arc::new(tracker))
     }
 
     /// Returns the one tracker of the legacy stream, or of a thread's default stream.
@@ -122,26 +135,27 @@ impl Tracker {
 
     /// Makes a tracker for a stream that another library has created.
     pub fn around(stream: Owned<StreamId>) -> Result<Arc<Self>> {
-        Self::new(stream, None, false)
+        Self::new(stream, None, false).map(Arc::new)
     }
 
     fn new(
         stream: Owned<StreamId>,
         thread: Option<ThreadId>,
         is_always_fenced: bool,
-    ) -> Result<Arc<Self>> {
+    ) -> Result<Self> {
         let fence = Mutex::new(Owned::event(&stream.device, EventFlags::UNTIMED)?);
         let (clock, turn, follows, callbacks) = Default::default();
-        Ok(Arc::new(Self {
+        Ok(Self {
             stream,
             thread,
             is_always_fenced,
+            is_own: false,
             clock,
             fence,
             turn,
             follows,
             callbacks,
-        }))
+        })
     }
 
     pub fn device(&self) -> &Device {

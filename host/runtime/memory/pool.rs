@@ -2,8 +2,8 @@
 //!
 //! The driver takes longer to allocate and free a large array than a kernel takes to fill it.
 
-use super::region::{Owner, Recycler, Region};
-use crate::backend::{Address, Memory};
+use super::region::{Recycler, Region};
+use crate::backend::Memory;
 use crate::sync::lock;
 use crate::{Device, Result};
 use std::sync::{Arc, Mutex};
@@ -25,7 +25,8 @@ impl MemoryPool {
     }
 
     /// Returns a block of `bytes` with arbitrary contents, which comes back to the pool when it is
-    /// dropped. It also frees idle blocks until at most `trim_to` bytes are idle.
+    /// dropped. Earlier work may still use it, and has its records in it. This also frees idle blocks until at
+    /// most `trim_to` bytes are idle.
     pub fn take(self: &Arc<Self>, bytes: usize, trim_to: usize) -> Result<Region> {
         let mut idle = lock(&self.idle);
         let kept = idle.iter().rposition(|block| block.bytes == bytes).map(|at| idle.remove(at));
@@ -57,9 +58,8 @@ impl MemoryPool {
 }
 
 impl Recycler for MemoryPool {
-    fn give_back(&self, address: Address, bytes: usize) {
-        let block = Region::over(&self.device, address, bytes, Owner::Us(Memory::Device));
-        if bytes <= self.most_idle {
+    fn give_back(&self, block: Region) {
+        if block.bytes <= self.most_idle {
             lock(&self.idle).push(block);
             self.trim(self.most_idle);
         }

@@ -39,8 +39,8 @@ pub(crate) enum Owner {
 
 /// Takes back a dropped region's memory for reuse, in place of its being freed.
 pub(super) trait Recycler: Send + Sync {
-    /// Receives the memory, after all work on it has ended.
-    fn give_back(&self, address: Address, bytes: usize);
+    /// Receives the memory as a new region, which has the records of any work that still uses it.
+    fn give_back(&self, block: Region);
 }
 
 /// An allocation, with the record of the unfinished work that uses it.
@@ -316,15 +316,25 @@ impl Drop for Region {
         let address = self.address;
         let bytes = self.bytes;
         let owner = state.owner;
-        let uses = std::mem::take(&mut state.uses);
+        let mut uses = std::mem::take(&mut state.uses);
         if owner == Owner::Nobody {
             return;
         }
         let pool = self.pool.take();
         self.device.release(move |device, backend| {
-            uses.iter().for_each(|earlier| device.report_later(earlier.mark.wait()));
-            if let Some(pool) = pool.and_then(|pool| pool.upgrade()) {
-                return pool.give_back(address, bytes);
+            let pool: Option<Arc<dyn Recycler>> = pool.and_then(|pool| pool.upgrade());
+            // The block's next user will follow the engine's own work, so a loop that drops its last state need not
+            // wait for the device. A user's stream is waited for, or the idle block would keep that stream alive.
+            let is_passed_on =
+                |earlier: &PendingAccess| pool.is_some() && earlier.mark.is_on_own_stream();
+            for earlier in uses.extract_if(.., |earlier: &mut PendingAccess| !is_passed_on(earlier))
+            {
+                device.report_later(earlier.mark.wait());
+            }
+            if let Some(pool) = pool {
+                let block: Self = Self::over(device, address, bytes, Owner::Us(Memory::Device));
+                lock(&block.state).uses = uses;
+                return pool.give_back(block);
             }
             let memory = match (owner, backend.as_gpu()) {
                 // SAFETY: all work on the memory has ended, and this was the last way to reach it.

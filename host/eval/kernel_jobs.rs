@@ -1,0 +1,103 @@
+//! Turns a run of a planned kernel into jobs.
+
+use crate::Result;
+use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedKernel};
+use crate::graph::{Bounds, Invocation, Runner, placed, written};
+use crate::job::{Formula, Job, Operand, Program, Role};
+use crate::run::Executor;
+use std::ops::Range;
+
+/// What takes the jobs of an evaluation's kernels.
+pub(super) trait KernelRunner: Runner {
+    fn executor(&self) -> &Executor;
+
+    /// Where kernels find an array now.
+    fn operand(&self, array: ArrayId) -> &Operand;
+}
+
+/// Calls `run` for each cell of `bounds`, with the cell's kernel. Without concatenations, there is just one cell.
+pub(super) fn for_each_cell(
+    kernel: &PlannedKernel,
+    bounds: &Bounds,
+    mut run: impl FnMut(&PlannedKernel, &Bounds) -> Result<()>,
+) -> Result<()> {
+    match kernel.has_concatenations() {
+        true => kernel.cells(bounds.clone()).try_for_each(|(cell, kernel)| run(&kernel, &cell)),
+        false => run(kernel, bounds),
+    }
+}
+
+/// Hands `runner` the jobs of a kernel without concatenations.
+///
+/// # Safety
+/// If the runner runs the jobs, what the kernel reads on `bounds` must have been written, and what it writes be allocated.
+pub(super) unsafe fn run_cell(
+    runner: &mut impl KernelRunner,
+    kernel: &PlannedKernel,
+    bounds: &Bounds,
+) -> Result<()> {
+    let mut operands: Vec<Operand> = kernel
+        .inputs
+        .iter()
+        .map(|port: &KernelPort| input(runner.operand(port.array), kernel, port, bounds))
+        .collect();
+    let output = |port: &KernelPort| {
+        written(placed(runner.operand(port.array), &port.map, &port.with_core_axes(bounds)))
+    };
+    let outputs = kernel.outputs.iter().map(output);
+    let continues: bool = kernel.folded.iter().any(|&axis: &usize| bounds[axis].start > 0);
+    let mut formula: Formula = kernel.formula();
+    if let KernelKind::Call { operation, .. } = &kernel.kind {
+        let invocation: Invocation<'_> = Invocation {
+            bounds,
+            continues,
+            folded: &kernel.folded,
+            formula,
+            epilogue: kernel.epilogue().map(|epilogue| epilogue.result),
+            inputs: operands.split_off(kernel.dataflow_inputs()),
+            formula_inputs: operands,
+            outputs: outputs.collect(),
+        };
+        // SAFETY: the operands are boxes of the arrays that the operation was called with, and the
+        // schedule has put each where the operation asks for it.
+        return unsafe { operation.run(invocation, runner) };
+    }
+
+    if runner.executor().settings().fuses_multiply_adds {
+        formula.dataflow = formula.dataflow.with_fused_multiply_adds();
+    }
+    let accumulator =
+        |operand: Operand| Operand { reads: true, ..operand.used_as(Role::Accumulator(None)) };
+    let accumulates: bool = matches!(kernel.kind, KernelKind::Accumulate);
+    operands.extend(outputs.map(|output| if accumulates { accumulator(output) } else { output }));
+    operands.extend(kernel.carry.iter().map(output).map(accumulator));
+    let domain: Vec<usize> = bounds.iter().map(Range::len).collect();
+    let job: Job<'_> = Job {
+        name: kernel.name(),
+        folded: kernel.folded[..].into(),
+        continues,
+        ..Job::over(domain, operands, Program::Formula(formula))?
+    };
+    // SAFETY: the ports are the kernel's inputs, outputs and carry, in the order of its formula.
+    unsafe { runner.execute(job) }
+}
+
+/// The operand through which a kernel reads an input from `array` when it runs on `bounds`.
+fn input(array: &Operand, kernel: &PlannedKernel, input: &KernelPort, bounds: &Bounds) -> Operand {
+    let reach: Bounds = kernel.reach(input, bounds);
+    match input.role.clone() {
+        Role::Table { len, .. } => {
+            let table: Operand = placed(array, &input.map, &reach);
+            Operand { role: Role::Table { len, stride: table.strides[0] }, ..table }
+        }
+        // The job sees only the box, and must be told how far the array goes on around it.
+        Role::Window { reach: halo, wraps, .. } => {
+            let margin = |(inner, outer): (&Range<usize>, &Range<usize>)| {
+                [inner.start - outer.start, outer.end - inner.end]
+            };
+            let margins: Vec<[usize; 2]> = bounds.iter().zip(&reach).rev().map(margin).collect();
+            placed(array, &input.map, bounds).used_as(Role::Window { reach: halo, wraps, margins })
+        }
+        role => placed(array, &input.map, &reach).used_as(role),
+    }
+}

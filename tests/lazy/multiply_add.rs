@@ -1,0 +1,32 @@
+//! The setting that rounds a product and a sum only once.
+
+use crate::common;
+use crate::support::{moderate, poisoned, random};
+use ndarray::Zip;
+use ndstream::{Engine, Expr, while_loop};
+
+#[test]
+fn products_are_fused_only_if_that_is_asked_for() {
+    let [a, b, c] = [1, 2, 3].map(|seed| random(seed, 999, moderate));
+    let each = |formula: fn(f32, f32, f32) -> f32| {
+        Zip::from(&a).and(&b).and(&c).map_collect(|&a, &b, &c| formula(a, b, c))
+    };
+    let engine = Engine::builder(&common::device()).fused_multiply_add(true).build().unwrap();
+    let (product, other) = (engine.lazy(&a) * &b, engine.lazy(&c));
+    assert_eq!(poisoned(&(&product + &other), f32::NAN), each(f32::mul_add));
+    assert_eq!(poisoned(&(&other + &product), f32::NAN), each(f32::mul_add));
+    assert_eq!(poisoned(&(&product - &other), f32::NAN), each(|a, b, c| a.mul_add(b, -c)));
+    assert_eq!(poisoned(&(&other - &product), f32::NAN), each(|a, b, c| (-a).mul_add(b, c)));
+
+    let in_loop = |a: Expr<f32>, b: Expr<f32>, c: Expr<f32>| {
+        while_loop(a, 2, |x| (c - x * b).lt(99.0), |x| x * b - c).0
+    };
+    assert_eq!(
+        engine.map((&a, &b, &c), in_loop).unwrap(),
+        each(|a, b, c| a.mul_add(b, -c).mul_add(b, -c))
+    );
+
+    let plain = each(|a, b, c| a * b + c);
+    assert_ne!(plain, each(f32::mul_add));
+    assert_eq!(poisoned(&(common::engine().lazy(&a) * &b + &c), f32::NAN), plain);
+}
