@@ -57,6 +57,7 @@ fn rows() -> impl Iterator<Item = pieces::Operation> {
     let others = [
         [add, sub, mul, div, rem, neg, bitand, bitor, bitxor, not, shl, shr, select, powi]
             .as_slice(),
+        &[mul_sub, sub_mul],
         &[bits_of_f32, bits_of_f64, f32_of_bits, f64_of_bits, from_parts, re, im],
         &[random_words, first_half, second_half, upper_word, cos_pi, sin_pi],
     ];

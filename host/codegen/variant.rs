@@ -258,10 +258,15 @@ impl KernelVariant {
 
 /// The PTX instructions that a kernel has for each element of a tile.
 pub(super) fn instructions(dataflow: &Dataflow) -> usize {
-    dataflow.sum_over_terms(|term: &Term| match term {
+    dataflow.sum_over_terms(instructions_of)
+}
+
+/// The PTX instructions of a term, without those of a loop's body.
+pub(super) fn instructions_of(term: &Term) -> usize {
+    match term {
         Term::Loop(..) => Template::named("while_loop").instructions,
         _ => term.piece().map_or(0, |piece: &Piece| Template::named(piece.name).instructions),
-    })
+    }
 }
 
 /// How many elements a tile has room for. It is 0 if even one element makes a long kernel.

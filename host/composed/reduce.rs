@@ -58,6 +58,7 @@ pub(crate) struct Lanes {
     result: IndexMap,
     /// Whether a chunk can hold whole lanes, so that a kernel can use their results at once.
     is_short: bool,
+    is_contiguous: bool,
     /// Whether a fold is written out as elementwise steps.
     is_in_steps: bool,
 }
@@ -107,8 +108,8 @@ impl Lanes {
             .rev()
             .filter(|&axis| strides[axis] != 0)
             .min_by_key(|&axis| strides[axis]);
-        let most =
-            if inner.is_none_or(|inner| inner >= kept.len()) { SHORT_ROW } else { SHORT_COLUMN };
+        let is_contiguous: bool = inner.is_none_or(|inner| inner >= kept.len());
+        let most = if is_contiguous { SHORT_ROW } else { SHORT_COLUMN };
         let len: usize = lengths[kept.len()..].iter().product();
         let room = settings.budget.map_or(usize::MAX, |budget| budget / LANES_IN_BUDGET);
         let is_short = len <= most
@@ -120,6 +121,7 @@ impl Lanes {
             kept: kept.len(),
             result: IndexMap::picking(&result, kept.len(), places),
             is_short,
+            is_contiguous,
         })
     }
 
@@ -234,6 +236,37 @@ impl Lanes {
                 format!("it is {ddof}; use 0 for a population, or 1 for a sample"),
             ));
         }
+        let is_narrow: bool = self.value.dtype().size() <= size_of::<f32>();
+        let variance: Value =
+            match self.is_short && self.is_contiguous && is_narrow && nan == Nan::Spreads {
+                true => self.variance_in_two_passes(ddof)?,
+                false => self.variance_from_moments(nan, ddof)?,
+            };
+        self.finish(
+            if root { Value::apply(table::sqrt(), Type::F64, &[&variance]) } else { variance },
+            to,
+        )
+    }
+
+    /// A kernel can go over a short row twice, and two sums cost far less than moments do. As `f64`, no squares of
+    /// narrower values overflow.
+    fn variance_in_two_passes(&self, ddof: f64) -> Result<Value> {
+        let (values, len): (Value, f64) = (self.value.cast(Type::F64)?, self.len() as f64);
+        let sum_over = |terms: Value, divisor: f64| {
+            Value::apply(
+                table::div(),
+                Type::F64,
+                &[&self.fold(folds::sum(), terms), &Value::constant_f64(divisor)],
+            )
+        };
+        let means: Value =
+            sum_over(values.clone(), len).view(&IndexMap::leading(values.shape(), self.kept));
+        let distances: Value = Value::apply(table::sub(), Type::F64, &[&values, &means]);
+        let squares: Value = Value::apply(table::mul(), Type::F64, &[&distances, &distances]);
+        Ok(sum_over(squares, if len > ddof { len - ddof } else { f64::NAN }))
+    }
+
+    fn variance_from_moments(&self, nan: Nan, ddof: f64) -> Result<Value> {
         let folds: &[Fold] = match (nan, self.value.dtype()) {
             (Nan::Skipped, _) => folds::moments_of_numbers(),
             (_, Type::F64) => folds::moments_of_doubles(),
@@ -246,12 +279,7 @@ impl Lanes {
         } else {
             self.fold(folds, self.value.cast(Type::F64)?)
         };
-        let variance =
-            Value::apply(table::variance(), Type::F64, &[&moments, &Value::constant_f64(ddof)]);
-        self.finish(
-            if root { Value::apply(table::sqrt(), Type::F64, &[&variance]) } else { variance },
-            to,
-        )
+        Ok(Value::apply(table::variance(), Type::F64, &[&moments, &Value::constant_f64(ddof)]))
     }
 
     /// The `greatest` value, or the least. Of `bool`, those are `any` and `all`.

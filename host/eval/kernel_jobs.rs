@@ -64,7 +64,7 @@ pub(super) unsafe fn run_cell(
     }
 
     if runner.executor().settings().fuses_multiply_adds {
-        formula.dataflow = formula.dataflow.with_fused_multiply_adds();
+        formula.dataflow.fuse_multiply_adds();
     }
     let accumulator =
         |operand: Operand| Operand { reads: true, ..operand.used_as(Role::Accumulator(None)) };

@@ -27,7 +27,7 @@ pub(crate) unsafe fn execute_or_split(
     if let (Program::Formula(formula), true) =
         (&mut job.program, executor.settings().fuses_multiply_adds)
     {
-        formula.dataflow = formula.dataflow.with_fused_multiply_adds();
+        formula.dataflow.fuse_multiply_adds();
     }
     // Halos that only just fit would cross the link again for every few elements.
     if !is_closure || budget.is_none_or(|budget: usize| halo_bytes(job) <= budget / 2) {

@@ -76,6 +76,24 @@ pub(crate) fn apply_formula<R: Unpack>(
     apply_closure(recording, inputs, rule)
 }
 
+/// A row of the table of operations, for `inputs` of the types that it takes. If their shapes do not broadcast, the error
+/// quotes `rule`.
+pub(crate) fn apply_operation(
+    operation: pieces::Operation,
+    inputs: &[&Value],
+    rule: &'static str,
+) -> Result<Value> {
+    // Nearly every operator is one piece, and recording it would take three times as long as adding its node.
+    if let Some(piece) = piece_for(operation, inputs[0].dtype()) {
+        let shape: PerAxis<usize> =
+            common_shape(inputs.iter().map(|input: &&Value| input.shape()), rule)?;
+        return Ok(Value::applying(Id(piece), &shape, inputs));
+    }
+    let inputs: Vec<Value> = inputs.iter().copied().cloned().collect();
+    Ok(apply_formula(&inputs, rule, |elements: &[DynExpr]| DynExpr::apply(operation, elements))?
+        .remove(0))
+}
+
 /// The results of a recorded closure. `inputs` has a value for each input of the recording. If their
 /// shapes do not broadcast, the error quotes `rule`.
 pub(crate) fn apply_closure(

@@ -54,8 +54,12 @@ impl IndexMap {
 
     /// The view of an array that has only the first `rank` axes of `shape`, and repeats along the rest.
     pub fn leading(shape: &[usize], rank: usize) -> Self {
-        let axes = (0..shape.len()).map(|axis: usize| (axis < rank).then_some(axis));
-        Self::picking(shape, rank, axes)
+        // Every node makes such a map, and `collect` would take several times as long.
+        let mut steps: PerAxis<Movement> = PerAxis::new();
+        for (axis, &len) in shape.iter().enumerate() {
+            steps.push(if axis < rank && len > 1 { (axis, 1) } else { STILL });
+        }
+        Self { shape: PerAxis::from_slice(shape), offsets: PerAxis::from_elem(0, rank), steps }
     }
 
     /// The view of an array of `rank` axes whose axis `k` walks the array's axis `axes[k]` from the

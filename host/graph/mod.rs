@@ -18,7 +18,9 @@ mod source;
 mod views;
 
 pub(crate) use bounds::{Bounds, PerAxis, elements, unite, whole};
-pub(crate) use elementwise::{apply_closure, apply_formula, common_shape, values_for};
+pub(crate) use elementwise::{
+    apply_closure, apply_formula, apply_operation, common_shape, values_for,
+};
 pub(crate) use index_map::{IndexMap, check_axis};
 pub use node::Value;
 pub(crate) use node::{Fusable, LaneShape, Node, NodeKind, check_shape};

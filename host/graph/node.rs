@@ -185,6 +185,11 @@ impl Value {
         if self.shape() == shape {
             return self.clone();
         }
+        if self.shape().is_empty() {
+            let map: IndexMap =
+                IndexMap { offsets: self.map.offsets.clone(), ..IndexMap::leading(shape, 0) };
+            return Self { node: Arc::clone(&self.node), map };
+        }
         let map: Option<IndexMap> = IndexMap::broadcasting(self.shape(), shape);
         self.view(&map.expect("the shapes have been checked"))
     }

@@ -76,7 +76,7 @@ pub(crate) enum Term {
 ///
 /// A body names no port and no constant: all that it needs comes as an operand of the loop. So passes
 /// over a dataflow can treat a loop as one operation, and need not look inside.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct LoopBody {
     /// Each term is an `Argument`, an `Apply`, a `Loop` or a `LoopResult`. The states come first,
     /// then what the condition needs, and last what only the step needs.

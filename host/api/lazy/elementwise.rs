@@ -5,8 +5,9 @@
 
 use super::array::{IntoLazy, Lazy};
 use crate::api::untyped::array::{DynLazy, broadcasting_rule};
-use crate::expr::{Bits, DynExpr, Floating, Inexact, Integer, Numeric, Ordered, Scalar};
-use crate::{Complex, Dtype, Expr, Float};
+use crate::expr::{Bits, Floating, Inexact, Integer, Numeric, Ordered, Scalar};
+use crate::graph::{PerAxis, Value, apply_operation};
+use crate::{Complex, Dtype, Expr, Float, Result};
 use ndarray::{DimMax, Dimension};
 use ndstream_kernels::builtin::pieces::{Operation, table};
 use ndstream_kernels::half::{bf16, f16};
@@ -19,8 +20,10 @@ type MaxOfThree<D, E, F> = Max<Max<D, E>, F>;
 /// Applies `operation` to each element of `operands`. If their shapes do not broadcast, the error quotes
 /// `rule`, which says what shapes the caller takes.
 fn apply<'a>(operation: Operation, rule: &'static str, operands: &[&DynLazy<'a>]) -> DynLazy<'a> {
-    DynLazy::elementwise(operands, rule, &|elements: &[DynExpr]| {
-        DynExpr::apply(operation, elements)
+    operands[0].then(|_| {
+        let values: PerAxis<&Value> =
+            operands.iter().map(|operand: &&DynLazy<'a>| operand.value()).collect::<Result<_>>()?;
+        apply_operation(operation, &values, rule)
     })
 }
 

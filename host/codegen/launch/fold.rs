@@ -10,10 +10,11 @@ use crate::chunking::Lengths;
 use crate::codegen::cache::{InUse, Module};
 use crate::codegen::cpu::{PHASES_KERNEL, PhaseRunner};
 use crate::codegen::parameters::{self, ChunkArguments, FoldWord, ParameterLayout, Placed, Words};
+use crate::codegen::stages::Stages;
 use crate::codegen::variant::{
-    FoldVariant, KernelVariant, PortVariant, Spacing, VECTOR_BYTES, instructions,
+    FoldVariant, KernelVariant, PortVariant, Spacing, VECTOR_BYTES, instructions, instructions_of,
 };
-use crate::job::{Dataflow, StateRow};
+use crate::job::{Dataflow, StateRow, Term};
 use crate::{Device, Result};
 
 pub(crate) struct FoldLauncher<'a> {
@@ -24,6 +25,7 @@ pub(crate) struct FoldLauncher<'a> {
     variant: KernelVariant,
     /// A bit for each folded axis.
     folded: u32,
+    /// The instructions that a GPU has for each element.
     pub instructions: usize,
     /// The bytes of each port's elements.
     sizes: Vec<usize>,
@@ -52,7 +54,7 @@ impl<'a> FoldLauncher<'a> {
             on_cpu = Some((device.function(&PHASES_KERNEL, &Parameters::new())?, Box::new(phases)));
         }
         let instructions =
-            if on_cpu.is_some() { 0 } else { instructions(&dataflow) + dataflow.reads().count() };
+            if on_cpu.is_some() { 0 } else { instructions_along_lanes(&dataflow, &variant) };
         Ok(Self {
             dataflow,
             constants,
@@ -192,4 +194,14 @@ impl<'a> FoldLauncher<'a> {
             ..self.variant.clone()
         }
     }
+}
+
+/// The dataflow's instructions, without the arithmetic that is done only once for a lane, such as a mean's division.
+fn instructions_along_lanes(dataflow: &Dataflow, variant: &KernelVariant) -> usize {
+    let stages: Stages =
+        Stages::new(dataflow, &variant.folding.as_ref().expect("the dataflow folds").varies);
+    let terms = dataflow.terms.iter().zip(stages.varies);
+    let once = terms.filter(|((term, _), varies)| !varies && matches!(term, Term::Apply { .. }));
+    instructions(dataflow) + dataflow.reads().count()
+        - once.map(|((term, _), _)| instructions_of(term)).sum::<usize>()
 }

@@ -60,6 +60,14 @@ pub(crate) fn reads_for_bins(labels: usize, lanes: usize, size: usize, is_exact:
     if is_exact && ranges > MOST_EXACT_RANGES { 1 } else { ranges }
 }
 
+/// Into how few parts to cut lanes that have `threads` for each part, so that the last wave of `at_once` threads is nearly full.
+fn parts_for_full_waves(threads: usize, at_once: usize) -> usize {
+    let is_nearly_full =
+        |parts: &usize| 10 * parts * threads >= 9 * (parts * threads).next_multiple_of(at_once);
+    let least: usize = (at_once / threads).max(1);
+    (least..least + 8).find(is_nearly_full).unwrap_or(least)
+}
+
 /// What the layout of a kernel's threads depends on.
 #[derive(Clone, Copy)]
 pub(crate) struct Workload {
@@ -187,10 +195,14 @@ impl ThreadLayout {
             } else {
                 workload.most_parts
             };
-            layout.parts = (at_once / layout.threads())
-                .min(len / (iteration * ITERATIONS_IN_PART))
-                .min(most_parts)
-                .max(1);
+            // Arithmetic, unlike memory, is left unused on each multiprocessor that has no block.
+            let wanted: usize =
+                match pattern == FoldPattern::Fold && workload.instructions > 2 * LIGHT {
+                    true => parts_for_full_waves(layout.threads(), at_once),
+                    false => at_once / layout.threads(),
+                };
+            layout.parts =
+                wanted.min(len / (iteration * ITERATIONS_IN_PART)).min(most_parts).max(1);
         }
         let is_small = workload.instructions * columns * layout.variant.unroll <= MOST_INSTRUCTIONS;
         layout.variant.blocks =
@@ -230,6 +242,9 @@ impl ThreadLayout {
             (variant.unroll, variant.holds_lane) =
                 (self.len.div_ceil(variant.threads_per_lane), true);
             variant.has_rest = !self.len.is_multiple_of(variant.threads_per_lane);
+        } else if may_grow {
+            // With a whole block for each, so few lanes are under way that the cache has them for the next pass.
+            variant.threads_per_lane = BLOCK / variant.lanes_per_group;
         }
     }
 

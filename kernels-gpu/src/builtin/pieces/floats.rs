@@ -3,6 +3,36 @@
 #[cfg(target_os = "cuda")]
 use cuda_std::GpuFloat;
 
+/// A float that goes straight into another operation.
+pub trait Operand {
+    /// `-self`, but for the sign of a NaN. Rust's `-` must flip that too, and so costs a GPU an instruction. This one
+    /// becomes a part of the next.
+    fn negated(self) -> Self;
+}
+
+macro_rules! operands {
+    ($($float:ty, $register:ident, $instruction:literal;)*) => {$(
+        impl Operand for $float {
+            #[inline(always)]
+            fn negated(self) -> Self {
+                #[cfg(not(target_os = "cuda"))]
+                let negated: Self = -self;
+                #[cfg(target_os = "cuda")]
+                let negated: Self;
+                #[cfg(target_os = "cuda")]
+                // SAFETY: the instruction only reads one register and writes another.
+                unsafe { core::arch::asm!($instruction, out($register) negated, in($register) self) };
+                negated
+            }
+        }
+    )*};
+}
+
+operands! {
+    f32, reg32, "neg.f32 {}, {};";
+    f64, reg64, "neg.f64 {}, {};";
+}
+
 /// `x` to the power `n`. Squaring in `f32` would double the error at each step, and overflow early.
 #[inline(always)]
 pub fn power_of_f32(x: f32, n: i32) -> f32 {

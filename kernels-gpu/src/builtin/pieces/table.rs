@@ -217,6 +217,10 @@ operations! {
         }
         /// `-x`
         neg(x: T) -> T { signed unsigned => x.wrapping_neg(); floats complexes => -x; }
+        /// `x * a - b`, with one rounding.
+        mul_sub(x: T, a: T, b: T) -> T { floats => x.mul_add(a, floats::Operand::negated(b)); }
+        /// `b - x * a`, with one rounding.
+        sub_mul(x: T, a: T, b: T) -> T { floats => floats::Operand::negated(x).mul_add(a, b); }
         /// `x & y`
         bitand(x: T, y: T) -> T { bools signed unsigned => x & y; }
         /// `x | y`
