@@ -36,6 +36,26 @@ impl Stages {
         1 + self.stage.iter().max().unwrap_or(&0)
     }
 
+    /// The most bytes that an element has from one stage to the next, if a thread keeps them.
+    pub fn held_bytes(&self, dataflow: &Dataflow) -> usize {
+        let mut last_use: Vec<usize> = self.stage.clone();
+        for (id, (term, _)) in dataflow.terms.iter().enumerate().filter(|&(id, _)| self.varies[id])
+        {
+            term.operands().iter().for_each(|&operand: &TermId| {
+                last_use[operand] = last_use[operand].max(self.stage[id])
+            });
+        }
+        let held_after = |stage: usize| {
+            let is_held =
+                |&id: &TermId| self.varies[id] && (self.stage[id]..last_use[id]).contains(&stage);
+            (0..dataflow.terms.len())
+                .filter(is_held)
+                .map(|id: TermId| dataflow.type_of(id).size())
+                .sum()
+        };
+        (0..self.count()).map(held_after).max().unwrap_or(0)
+    }
+
     /// The folds that the pass over the lane in `stage` makes.
     pub fn folds(&self, dataflow: &Dataflow, stage: usize) -> Vec<TermId> {
         let is_due = |&id: &TermId| {

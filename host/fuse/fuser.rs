@@ -192,7 +192,7 @@ impl Fuser {
         };
         let can_fuse = |draft: &KernelDraft, site: &Site| {
             let fits = |fusable: &Fusable| draft.can_fuse(fusable, &site.map);
-            site.region.is_none() && node.fusable.as_ref().is_some_and(fits)
+            site.region.is_none() && node.fusable.as_deref().is_some_and(fits)
         };
         let is_full = |draft: &KernelDraft| {
             (draft.is_at_loads

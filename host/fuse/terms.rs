@@ -87,8 +87,10 @@ impl Fuser {
             }
             NodeKind::Reduced | NodeKind::Stencil | NodeKind::ForEachRow => {
                 self.drafts[kernel].has_stencil |= matches!(node.kind, NodeKind::Stencil);
-                self.drafts[kernel].has_scan |=
-                    matches!(node.fusable, Some(Fusable { lanes: LaneShape::Scan { .. }, .. }));
+                self.drafts[kernel].has_scan |= matches!(
+                    node.fusable.as_deref(),
+                    Some(Fusable { lanes: LaneShape::Scan { .. }, .. })
+                );
                 let same: TermId = self.need_term(&operands[0], site);
                 return self.drafts[kernel].found.push((number, Found::Alias(same), node.dtype));
             }

@@ -44,8 +44,11 @@ impl IndexMap {
         let normalised = |(step, &len): (Movement, &usize)| {
             if len > 1 && step.1 != 0 { step } else { STILL }
         };
-        let steps: PerAxis<Movement> = steps.into_iter().zip(shape).map(normalised).collect();
-        Self { shape: PerAxis::from_slice(shape), offsets, steps }
+        let mut map: Self =
+            Self { shape: PerAxis::from_slice(shape), offsets, steps: PerAxis::new() };
+        // Every node makes such maps, and `collect` would take several times as long.
+        steps.into_iter().zip(shape).for_each(|step| map.steps.push(normalised(step)));
+        map
     }
 
     pub fn identity(shape: &[usize]) -> Self {
@@ -54,12 +57,8 @@ impl IndexMap {
 
     /// The view of an array that has only the first `rank` axes of `shape`, and repeats along the rest.
     pub fn leading(shape: &[usize], rank: usize) -> Self {
-        // Every node makes such a map, and `collect` would take several times as long.
-        let mut steps: PerAxis<Movement> = PerAxis::new();
-        for (axis, &len) in shape.iter().enumerate() {
-            steps.push(if axis < rank && len > 1 { (axis, 1) } else { STILL });
-        }
-        Self { shape: PerAxis::from_slice(shape), offsets: PerAxis::from_elem(0, rank), steps }
+        let axes = (0..shape.len()).map(|axis: usize| (axis < rank).then_some(axis));
+        Self::picking(shape, rank, axes)
     }
 
     /// The view of an array of `rank` axes whose axis `k` walks the array's axis `axes[k]` from the
@@ -86,7 +85,7 @@ impl IndexMap {
 
     /// The map that results if the array of this view is itself the view `inner`.
     pub fn then(&self, inner: &Self) -> Self {
-        let mut offsets: PerAxis<usize> = inner.offsets.clone();
+        let mut offsets: PerAxis<usize> = PerAxis::from_slice(&inner.offsets);
         for (&offset, &(axis, step)) in self.offsets.iter().zip(&inner.steps) {
             if step != 0 {
                 offsets[axis] = offsets[axis].wrapping_add_signed(offset as isize * step);

@@ -38,7 +38,7 @@ pub(crate) struct Node {
     /// About how many operations it takes to compute one element from stored arrays.
     pub cost: u32,
     /// The latest fold or scan below this node that one kernel could compute along with it.
-    pub fusable: Option<Fusable>,
+    pub fusable: Option<Box<Fusable>>,
     /// If the node is made from batches that have yet to come, the length that stands for their rows.
     pub pending_rows: Option<usize>,
 }
@@ -138,7 +138,7 @@ impl Value {
             dtype,
             strides: kind.strides(shape, &operands),
             cost: kind.cost(&operands),
-            fusable: kind.fusable(id, shape, &operands),
+            fusable: kind.fusable(id, shape, &operands).map(Box::new),
             pending_rows,
             kind,
             operands,
@@ -214,7 +214,7 @@ impl Value {
 
     /// The node's fusable fold or scan, as this view sees it.
     pub(crate) fn fusable(&self) -> Option<Fusable> {
-        let Fusable { id, map, lanes } = self.node.fusable.as_ref()?;
+        let Fusable { id, map, lanes } = self.node.fusable.as_deref()?;
         Some(Fusable { id: *id, map: self.map.then(map), lanes: lanes.clone() })
     }
 }
@@ -282,8 +282,9 @@ impl NodeKind {
                     strides.iter().take(shape.len()).filter(|&&k| k != 0).count()
                 };
                 let fullest = operands.iter().rev().map(Value::strides).max_by_key(moving_axes);
-                let strides = fullest.unwrap_or_default().into_iter().chain(std::iter::repeat(0));
-                strides.take(shape.len()).collect()
+                let mut strides: PerAxis<usize> = fullest.unwrap_or_default();
+                strides.resize(shape.len(), 0);
+                strides
             }
             Self::Table(_)
             | Self::Fault(_)
@@ -309,10 +310,16 @@ impl Drop for Node {
     /// Drops the nodes that only this one uses in a loop. A long chain would overflow the stack if
     /// each node dropped the next.
     fn drop(&mut self) {
-        let mut orphans: SmallVec<[Value; 2]> = std::mem::take(&mut self.operands);
+        let mut orphans: SmallVec<[Arc<Self>; 8]> = SmallVec::new();
+        let adopt_from = |node: &mut Self, orphans: &mut SmallVec<[Arc<Self>; 8]>| {
+            while let Some(operand) = node.operands.pop() {
+                orphans.push(operand.node);
+            }
+        };
+        adopt_from(self, &mut orphans);
         while let Some(orphan) = orphans.pop() {
-            if let Some(mut node) = Arc::into_inner(orphan.node) {
-                orphans.append(&mut node.operands);
+            if let Some(mut node) = Arc::into_inner(orphan) {
+                adopt_from(&mut node, &mut orphans);
             }
         }
     }

@@ -170,7 +170,10 @@ impl<'a> FoldJob<'a> {
                         !stages.folds(dataflow, stage).is_empty()
                             || !stages.results(dataflow, &varies, stage)[0].is_empty()
                     };
-                    FoldPattern::Whole { stages: (0..stages.count()).filter(has_pass).count() }
+                    FoldPattern::Whole {
+                        stages: (0..stages.count()).filter(has_pass).count(),
+                        held_bytes: stages.held_bytes(dataflow),
+                    }
                 }
             };
             let has_window = variant.ports.iter().any(|port| port.is_window());

@@ -26,8 +26,9 @@ const HEAVY_THREAD_FACTOR: usize = 8;
 const UNROLL: usize = 4;
 /// A dataflow of at most this many instructions keeps twice as many loads in flight.
 const LIGHT: usize = 12;
-/// The most tiles that a thread keeps in registers.
+/// The most tiles that a thread keeps in registers, and the most bytes. With more, the registers spill.
 const MOST_TILES_IN_REGISTERS: usize = 8;
+const MOST_HELD_BYTES: usize = 192;
 /// Neighbouring threads should read this many bytes at once.
 const COALESCED_BYTES: usize = 64;
 /// A kernel has a copy of its dataflow for each element that a thread takes at once. The copies are
@@ -82,8 +83,9 @@ pub(crate) struct Workload {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum FoldPattern {
-    /// The threads of one block take each lane whole, and go over it this many times.
-    Whole { stages: usize },
+    /// The threads of one block take each lane whole, and go over it this many times. Each element
+    /// has so many bytes from one time to the next.
+    Whole { stages: usize, held_bytes: usize },
     /// Each part of a lane is folded into a state.
     Fold,
     /// Each part of a lane is folded, and later scanned by the same threads.
@@ -165,10 +167,12 @@ impl ThreadLayout {
             * BLOCK
             * if is_heavy { HEAVY_THREAD_FACTOR } else { 1 };
         match pattern {
-            FoldPattern::Whole { stages } => {
+            FoldPattern::Whole { stages, held_bytes } => {
                 layout.widen_lanes(processors * THREADS_IN_PROCESSOR, coalesced, 4);
+                let held: usize = (MOST_HELD_BYTES / (held_bytes * columns).max(1))
+                    .clamp(1, MOST_TILES_IN_REGISTERS);
                 layout.fit_in_registers(
-                    most_unroll.min(if stages > 1 { MOST_TILES_IN_REGISTERS } else { unroll }),
+                    most_unroll.min(if stages > 1 { held } else { unroll }),
                     stages > 1,
                 );
             }
