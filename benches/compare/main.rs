@@ -1,8 +1,8 @@
 //! Measures ndstream beside CUDA C++, CuPy, PyTorch and rayon, and prints the ratios.
 //!
 //! `cargo bench` runs every section that this machine can. Name sections to run only those:
-//! `cargo bench --bench compare -- peers link`. With `NDSTREAM_BENCH_OUT=DIR` the figures and the
-//! plot are saved there. docs/performance.md explains each row.
+//! `cargo bench --bench compare -- peers link`. With `NDSTREAM_BENCH_OUT=DIR` the ratios and the
+//! charts are saved there. docs/performance.md has the results and the method, and each section's file says what its rows are.
 
 mod algebra;
 mod algorithms;
@@ -76,7 +76,8 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("algebra", true, algebra::on_gpu),
     ("algebra-peers", true, algebra::peers),
     ("replays", true, replays::run),
-    ("programs", false, programs::run),
+    ("programs", false, programs::tuned),
+    ("programs-cold", false, programs::cold),
     #[cfg(unix)]
     ("disk", false, files::on_disk),
     #[cfg(target_os = "linux")]
@@ -149,13 +150,16 @@ fn main() -> Outcome {
         }
     }
 
-    let [lead, rest] = report::tables(&bench);
-    println!("\n{rest}\n{lead}");
+    let tables: String = report::tables(&bench);
+    println!("\n{tables}");
     if let Some(folder) = std::env::var_os("NDSTREAM_BENCH_OUT").map(std::path::PathBuf::from) {
         std::fs::create_dir_all(&folder)?;
-        std::fs::write(folder.join("figures.md"), rest)?;
-        plot::throughput(&bench)
-            .map_or(Ok(()), |svg| std::fs::write(folder.join("throughput.svg"), svg))?;
+        let (throughput, ratios) = (plot::throughput(&bench), programs::ratios::chart(&bench));
+        for (name, text) in
+            [("ratios.md", Some(tables)), ("throughput.svg", throughput), ("programs.svg", ratios)]
+        {
+            text.map_or(Ok(()), |text: String| std::fs::write(folder.join(name), text))?;
+        }
     }
     if failures.is_empty() { Ok(()) } else { Err(failures.join("; ").into()) }
 }

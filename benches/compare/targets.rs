@@ -192,8 +192,8 @@ const SWEPT: &[(&str, &str, Goal)] = &[
     ("* pinned default", "* pinned swept", AtMost(1.15)),
 ];
 
-/// Markdown, with a row for each comparison whose two sides were measured, but for those `shown`.
-pub fn table(bench: &Bench, shown: &[(String, String, usize)]) -> String {
+/// Markdown, with a row for each comparison whose two sides were measured.
+pub fn table(bench: &Bench) -> String {
     let mut table = String::from(
         "| Ours | Size | ms | Against | ms | Ratio | Goal | Met |\n|---|--:|--:|---|--:|--:|---|---|\n",
     );
@@ -213,7 +213,6 @@ pub fn table(bench: &Bench, shown: &[(String, String, usize)]) -> String {
                     |len: usize| Some((len, bench.best(&ours, len)?, bench.best(&theirs, len)?));
                 let mut pairs: Vec<(usize, f64, f64)> =
                     bench.lens_of(&ours).into_iter().filter_map(pair).collect();
-                pairs.retain(|pair| !shown.contains(&(ours.clone(), theirs.clone(), pair.0)));
                 if worst_only {
                     pairs = pairs
                         .into_iter()

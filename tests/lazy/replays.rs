@@ -93,7 +93,7 @@ fn a_bad_index_fails_only_the_run_that_has_it() {
         let indices = engine.lazy(&Array1::from(vec![0_i64, 2, last])).persist().unwrap();
         let sum = engine.lazy_map((&indices, Table(&table)), |k, table| table.at(k)).sum();
         match sum.persist().and_then(|sum| sum.eval_scalar()) {
-            Err(Error::BadIndex { index, len: 9, .. }) => assert!(last > 8 && index as i64 == last),
+            Err(Error::BadIndex { index, len: 9, .. }) => assert!(last > 8 && index == last),
             other => assert_eq!(other.unwrap(), 2.0 + last as f32),
         }
     }

@@ -185,6 +185,7 @@ impl<'a> FoldJob<'a> {
                 pattern,
                 widest: (!has_window).then(|| job.widest()),
                 instructions,
+                reads: dataflow.reads().filter(|(_, read)| along_lanes(read.port)).count(),
                 processors: device.info().processors(),
                 most_parts: 0,
             }

@@ -24,8 +24,9 @@ const HEAVY: usize = 96;
 const HEAVY_THREAD_FACTOR: usize = 8;
 /// With this many loads in flight, a thread hides the memory's latency.
 const UNROLL: usize = 4;
-/// A dataflow of at most this many instructions keeps twice as many loads in flight.
+/// A dataflow of at most this many instructions and arrays keeps twice as many loads in flight.
 const LIGHT: usize = 12;
+const LIGHT_READS: usize = 2;
 /// The most tiles that a thread keeps in registers, and the most bytes. With more, the registers spill.
 const MOST_TILES_IN_REGISTERS: usize = 8;
 const MOST_HELD_BYTES: usize = 192;
@@ -76,6 +77,8 @@ pub(crate) struct Workload {
     /// The bytes of the widest element that changes along a lane, if tiles are possible.
     pub widest: Option<usize>,
     pub instructions: usize,
+    /// The number of loads for each element.
+    pub reads: usize,
     pub processors: usize,
     /// The most parts that there is room for.
     pub most_parts: usize,
@@ -141,8 +144,10 @@ impl ThreadLayout {
         } else {
             1
         };
-        let is_light =
-            workload.instructions <= LIGHT && columns <= 4 && pattern != FoldPattern::Scan;
+        let is_light = workload.instructions <= LIGHT
+            && workload.reads <= LIGHT_READS
+            && columns <= 4
+            && pattern != FoldPattern::Scan;
         let unroll =
             (UNROLL << usize::from(columns == 1) << usize::from(is_light)).min(most_unroll);
         let variant = FoldVariant { unroll, lanes_per_group, threads_per_lane: 1, ..variant };
