@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 /// Beyond this many modules, the one that has gone unused the longest is unloaded.
-const CAPACITY: usize = 512;
+const CAPACITY: usize = 256;
 
 /// The driver's compiler runs on the calling thread, so a thread that compiles gets the stack of a main thread.
 const COMPILER_STACK: usize = 8 << 20;
