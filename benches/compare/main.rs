@@ -2,7 +2,7 @@
 //!
 //! `cargo bench` runs every section that this machine can. Name sections to run only those:
 //! `cargo bench --bench compare -- peers link`. With `NDSTREAM_BENCH_OUT=DIR` the ratios and the
-//! charts are saved there. docs/performance.md has the results and the method, and each section's file says what its rows are.
+//! charts are saved there. docs/performance.md has the results and the method, and benches/README.md explains each row.
 
 mod algebra;
 mod algorithms;

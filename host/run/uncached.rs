@@ -2,7 +2,8 @@
 //!
 //! One core moves only about 5 GB/s of such memory, so these loops set the speed of staging. The
 //! processor's prefetcher stops at the end of each 4 KiB page, so the loops prefetch across pages
-//! themselves.
+//! themselves. That and streaming stores save up to a quarter of a scatter. In a gather, streaming stores cost up to
+//! 40%. AVX-512 gains nothing.
 
 /// The kind of instruction that writes the target.
 #[derive(Clone, Copy, PartialEq)]

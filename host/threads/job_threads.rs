@@ -44,6 +44,8 @@ impl JobThreads {
         untouched: impl Iterator<Item = Range<Address>>,
     ) -> Self {
         let forks = if helpers == 0 { 0 } else { feeders };
+        // Idle threads map these pages. Otherwise threads that scatter into one huge page would each clear one, which
+        // doubles the time.
         let new = untouched.filter(|_| helpers > 0);
         Self {
             forks: std::iter::repeat_with(ForkJoin::default).take(forks).collect(),
