@@ -91,7 +91,7 @@ impl Builder {
     /// with one rounding. A long chain of arithmetic then takes as little as half the time.
     ///
     /// Its last bits are no longer those of ndarray. They may also change with the budget, since a product that is stored
-    /// is rounded.
+    /// is rounded. So is one that is used twice, or that is fused into a matrix product, a transform or a histogram.
     pub fn fused_multiply_add(mut self, fused: bool) -> Self {
         self.settings.fuses_multiply_adds = fused;
         self

@@ -15,7 +15,7 @@ use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-/// Beyond this many modules, the one that has gone unused the longest is unloaded.
+/// Beyond this many modules, the cache lets go of the one that was asked for longest ago. A replay still holds its own.
 const CAPACITY: usize = 256;
 
 /// The driver's compiler runs on the calling thread, so a thread that compiles gets the stack of a main thread.
@@ -85,11 +85,12 @@ impl Module {
 
     /// The module's kernels, and whether this call had to compile them.
     fn compile(&self) -> Result<(&[FunctionId], bool)> {
+        // A stream's callback gets its error here, and so never waits for the driver.
+        let gpu: &dyn Gpu = self.device.gpu("compiling")?;
         let _alone = lock(&self.compiling);
         if let Some((_, functions)) = self.loaded.get() {
             return Ok((functions, false));
         }
-        let gpu: &dyn Gpu = self.device.gpu("compiling")?;
         let loaded: (ModuleId, Vec<FunctionId>) = match &self.source {
             Source::Dataflow { dataflow, compiled, .. } => {
                 gpu.load_module(&ptx::module(dataflow, compiled), ptx::entries(compiled))?
@@ -133,7 +134,8 @@ pub(crate) fn while_compiling<'a, R>(
             new.push(module);
         }
     }
-    if new.is_empty() {
+    // A stream's callback may not use the device, and must not have other threads do so for it.
+    if new.first().is_none_or(|module: &&Arc<Module>| module.device.backend().is_err()) {
         return (work(), 0);
     }
     let (next, compiled): (AtomicUsize, AtomicUsize) = Default::default();

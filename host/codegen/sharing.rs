@@ -2,7 +2,7 @@
 //!
 //! | The arrays are | The tile |
 //! |---|---|
-//! | slices of one array, a few elements apart, as in `a[2:] + a[:-2]` | loads each element once for all of them |
+//! | slices of one lazy array, or inputs of one closure, a few elements apart, as in `a[2:] + a[:-2]` | loads each element once for all of them |
 //! | aligned differently | makes wide accesses to those that are aligned as the result is |
 //! | transposed | is square, and makes wide accesses down their columns |
 

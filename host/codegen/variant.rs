@@ -57,8 +57,8 @@ pub(crate) struct Shift {
     pub base: usize,
     /// The steps along each of a chunk's axes.
     pub steps: SmallVec<[isize; 4]>,
-    /// Whether a port has the same steps but for none along the row. That port reads the tile's whole rows, so a
-    /// wide access to them stays inside the array.
+    /// Whether the base, or a shift of it straight up or down, reads the same rows. A wide load of the tile's columns in
+    /// those rows then stays inside the array.
     pub has_whole_rows: bool,
 }
 

@@ -237,11 +237,13 @@ impl Lanes {
             ));
         }
         let is_narrow: bool = self.value.dtype().size() <= size_of::<f32>();
-        let variance: Value =
-            match self.is_short && self.is_contiguous && is_narrow && nan == Nan::Spreads {
-                true => self.variance_in_two_passes(ddof)?,
-                false => self.variance_from_moments(nan, ddof)?,
-            };
+        // All ranks of a cluster must build the same graph, and their slabs' layouts may differ.
+        let has_short_rows: bool =
+            self.is_short && self.is_contiguous && !self.value.node.lacks_rows;
+        let variance: Value = match has_short_rows && is_narrow && nan == Nan::Spreads {
+            true => self.variance_in_two_passes(ddof)?,
+            false => self.variance_from_moments(nan, ddof)?,
+        };
         self.finish(
             if root { Value::apply(table::sqrt(), Type::F64, &[&variance]) } else { variance },
             to,

@@ -20,7 +20,7 @@ const MOST_NODES: usize = 128;
 /// and they outnumber the elements that they are computed from.
 pub(super) fn is_better_in_steps(lanes: &Value) -> bool {
     let is_small = |value: &Value| match value.node.kind {
-        NodeKind::Apply(_) => true,
+        NodeKind::Apply(_) | NodeKind::Reduced => true,
         _ => value.map.distinct_elements(&whole(value.shape())) <= lanes.map.len() / LEAST_GROWTH,
     };
     lanes.shape().last().is_some_and(|&len: &usize| len <= MOST_STEPS)
@@ -62,7 +62,8 @@ fn search(root: &Value, is_wanted: impl Fn(&Value) -> bool) -> Option<bool> {
         if is_wanted(&value) {
             return Some(true);
         }
-        if let NodeKind::Apply(_) = value.node.kind {
+        // Whether a fold ends in a `Reduced` depends on its layout, on which the ranks of a cluster may disagree.
+        if let NodeKind::Apply(_) | NodeKind::Reduced = value.node.kind {
             unvisited
                 .extend(value.node.operands.iter().map(|operand: &Value| operand.view(&value.map)));
         }

@@ -4,7 +4,7 @@ use super::file_reads::{PartId, file_reads};
 use super::kernel_jobs::{KernelRunner, for_each_cell, run_cell};
 use super::memory;
 use super::plan::{EvalPlan, goals_for};
-use super::rehearse::{Circumstances, Rehearsed};
+use super::rehearse::{Circumstances, Finding, Rehearsed};
 use super::reuse;
 use crate::codegen::{Module, while_compiling};
 use crate::fuse::{ArrayId, Goal, PlannedArray, PlannedKernel};
@@ -98,11 +98,11 @@ unsafe fn carry_out(
     };
     let modules: Vec<Arc<Module>> = match circumstances.rehearse_unless(rehearsed) {
         // SAFETY: the replay was rehearsed in the same circumstances, whose arrays are borrowed.
-        Some(Rehearsed { replay: Some(replay), .. }) => unsafe {
+        Some(Finding::Replay(replay)) => unsafe {
             *outcome = Outcome::default();
             return circumstances.replay(replay, options.returns_early, &mut outcome.report);
         },
-        Some(Rehearsed { modules, .. }) => std::mem::take(modules),
+        Some(Finding::Jobs(modules)) => std::mem::take(modules),
         None => Vec::new(),
     };
     let (result, compiled): (Result<()>, usize) = while_compiling(modules.iter(), || {

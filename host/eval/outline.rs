@@ -117,5 +117,5 @@ fn record_operation(operation: &dyn Operation, inputs: usize, recorder: &mut Rec
     (discriminant(&writing), writing.merged_axes(), operation.outputs()).hash(recorder);
     (0..inputs).for_each(|input: usize| operation.reading(input).hash(recorder));
     // A schedule's replay holds the operation's launches, so those must be the same too.
-    operation.is_replayable(recorder).hash(recorder);
+    operation.describe_for_replay(recorder).hash(recorder);
 }

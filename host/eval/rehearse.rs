@@ -11,7 +11,7 @@ use crate::backend::Address;
 use crate::chunking::ALIGNMENT;
 use crate::codegen::Module;
 use crate::fuse::{ArrayId, KernelKind, PlannedArray, PlannedKernel, Storage};
-use crate::graph::{Bounds, Runner, elements, whole, written};
+use crate::graph::{Bounds, Runner, SourceArray, elements, whole, written};
 use crate::job::{Job, Operand};
 use crate::run::{EvalStep, Executor, Rehearsal, Replay, ReplayInputs, Report, stand_in_address};
 use crate::runtime::memory::region::{Access, Region};
@@ -42,9 +42,13 @@ pub(super) struct Circumstances<'a> {
 pub(super) struct Rehearsed {
     /// What the schedule leaves open of the circumstances, but for addresses and constants.
     key: (Device, Vec<u8>),
-    pub replay: Option<PlannedReplay>,
-    /// If there is no replay, the modules that the jobs are likely to need.
-    pub modules: Vec<Arc<Module>>,
+    finding: Finding,
+}
+
+pub(super) enum Finding {
+    Replay(Box<PlannedReplay>),
+    /// The evaluation must run as jobs, which are likely to need these modules.
+    Jobs(Vec<Arc<Module>>),
 }
 
 /// A replay, with the memory that it needs. Its arrays have the numbers that they have in the schedule.
@@ -89,21 +93,30 @@ impl Circumstances<'_> {
     }
 
     /// Rehearses the schedule if that is worthwhile, unless the rehearsal that is `known` was in the same circumstances.
-    pub fn rehearse_unless<'k>(
-        &self,
-        known: &'k mut Option<Rehearsed>,
-    ) -> Option<&'k mut Rehearsed> {
+    pub fn rehearse_unless<'k>(&self, known: &'k mut Option<Rehearsed>) -> Option<&'k mut Finding> {
         // The CPU device compiles nothing, and a schedule with slabs runs long enough without a head start.
         if !self.device().info().is_gpu() || !self.plan.schedule.is_first_choice {
             return None;
         }
+        // No two batches have the same schedule. A batch's address is also that of the first batch's first row, which may be
+        // further away than a stand-in reaches.
+        if !self
+            .plan
+            .schedule
+            .arrays
+            .iter()
+            .filter_map(PlannedArray::source)
+            .all(SourceArray::has_all_rows)
+        {
+            return None;
+        }
         let key: (Device, Vec<u8>) = (self.device().clone(), self.key());
         known.take_if(|known: &mut Rehearsed| known.key != key);
-        // The jobs themselves will report any error.
-        Some(known.get_or_insert_with(|| match self.rehearse().unwrap_or(Err(Vec::new())) {
-            Ok(replay) => Rehearsed { key, replay: Some(replay), modules: Vec::new() },
-            Err(modules) => Rehearsed { key, replay: None, modules },
-        }))
+        let rehearse = || {
+            // If the rehearsal fails, the jobs will meet the same error, and report it.
+            Rehearsed { key, finding: self.rehearse().unwrap_or(Finding::Jobs(Vec::new())) }
+        };
+        Some(&mut known.get_or_insert_with(rehearse).finding)
     }
 
     fn key(&self) -> Vec<u8> {
@@ -142,15 +155,13 @@ impl Circumstances<'_> {
                 _ => usize::MAX,
             };
         }
-        let info = self.device().info();
-        for_host <= if info.has_zero_copy { MOST_BYTES_FOR_HOST } else { 0 }
-            && !(self.is_watched()
-                || info.shares_host_memory()
-                || self.executor.settings().budget.is_some())
+        let (info, settings) = (self.device().info(), self.executor.settings());
+        for_host
+            <= if info.has_zero_copy && !settings.always_stage { MOST_BYTES_FOR_HOST } else { 0 }
+            && !(self.is_watched() || info.shares_host_memory() || settings.budget.is_some())
     }
 
-    /// The replay, or else the modules that the jobs are likely to need.
-    fn rehearse(&self) -> Result<Result<PlannedReplay, Vec<Arc<Module>>>> {
+    fn rehearse(&self) -> Result<Finding> {
         let Schedule { arrays, kernels, steps, peak, .. } = &self.plan.schedule;
         let step: EvalStep = EvalStep {
             device_index: self.plan.device,
@@ -203,7 +214,12 @@ impl Circumstances<'_> {
         if memory.blocks.iter().map(|&(_, bytes)| bytes).sum::<usize>() > peak + memory::SLACK {
             rehearsal.give_up_replay();
         }
-        Ok(rehearsal.finish().map(|replay: Replay| PlannedReplay { replay, memory }))
+        Ok(match rehearsal.is_complete() {
+            true => {
+                Finding::Replay(Box::new(PlannedReplay { replay: rehearsal.into_replay(), memory }))
+            }
+            false => Finding::Jobs(rehearsal.modules()),
+        })
     }
 
     /// The operand, marked as one that the device holds. No memory stands behind it.
@@ -311,7 +327,7 @@ impl Rehearser<'_> {
     ) -> Result<()> {
         let is_replayable: bool = match &kernel.kind {
             KernelKind::Call { operation, .. } => {
-                operation.is_replayable(&mut Recorder::with_capacity(0))
+                operation.describe_for_replay(&mut Recorder::with_capacity(0))
             }
             _ => kernel.checkpoints.is_none(),
         };

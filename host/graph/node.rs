@@ -41,6 +41,8 @@ pub(crate) struct Node {
     pub fusable: Option<Box<Fusable>>,
     /// If the node is made from batches that have yet to come, the length that stands for their rows.
     pub pending_rows: Option<usize>,
+    /// Whether the node is made from a source of which only some rows are here.
+    pub lacks_rows: bool,
 }
 
 #[derive(Clone)]
@@ -132,6 +134,10 @@ impl Value {
             NodeKind::Source(SourceArray { rows: RowsHere::Pending, .. }) => Some(shape[0]),
             _ => operands.iter().find_map(|operand: &Self| operand.node.pending_rows),
         };
+        let lacks_rows: bool = match &kind {
+            NodeKind::Source(source) => !source.has_all_rows(),
+            _ => operands.iter().any(|operand: &Self| operand.node.lacks_rows),
+        };
         let node: Node = Node {
             id,
             shape: PerAxis::from_slice(shape),
@@ -140,6 +146,7 @@ impl Value {
             cost: kind.cost(&operands),
             fusable: kind.fusable(id, shape, &operands).map(Box::new),
             pending_rows,
+            lacks_rows,
             kind,
             operands,
         };

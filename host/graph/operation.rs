@@ -41,12 +41,12 @@ pub(crate) trait Operation: Send + Sync {
     /// The elements of all jobs that `run` counts as progress, in a box with these `lengths`.
     fn counted_elements(&self, lengths: &[usize]) -> usize;
 
-    /// Whether [`run`](Self::run) can be rehearsed and replayed. If so, this gives `hasher` all of the operation that its
-    /// jobs depend on.
+    /// Gives `hasher` all of the operation that its jobs depend on, and returns true, if [`run`](Self::run) can be
+    /// rehearsed and replayed.
     ///
     /// Such a `run` only hands jobs to its runner, and touches no array itself. If those jobs have constants, they start
     /// with those of the invocation's formula, and nothing else depends on their values.
-    fn is_replayable(&self, hasher: &mut dyn Hasher) -> bool;
+    fn describe_for_replay(&self, hasher: &mut dyn Hasher) -> bool;
 
     /// Computes one box of the domain, by handing jobs to `runner`. The box is never empty.
     ///

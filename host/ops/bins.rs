@@ -80,7 +80,7 @@ impl Operation for Bins {
         lengths[1..].iter().product()
     }
 
-    fn is_replayable(&self, mut hasher: &mut dyn Hasher) -> bool {
+    fn describe_for_replay(&self, mut hasher: &mut dyn Hasher) -> bool {
         (self.name(), self.dtype, self.counts, self.merged_axes).hash(&mut hasher);
         true
     }

@@ -70,7 +70,7 @@ impl Operation for Fourier {
             .fold(self.kept * self.present, |count: usize, &len: &usize| count.saturating_mul(len))
     }
 
-    fn is_replayable(&self, mut hasher: &mut dyn Hasher) -> bool {
+    fn describe_for_replay(&self, mut hasher: &mut dyn Hasher) -> bool {
         (self.name(), self.transform, self.present, self.kept).hash(&mut hasher);
         true
     }

@@ -73,7 +73,7 @@ impl Operation for Merge {
         lengths.iter().product::<usize>() * self.dtypes.len()
     }
 
-    fn is_replayable(&self, _hasher: &mut dyn Hasher) -> bool {
+    fn describe_for_replay(&self, _hasher: &mut dyn Hasher) -> bool {
         false
     }
 

@@ -130,7 +130,7 @@ impl Operation for OnHost {
         )
     }
 
-    fn is_replayable(&self, _hasher: &mut dyn Hasher) -> bool {
+    fn describe_for_replay(&self, _hasher: &mut dyn Hasher) -> bool {
         false
     }
 

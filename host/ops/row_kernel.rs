@@ -195,7 +195,7 @@ impl Operation for RowKernel {
         lengths[0]
     }
 
-    fn is_replayable(&self, _hasher: &mut dyn Hasher) -> bool {
+    fn describe_for_replay(&self, _hasher: &mut dyn Hasher) -> bool {
         false
     }
 

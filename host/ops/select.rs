@@ -70,7 +70,7 @@ impl Operation for Select {
         lengths.iter().product()
     }
 
-    fn is_replayable(&self, _hasher: &mut dyn Hasher) -> bool {
+    fn describe_for_replay(&self, _hasher: &mut dyn Hasher) -> bool {
         false
     }
 

@@ -99,8 +99,8 @@ impl<'a> JobStream<'a> {
         // Whoever leases the workspace next then waits for this job.
         enqueued_jobs.arrays.extend(enqueued_jobs.workspace.access(bytes));
         // SAFETY: `enqueue` requires the arrays to be the ones that the program expects. `submit`
-        // orders the work with other uses of them, and `self` keeps the arrays and the kernels
-        // until it has waited.
+        // orders the work with other uses of them, and with their being freed. `self` keeps the
+        // kernels until it has waited, or has handed them to the device's state.
         let enqueued =
             region::submit(tracker, &enqueued_jobs.arrays[earlier..], |backend, stream| unsafe {
                 compiled.enqueue(&arguments, &OnStream { backend, stream })

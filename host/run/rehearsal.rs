@@ -126,13 +126,19 @@ impl<'a> Rehearsal<'a> {
             .for_each(|last: &mut ReplayedLaunch| last.ends_stage = true);
     }
 
-    /// The replay, or else the modules that the jobs are likely to need.
-    pub fn finish(self) -> Result<Replay, Vec<Arc<Module>>> {
-        if self.is_complete {
-            Ok(self.replay)
-        } else {
-            Err(self.replay.modules().cloned().collect())
-        }
+    /// Whether the launches are all that the evaluation does.
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
+    }
+
+    pub fn modules(&self) -> Vec<Arc<Module>> {
+        self.replay.modules().cloned().collect()
+    }
+
+    /// The rehearsal must be complete.
+    pub fn into_replay(self) -> Replay {
+        assert!(self.is_complete);
+        self.replay
     }
 }
 

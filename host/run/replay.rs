@@ -22,8 +22,12 @@ use std::sync::Arc;
 
 /// A graph of fewer launches is no quicker than they are.
 const LEAST_NODES: usize = 2;
+/// A stage is cut after this many launches, since each gets an edge from all of the stage before.
+const WIDEST_STAGE: usize = 16;
 
 pub(crate) struct Replay {
+    /// This field is dropped first, while the modules of its kernels are still loaded.
+    graph: Option<LaunchGraph>,
     /// The position of the device among the engine's devices.
     device_index: usize,
     pub(super) launches: Vec<ReplayedLaunch>,
@@ -33,7 +37,6 @@ pub(crate) struct Replay {
     pub(super) report: Report,
     /// What the first run has compiled.
     compiled: Option<CompiledLaunches>,
-    graph: Option<LaunchGraph>,
 }
 
 pub(super) struct ReplayedLaunch {
@@ -247,7 +250,7 @@ impl Replay {
                 &self.launch(number),
                 &nodes[stage_before.clone()],
             )?);
-            if replayed.ends_stage {
+            if replayed.ends_stage || nodes.len() - stage_before.end == WIDEST_STAGE {
                 stage_before = stage_before.end..nodes.len();
             }
         }

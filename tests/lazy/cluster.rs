@@ -274,3 +274,21 @@ fn a_tall_matrix_is_factorised_where_its_rows_are() {
         assert_eq!(cluster.eval(found).unwrap(), expected.eval().unwrap());
     });
 }
+
+#[test]
+fn slabs_may_differ_in_their_layout_for_a_variance() {
+    on_ranks(|cluster, ranks, _| {
+        let engine =
+            Engine::new(&cluster.device(DeviceChoice::from_env().unwrap()).unwrap()).unwrap();
+        let (all, rank) = (random(3, (12 * ranks, 9), moderate), cluster.rank());
+        let mut slab = all.slice(s![12 * rank..12 * (rank + 1), ..]).to_owned();
+        if rank == 0 {
+            slab = crate::support::column_major(&slab);
+        }
+        let x = cluster.lazy(&engine, &slab);
+        for axis in [Axis(0), Axis(1)] {
+            let found = cluster.eval(&x.var_axis(axis, 0.0)).unwrap();
+            assert_relative_eq!(found, all.var_axis(axis, 0.0), max_relative = 1e-5);
+        }
+    });
+}

@@ -192,7 +192,7 @@ impl Operation for MatrixProduct {
         lengths.iter().product()
     }
 
-    fn is_replayable(&self, mut hasher: &mut dyn Hasher) -> bool {
+    fn describe_for_replay(&self, mut hasher: &mut dyn Hasher) -> bool {
         (self.name(), self.dtype, &self.domain, self.is_fused).hash(&mut hasher);
         true
     }

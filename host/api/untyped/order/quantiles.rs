@@ -100,7 +100,8 @@ impl DynLazy<'_> {
                 } else {
                     Self::scalar(self.engine(), len, Dtype::I64)
                 };
-                let place: Self = ((count - 1) * q).broadcast(others);
+                // The rank and the fraction must come from the same rounded product. No product is fused through `abs`.
+                let place: Self = ((count - 1) * q).abs().broadcast(others);
                 let rank: Self = place.astype(Dtype::I64);
                 let neighbours: [Self; 2] = match (searches, has_gaps) {
                     (true, _) => lanes.select_rank(&rank)?,
