@@ -1,6 +1,7 @@
 //! Describes the *packed* copy of an array's part of a chunk, which has the array's order but not
 //! its gaps, and how several threads share the copying.
 
+use crate::job::backwards;
 use ndstream_kernels::builtin::movement::{Axis, MAX_AXES};
 
 /// A stride in bytes for each of [`Tiling::axes`](super::Tiling::axes).
@@ -40,7 +41,7 @@ impl Packing {
     }
 
     pub fn scatter_axes(&self) -> ([Axis; MAX_AXES], usize) {
-        (self.axes.map(|axis| Axis { len: axis.len, from: axis.to, to: axis.from }), self.rank)
+        (self.axes.each_ref().map(backwards), self.rank)
     }
 
     /// Returns the bytes in a row, the number of rows and the array's pitch, if one two-dimensional

@@ -20,6 +20,8 @@ pub(super) struct FileRead {
     demand: Demand,
     /// The bytes that its cache may hold, or `None` if it needs no cache.
     capacity: Option<usize>,
+    /// Whether the pass goes across the array's chunks, so that it will come back to each.
+    is_crossed: bool,
     /// The bytes that are read, once decoded.
     pub bytes: usize,
     /// Whether `bytes` is only a bound, because the pass cannot tell beforehand what it will read.
@@ -34,7 +36,7 @@ impl FileRead {
     /// `share` is the memory for the array's cache.
     fn new(source: &Operand, walks: &[Walk], share: usize) -> Self {
         let visits: Visits = walks.iter().map(Walk::visits).max().expect("the array is read");
-        let mut demand: Demand =
+        let demand: Demand =
             Demand::new(source, walks.iter().map(Walk::view).collect(), visits == Visits::Once);
         if source.stored_chunk().is_none() && !walks.iter().any(|walk| walk.has_short_runs(source))
         {
@@ -43,6 +45,7 @@ impl FileRead {
             return Self {
                 demand,
                 capacity: None,
+                is_crossed: false,
                 bytes,
                 is_bound: false,
                 unfinished: 0,
@@ -54,19 +57,20 @@ impl FileRead {
         let (wanted, is_bound): (usize, bool) =
             (demand.bytes_of(&demand.region), visits == Visits::Unknown);
         let is_crossed: bool = unfinished > share / 2;
-        demand.keeps_all |= is_crossed;
         let times: usize = if is_bound && wanted > share && !is_crossed { 2 } else { 1 };
         let spilled: usize = if wanted > share && (is_crossed || is_bound) { wanted } else { 0 };
         let bytes: usize = demand.touched_bytes().saturating_mul(times);
-        Self { demand, capacity: Some(share), bytes, is_bound, unfinished, spilled }
+        Self { demand, capacity: Some(share), is_crossed, bytes, is_bound, unfinished, spilled }
     }
 
     /// Returns the operand through which the pass should read the array.
     pub fn into_operand(self) -> Operand {
-        match self.capacity {
-            Some(capacity) => cached(self.demand, capacity),
-            None => self.demand.source,
+        let Some(capacity) = self.capacity else { return self.demand.source };
+        let operand: Operand = cached(self.demand, capacity);
+        if self.is_crossed {
+            operand.store.iter().for_each(|cache| cache.expect_scattered_reads());
         }
+        operand
     }
 }
 

@@ -25,7 +25,8 @@ pub(crate) use port::{Location, Port};
 pub(crate) use program::{Formula, HookChunk, Program};
 pub(crate) use role::{Role, StateRow};
 pub(crate) use store::{
-    Request, Store, checked_from_now, copy_box, fetch, fetch_into, with_checks, zeroed_bytes,
+    Request, Store, backwards, checked_from_now, copy_box, fetch, fetch_into, with_checks,
+    zeroed_bytes,
 };
 pub(crate) use strided_kernel::{
     Argument, ChunkLimits, FormulaSite, FormulasOnCpu, FusedFormulas, KERNEL_VALUE, StridedArray,

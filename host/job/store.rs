@@ -201,6 +201,11 @@ pub(crate) fn copy_box(from: &[u8], to: &mut [u8], axes: &[Axis], size: usize) {
     unsafe { strided::copy(from.as_ptr(), to.as_mut_ptr(), axes, size) }
 }
 
+/// Returns an axis of the same copy in the other direction.
+pub(crate) fn backwards(axis: &Axis) -> Axis {
+    Axis { len: axis.len, from: axis.to, to: axis.from }
+}
+
 /// Whether a box that starts where `bytes` do, and has the strides that `stride` picks, ends within them.
 fn lies_in(bytes: &[u8], axes: &[Axis], stride: fn(&Axis) -> isize, size: usize) -> bool {
     let end: Option<usize> = axes.iter().try_fold(size, |end: usize, axis: &Axis| {

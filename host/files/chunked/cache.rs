@@ -36,9 +36,9 @@ pub(crate) fn cached(demand: Demand, capacity: usize) -> Operand {
     };
     let cache: Arc<ChunkCache> = Arc::new(ChunkCache {
         addresses,
+        state: Mutex::new(CacheState { keeps_all: demand.is_exact, ..CacheState::default() }),
         demand,
         capacity,
-        state: Mutex::default(),
         spill: SpillFile::default(),
         block: OnceLock::new(),
         block_memory: Mutex::default(),
@@ -70,8 +70,8 @@ struct CacheState {
     next_age: u64,
     /// The chunks that were dropped for lack of memory.
     dropped: FxHashSet<Region>,
-    /// Whether the pass has said that it will come back to chunks in no order.
-    is_scattered: bool,
+    /// Whether a chunk that is not known to be finished will be wanted again, and so must not be dropped.
+    keeps_all: bool,
 }
 
 struct Entry {
@@ -118,7 +118,7 @@ impl Store for ChunkCache {
     }
 
     fn expect_scattered_reads(&self) {
-        lock(&self.state).is_scattered = true;
+        lock(&self.state).keeps_all = true;
     }
 
     fn verbs(&self) -> [&'static str; 2] {
@@ -137,16 +137,10 @@ impl ChunkCache {
         self.demand.is_exact && part.len() == self.demand.wanted_in(chunk)
     }
 
-    /// Whether a chunk is known to be wanted again, so that it may not be dropped.
-    fn must_keep(&self, state: &CacheState, chunk: &Region) -> bool {
-        self.demand.keeps_all || state.is_scattered || state.dropped.contains(chunk)
-    }
-
     /// Whether the chunks that one request leaves to be kept would crowd out those of the next.
     fn needs_blocks(&self, parts: &[Part]) -> bool {
         let state: MutexGuard<'_, CacheState> = lock(&self.state);
-        let kept =
-            parts.iter().filter(|part| self.must_keep(&state, &part.0) && !self.finishes(part));
+        let kept = parts.iter().filter(|part| state.must_keep(&part.0) && !self.finishes(part));
         parts.len() > 1
             && self.demand.bytes_of(&self.demand.region) > self.capacity
             && kept.map(|(chunk, _)| self.demand.bytes_of(chunk)).sum::<usize>() > self.capacity / 2
@@ -232,7 +226,7 @@ impl ChunkCache {
             }
             let chunk: Region = state.in_memory.values().next().expect("there are two").clone();
             state.release(&chunk, self.demand.bytes_of(&chunk));
-            if !self.must_keep(&state, &chunk) {
+            if !state.must_keep(&chunk) {
                 state.chunks.remove(&chunk);
                 state.dropped.insert(chunk);
                 continue;
@@ -323,6 +317,11 @@ fn filled(slot: &Slot, make: impl FnOnce() -> Result<Contents>) -> Result<Conten
 }
 
 impl CacheState {
+    /// Whether a chunk is known to be wanted again, so that it may not be dropped.
+    fn must_keep(&self, chunk: &Region) -> bool {
+        self.keeps_all || self.dropped.contains(chunk)
+    }
+
     fn note_in_memory(&mut self, chunk: &Region, bytes: usize) {
         // Another thread may have taken the entry while this one decoded.
         if let Some(Entry { age: age @ None, .. }) = self.chunks.get_mut(chunk) {

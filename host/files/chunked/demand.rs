@@ -20,8 +20,6 @@ pub(crate) struct Demand {
     /// Whether the pass reads each element of each view once. If not, it may read any of them any number
     /// of times, as a stencil or a gather does.
     pub is_exact: bool,
-    /// Whether a chunk that is not known to be finished will be wanted again, and so must not be dropped.
-    pub keeps_all: bool,
     /// The indices of each view along each axis.
     views: Vec<Vec<Steps>>,
 }
@@ -40,7 +38,7 @@ impl Demand {
         }
         let run = || source.grown(vec![1; source.shape.len()], RUN_BYTES);
         let chunk: Vec<usize> = source.stored_chunk().unwrap_or_else(run);
-        Self { source: source.clone(), chunk, region, is_exact, keeps_all: is_exact, views }
+        Self { source: source.clone(), chunk, region, is_exact, views }
     }
 
     /// Returns the range along `axis` of the source's chunk that holds `index`.

@@ -5,7 +5,7 @@
 
 use crate::files::chunked::{Region, Selection};
 use crate::files::flat::FlatStore;
-use crate::job::{Request, Store, copy_box, zeroed_bytes};
+use crate::job::{Request, Store, backwards, copy_box, zeroed_bytes};
 use crate::sync::lock;
 use crate::{Error, Result};
 use ndstream_kernels::builtin::movement::Axis;
@@ -107,7 +107,8 @@ impl WaitingChunks {
     pub fn write(&self, place: &WaitingChunk, part: &Selection, packed: &[u8]) -> Result<()> {
         let Moves { first, file_to_buffer, buffer_to_packed, mut buffer } =
             self.moves(place, part)?;
-        copy_box(&packed[part.in_packed..], &mut buffer, &backwards(&buffer_to_packed), self.size);
+        let packed_to_buffer: Vec<Axis> = buffer_to_packed.iter().map(backwards).collect();
+        copy_box(&packed[part.in_packed..], &mut buffer, &packed_to_buffer, self.size);
         self.file.write(Request { first, axes: &file_to_buffer, size: self.size }, &buffer)
     }
 
@@ -132,9 +133,4 @@ impl WaitingChunks {
             buffer: zeroed_bytes(bytes)?,
         })
     }
-}
-
-/// Returns the axes of the same copy in the other direction.
-pub(super) fn backwards(axes: &[Axis]) -> Vec<Axis> {
-    axes.iter().map(|axis: &Axis| Axis { len: axis.len, from: axis.to, to: axis.from }).collect()
 }

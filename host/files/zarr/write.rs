@@ -6,7 +6,7 @@ use super::location::Location;
 use super::metadata::{Version, ZarrNode, damaged, node_at};
 use super::new_array::{NewArray, ZSTD_LEVEL};
 use super::replacement::{NewFolder, place_of, write_synced};
-use super::waiting::{WaitingChunk, WaitingChunks, backwards};
+use super::waiting::{WaitingChunk, WaitingChunks};
 use crate::files::chunked::{ChunkGrid, Selection, zeroed};
 use crate::files::dtype::Dtype;
 use crate::files::flat::FlatStore;
@@ -14,7 +14,7 @@ use crate::files::output::destination::Destination;
 use crate::files::output::options::SaveOptions;
 use crate::files::output::replacement::folder_of;
 use crate::files::workers::on_all_cores;
-use crate::job::{Operand, Request, Store, copy_box, zeroed_bytes};
+use crate::job::{Operand, Request, Store, backwards, copy_box, zeroed_bytes};
 use crate::{Error, Result};
 use ndstream_kernels::builtin::movement::Axis;
 use std::path::{Path, PathBuf};
@@ -189,7 +189,8 @@ impl Store for ZarrWriter {
                 .map(|(range, &len)| range.end.min(len) - range.start);
             if selection.len() == sides.product::<usize>() {
                 let mut elements: Vec<u8> = zeroed_bytes(grid.chunk_bytes())?;
-                let axes: Vec<Axis> = backwards(&selection.moves_from(&chunk, size).1);
+                let axes: Vec<Axis> =
+                    selection.moves_from(&chunk, size).1.iter().map(backwards).collect();
                 copy_box(&packed[selection.in_packed..], &mut elements, &axes, size);
                 self.waiting.remove(&chunk);
                 self.encode(&index, &mut elements)?;
