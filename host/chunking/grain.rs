@@ -61,7 +61,8 @@ impl Problem<'_> {
         elements: usize,
         grow: impl Fn(Vec<usize>) -> Vec<usize>,
     ) -> Vec<usize> {
-        let in_long_runs: Vec<usize> = self.with_long_writes(least.clone(), elements);
+        let in_long_runs: Vec<usize> =
+            self.with_thin_halos(self.with_long_writes(least.clone(), elements), elements);
         let Some(grain) = self.grains().next() else { return grow(in_long_runs) };
         let in_whole_grains = |mut extents: Vec<usize>| {
             for ((extent, steps), len) in extents.iter_mut().zip(&grain).zip(&self.space.lengths) {
@@ -117,6 +118,20 @@ impl Problem<'_> {
                     break;
                 }
             }
+        }
+        extents
+    }
+
+    /// Grows `extents` until the halo of a stencil over a file is a small part of what is read, as far as `elements` allow.
+    fn with_thin_halos(&self, mut extents: Vec<usize>, elements: usize) -> Vec<usize> {
+        if !self.job.ports.iter().any(|port: &Port| is_flat_file(port) && !port.writes) {
+            return extents;
+        }
+        for axis in 0..extents.len() {
+            let wanted: usize =
+                self.reach_along(axis).saturating_mul(tuning::SIDE_OVER_REACH_IN_FILE);
+            let room: usize = elements / (extents.iter().product::<usize>() / extents[axis]);
+            extents[axis] = wanted.min(room).min(self.space.lengths[axis]).max(extents[axis]);
         }
         extents
     }

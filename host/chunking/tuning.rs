@@ -44,6 +44,8 @@ pub(super) const LANE_IN_STORED_CHUNK: usize = 16;
 pub(super) const MOST_FOLDING_CHUNK: usize = 16 * MIB;
 /// A file without chunks should be read and written in runs of this many bytes. Each run is a system call.
 pub(crate) const LEAST_RUN_IN_FILE: usize = 32 * KIB;
+/// A stencil over such a file should have chunks this many times as long as its reach, since each reads its own halo.
+pub(crate) const SIDE_OVER_REACH_IN_FILE: usize = 8;
 /// The shortest run that aligning with a store's chunks may leave to an array in memory.
 pub(super) const LEAST_RUN_IN_MEMORY: usize = 256;
 /// A chunk is aligned with a store's chunks despite short runs in memory, if it would otherwise need more

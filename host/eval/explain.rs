@@ -1,6 +1,7 @@
 //! Says what an evaluation would do on a GPU.
 
-use super::file_reads::{FileRead, PartId, file_reads};
+use super::file_reads::{FileRead, file_reads};
+use super::file_writes::waiting_bytes;
 use super::plan::{EvalPlan, goals_for, goals_on_host, plan};
 use super::plan_text::{counted, describe_array, describe_kernel, describe_schedule};
 use crate::Result;
@@ -8,7 +9,7 @@ use crate::fuse::{ArrayId, Goal, KernelKind, KernelPort, PlannedArray, PlannedKe
 use crate::graph::{Bounds, PerAxis, Reading, Value, elements, whole};
 use crate::job::Operand;
 use crate::run::Executor;
-use crate::schedule::{Limits, Schedule, Step};
+use crate::schedule::{Limits, Schedule, Step, is_written_to_file};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::num::Saturating;
@@ -31,6 +32,8 @@ pub struct Explanation {
     inputs: Vec<InputSummary>,
     held: usize,
     spilled: usize,
+    /// The most bytes of results and of spilled values that one pass reorders in temporary files.
+    waiting: usize,
     plan: String,
 }
 
@@ -66,22 +69,32 @@ pub(crate) fn explain(
     let goals: Vec<Goal> =
         if targets.is_empty() { goals_on_host(values) } else { goals_for(values, targets) };
     let schedule: Schedule = plan(executor, &goals, targets, as_on_gpu)?.schedule;
-    // Files are read as this engine will read them, and the CPU device may load other arrays than a GPU does.
-    let has_files: bool = schedule.arrays.iter().any(PlannedArray::is_in_store);
+    // Files are used as this engine will use them, and the CPU device may load other arrays than a GPU does.
+    let has_files: bool = schedule.arrays.iter().any(PlannedArray::is_in_store)
+        || schedule.arrays.iter().any(is_written_to_file);
     let own: Option<EvalPlan> =
         has_files.then(|| plan(executor, &goals, targets, |limits| limits)).transpose()?;
-    let reads = own.iter().flat_map(|EvalPlan { schedule, limits, .. }: &EvalPlan| {
-        let all = file_reads(schedule, targets, limits.budget).into_iter().flatten();
-        all.filter_map(|((array, _), read): (PartId, FileRead)| {
-            match &schedule.arrays[array].storage {
-                Storage::Source(node) => Some((node.id, read)),
-                _ => None,
+    let (mut reads, mut waiting): (Vec<(u64, FileRead)>, usize) = (Vec::new(), 0);
+    if let Some(EvalPlan { schedule, limits, .. }) = &own {
+        let [on_device, pinned]: [usize; 2] = executor.settings().limits();
+        let held: usize = if limits.budget.is_some() { schedule.peak } else { 0 };
+        let mut passes = file_reads(schedule, targets, limits.budget).into_iter();
+        for mut bytes in
+            waiting_bytes(schedule, targets, on_device.saturating_sub(held).min(pinned))
+        {
+            for ((array, _), read) in passes.next().into_iter().flatten() {
+                match &schedule.arrays[array].storage {
+                    Storage::Source(node) => reads.push((node.id, read)),
+                    _ => bytes = bytes.saturating_add(read.spilled),
+                }
             }
-        })
-    });
+            waiting = waiting.max(bytes);
+        }
+    }
     Ok(Explanation {
+        waiting,
         passes: merge_minor(passes(&schedule)),
-        inputs: inputs(&schedule, reads),
+        inputs: inputs(&schedule, reads.into_iter()),
         held: schedule.peak,
         spilled: schedule.spilled_bytes(),
         plan: describe_schedule(&schedule),
@@ -276,10 +289,11 @@ impl Explanation {
     }
 
     /// The most bytes that wait in temporary files. Those are values that can neither be kept on the device nor
-    /// be computed in slabs at a reasonable cost, and inputs that are read across the order of their files.
+    /// be computed in slabs at a reasonable cost, inputs that are read across the order of their files, and
+    /// results that arrive in short runs or in parts of chunks.
     pub fn spilled_bytes(&self) -> usize {
         let reordered = self.inputs.iter().map(|input: &InputSummary| input.reordered);
-        reordered.fold(self.spilled, usize::saturating_add)
+        reordered.chain([self.waiting]).fold(self.spilled, usize::saturating_add)
     }
 
     /// The bytes that are read from the inputs' files, once decoded. A stored chunk counts whole. For a stencil,
@@ -319,6 +333,13 @@ impl fmt::Display for Explanation {
             if input.reordered > 0 {
                 write!(f, "; up to {} reordered in a temporary file", bytes_text(input.reordered))?;
             }
+        }
+        if self.waiting > 0 {
+            write!(
+                f,
+                "\nresults and spills: up to {} reordered in a temporary file",
+                bytes_text(self.waiting)
+            )?;
         }
         if f.alternate() {
             write!(f, "\n\n{}", self.plan)?;

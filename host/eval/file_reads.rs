@@ -1,16 +1,19 @@
 //! Works out what each pass reads of each file, and puts a cache before the files that need one.
 
+use super::file_writes::written_files;
+use super::memory::cache_share;
 use super::walk::{Visits, Walk};
 use crate::files::{Demand, cached};
-use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedKernel, Storage};
+use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel};
 use crate::graph::{Bounds, IndexMap, Reading, elements, placed, whole};
-use crate::job::{Job, Location, Operand, Port};
+use crate::job::{Job, Location, Operand, Port, Store};
 use crate::schedule::{Schedule, Step};
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+use std::sync::Arc;
 
-/// The bytes that the caches of one pass hold in all: half of the budget, within these bounds.
-const CACHE_BYTES: RangeInclusive<usize> = 8 << 20..=512 << 20;
+/// A file without chunks gets a cache if the pass would otherwise read it more than so many times.
+const MOST_READS: usize = 2;
 
 /// A source array, and the number of one of its parts.
 pub(super) type PartId = (ArrayId, usize);
@@ -20,6 +23,8 @@ pub(super) struct FileRead {
     demand: Demand,
     /// The bytes that its cache may hold, or `None` if it needs no cache.
     capacity: Option<usize>,
+    /// Whether the demand is for the one view that the pass has of the array, and not for the array itself.
+    is_of_view: bool,
     /// Whether the pass goes across the array's chunks, so that it will come back to each.
     is_crossed: bool,
     /// The bytes that are read, once decoded.
@@ -33,51 +38,71 @@ pub(super) struct FileRead {
 }
 
 impl FileRead {
-    /// `share` is the memory for the array's cache.
-    fn new(source: &Operand, walks: &[Walk], share: usize) -> Self {
+    /// The pass reads so many `files`, whose caches share their part of the budget.
+    fn new(source: &Operand, walks: &[Walk], budget: Option<usize>, files: usize) -> Self {
+        if let [walk] = walks
+            && let Some((walk, view)) = walk.through_own_array(source)
+        {
+            return Self { is_of_view: true, ..Self::new(&view, &[walk], budget, files) };
+        }
+        let share: usize = cache_share(budget, files);
         let visits: Visits = walks.iter().map(Walk::visits).max().expect("the array is read");
         let demand: Demand =
             Demand::new(source, walks.iter().map(Walk::view).collect(), visits == Visits::Once);
-        if source.stored_chunk().is_none() && !walks.iter().any(|walk| walk.has_short_runs(source))
-        {
-            let each = walks.iter().map(|walk: &Walk| walk.elements.saturating_mul(source.size));
-            let bytes: usize = each.fold(0, usize::saturating_add);
-            return Self {
-                demand,
-                capacity: None,
-                is_crossed: false,
-                bytes,
-                is_bound: false,
-                unfinished: 0,
-                spilled: 0,
-            };
-        }
-        let unfinished: usize =
-            walks.iter().map(|walk: &Walk| walk.unfinished_bytes(&demand)).max().unwrap_or(0);
+        let (touched, by_each): (usize, usize) = demand.touched_bytes();
+        // A chunk that several views share stays until the last of them has come to it.
+        let apart =
+            walks.iter().skip(1).map(|walk: &Walk| walk.bytes_apart(&walks[0], source.size));
+        let shared: usize = apart.max().unwrap_or(0).min(by_each - touched);
+        let unfinished = walks.iter().map(|walk: &Walk| walk.unfinished_bytes(&demand));
+        let unfinished: usize = unfinished.fold(shared, usize::max);
+        let is_crossed: bool = unfinished > share / 2;
         let (wanted, is_bound): (usize, bool) =
             (demand.bytes_of(&demand.region), visits == Visits::Unknown);
-        let is_crossed: bool = unfinished > share / 2;
         let times: usize = if is_bound && wanted > share && !is_crossed { 2 } else { 1 };
-        let spilled: usize = if wanted > share && (is_crossed || is_bound) { wanted } else { 0 };
-        let bytes: usize = demand.touched_bytes().saturating_mul(times);
-        Self { demand, capacity: Some(share), is_crossed, bytes, is_bound, unfinished, spilled }
+        let with_cache: Self = Self {
+            demand,
+            capacity: Some(share),
+            is_of_view: false,
+            is_crossed,
+            bytes: touched.saturating_mul(times),
+            is_bound,
+            unfinished,
+            spilled: if wanted > share && (is_crossed || is_bound) { wanted } else { 0 },
+        };
+        if source.stored_chunk().is_some() || walks.iter().any(|walk| walk.has_short_runs(source)) {
+            return with_cache;
+        }
+
+        let each = walks.iter().map(|walk: &Walk| walk.uncached_bytes(source, budget));
+        let bytes: usize = each.fold(0, usize::saturating_add);
+        let is_bound: bool = walks.iter().any(|walk: &Walk| walk.is_picking);
+        // A cache saves nothing if it must spill what it keeps, since that too is read again.
+        let starts_again = |walk: &Walk| walk.elements / MOST_READS > walk.len();
+        let fits: bool = touched <= share || !(is_crossed || walks.iter().any(starts_again));
+        if fits && !is_bound && bytes > touched.saturating_mul(MOST_READS) {
+            return with_cache;
+        }
+        Self { capacity: None, bytes, is_bound, unfinished: 0, spilled: 0, ..with_cache }
     }
 
-    /// Returns the operand through which the pass should read the array.
-    pub fn into_operand(self) -> Operand {
-        let Some(capacity) = self.capacity else { return self.demand.source };
-        let operand: Operand = cached(self.demand, capacity);
+    /// Returns the cache through which the pass should read the array, if it needs one. `file` is the store of
+    /// a spilled array, which did not exist when the pass was planned.
+    pub fn into_cache(mut self, file: Option<&Arc<dyn Store>>) -> Option<Cache> {
+        self.demand.source.store = self.demand.source.store.or(file.cloned());
+        let operand: Operand = cached(self.demand, self.capacity?);
         if self.is_crossed {
             operand.store.iter().for_each(|cache| cache.expect_scattered_reads());
         }
-        operand
+        Some(if self.is_of_view { Cache::OfView(operand) } else { Cache::OfArray(operand) })
     }
 }
 
-/// Returns the memory for each cache of a pass that reads so many `files`.
-fn cache_share(budget: Option<usize>, files: usize) -> usize {
-    let half: usize = budget.map_or(usize::MAX, |budget: usize| budget / 2);
-    half.clamp(*CACHE_BYTES.start(), *CACHE_BYTES.end()) / files.max(1)
+/// An operand that reads a file through a cache.
+pub(super) enum Cache {
+    OfArray(Operand),
+    /// The operand has the axes of the one view that the pass has of the array.
+    OfView(Operand),
 }
 
 /// Returns the leader among the files that a kernel or a job writes and reads.
@@ -91,15 +116,20 @@ fn leader_of(
 /// The walks of one pass, by their files, and then by the kernel and its input. A load has no kernel.
 type Walks = BTreeMap<PartId, BTreeMap<Option<(usize, usize)>, Walk>>;
 
-/// Returns what each pass of `schedule` reads from files. The list is empty if no source is in a file.
+/// Returns what each pass of `schedule` reads from files. The list is empty if no source is in a file, and nothing is spilled.
 pub(super) fn file_reads(
     schedule: &Schedule,
     targets: &[Operand],
     budget: Option<usize>,
 ) -> Vec<Vec<(PartId, FileRead)>> {
-    if schedule.arrays.iter().all(|array| array.stores().next().is_none()) {
+    if schedule.arrays.iter().all(|array: &PlannedArray| !array.is_in_store()) {
         return Vec::new();
     }
+    let written: FxHashMap<ArrayId, Operand> = written_files(schedule, targets);
+    let file_of = |(array, part): PartId| match schedule.arrays[array].parts().nth(part) {
+        Some(source) => source.store.is_some().then_some(source),
+        None => written.get(&array),
+    };
     let mut passes: Vec<Walks> = Vec::new();
     let mut is_loaded: Vec<bool> = vec![false; schedule.arrays.len()];
     for step in &schedule.steps {
@@ -108,38 +138,64 @@ pub(super) fn file_reads(
             (&Step::Free(array), _) => is_loaded[array] = false,
             (Step::Load(array, bounds), Some(walks)) => {
                 is_loaded[*array] = true;
-                add_load(schedule, *array, bounds, walks);
+                add_load((*array, &schedule.arrays[*array]), bounds, written.get(array), walks);
             }
             (Step::Run(number, bounds), Some(walks)) => {
-                let file_of = |port: &KernelPort| {
-                    match schedule.arrays[port.array].storage {
-                        Storage::Result { number, .. } => targets.get(number),
-                        _ => schedule.arrays[port.array]
-                            .parts()
-                            .next()
-                            .filter(|_| !is_loaded[port.array]),
-                    }
-                    .filter(|operand: &&Operand| operand.store.is_some())
-                };
-                add_run((*number, &schedule.kernels[*number]), bounds, file_of, walks);
+                let source_of =
+                    |port: &KernelPort| file_of((port.array, 0)).filter(|_| !is_loaded[port.array]);
+                add_run(
+                    (*number, &schedule.kernels[*number]),
+                    bounds,
+                    (source_of, &written),
+                    walks,
+                );
             }
             _ => {}
         }
     }
     let reads = |pass: Walks| {
-        let share: usize = cache_share(budget, pass.len());
+        let files: usize = pass.len();
         let read = |((array, part), walks): (PartId, BTreeMap<_, Walk>)| {
-            let source: &Operand = schedule.arrays[array].parts().nth(part).expect("it was read");
-            ((array, part), FileRead::new(source, &Vec::from_iter(walks.into_values()), share))
+            let source: &Operand = file_of((array, part)).expect("it was read");
+            (
+                (array, part),
+                FileRead::new(source, &Vec::from_iter(walks.into_values()), budget, files),
+            )
         };
         pass.into_iter().map(read).collect()
     };
     passes.into_iter().map(reads).collect()
 }
 
-fn add_load(schedule: &Schedule, array: ArrayId, bounds: &Bounds, walks: &mut Walks) {
-    let parts = schedule.arrays[array].source().into_iter().flat_map(|source| &source.parts);
-    for (part, (rows, source)) in parts.enumerate().filter(|(_, part)| part.1.store.is_some()) {
+/// Returns the walk through `file` of a kernel's input or of the loads, which `new` starts if there is none.
+fn find_or_add(
+    walks: &mut Walks,
+    file: PartId,
+    reader: Option<(usize, usize)>,
+    new: impl FnOnce() -> Walk,
+) -> &mut Walk {
+    let of_file: &mut BTreeMap<_, Walk> = walks.entry(file).or_default();
+    if !of_file.contains_key(&reader) {
+        let mut walk: Walk = new();
+        walk.read_before =
+            of_file.values().map(|other: &Walk| other.elements).fold(0, usize::saturating_add);
+        of_file.insert(reader, walk);
+    }
+    of_file.get_mut(&reader).expect("the walk has been added")
+}
+
+/// `spilled` is the array's file if it is spilled.
+fn add_load(
+    (array, planned): (ArrayId, &PlannedArray),
+    bounds: &Bounds,
+    spilled: Option<&Operand>,
+    walks: &mut Walks,
+) {
+    let parts = planned.source().into_iter().flat_map(|source| &source.parts).enumerate();
+    let in_files = parts.filter(|(_, (_, source))| source.store.is_some());
+    let files = in_files.map(|(part, (rows, source))| (part, rows.clone(), source));
+    for (part, rows, source) in files.chain(spilled.map(|file: &Operand| (0, 0..usize::MAX, file)))
+    {
         let mut bounds: Bounds = bounds.clone();
         if let Some(range) = bounds.first_mut() {
             *range = range.start.max(rows.start)..range.end.min(rows.end);
@@ -147,29 +203,32 @@ fn add_load(schedule: &Schedule, array: ArrayId, bounds: &Bounds, walks: &mut Wa
         if let count @ 1.. = elements(&bounds) {
             let all: IndexMap = IndexMap::identity(&source.shape);
             let new = || Walk::new(all.clone(), &placed(source, &all, &bounds), None, &[]);
-            let walk: &mut Walk =
-                walks.entry((array, part)).or_default().entry(None).or_insert_with(new);
-            walk.add_step(bounds, count);
+            find_or_add(walks, (array, part), None, new).add_step(bounds, count);
         }
     }
 }
 
-/// `file_of` gives a port's array if the kernel finds that in a file.
+/// `source_of` gives a port's array if the kernel reads that from a file.
 fn add_run<'a>(
     (number, kernel): (usize, &PlannedKernel),
     bounds: &Bounds,
-    file_of: impl Fn(&KernelPort) -> Option<&'a Operand>,
+    (source_of, written): (
+        impl Fn(&KernelPort) -> Option<&'a Operand>,
+        &FxHashMap<ArrayId, Operand>,
+    ),
     walks: &mut Walks,
 ) {
     for (input, port) in kernel.inputs.iter().enumerate() {
-        let Some((source, used)) = file_of(port).zip(port.used_within(bounds)) else { continue };
+        let Some((source, used)) = source_of(port).zip(port.used_within(bounds)) else { continue };
         let reach: Bounds = kernel.reach(port, &used);
-        if elements(&reach) == 0 {
+        // An operation that picks within each row, as a merge does, reads long stretches of it.
+        let picks_in_rows = || kernel.reading(input) == Reading::Picked && port.map.moves(0);
+        if elements(&reach) == 0 || (source.store.is_none() && picks_in_rows()) {
             continue;
         }
         let new = || {
-            let in_domain = |other: &KernelPort| {
-                let file: &Operand = file_of(other).filter(|_| other.role.follows_chunks())?;
+            let in_domain = |other: &KernelPort, file: Option<&Operand>| {
+                let file: &Operand = file.filter(|_| other.role.follows_chunks())?;
                 Some(placed(
                     file,
                     &other.map,
@@ -177,22 +236,26 @@ fn add_run<'a>(
                 ))
             };
             let leader: Option<Operand> = leader_of(
-                kernel.outputs.iter().filter_map(in_domain),
-                kernel.inputs.iter().filter_map(in_domain),
+                kernel.outputs.iter().filter_map(|port| in_domain(port, written.get(&port.array))),
+                kernel.inputs.iter().filter_map(|port| in_domain(port, source_of(port))),
             );
             let view: Operand = placed(source, &port.map, &reach).used_as(port.role.clone());
-            let is_whole =
-                |&axis: &usize| port.role.follows_chunks() && kernel.has_whole_lanes_along(axis);
-            let whole_axes: Vec<usize> = (0..used.len()).filter(is_whole).collect();
+            let is_whole = |&axis: &usize| {
+                port.role.follows_chunks()
+                    && (axis >= used.len() || kernel.has_whole_lanes_along(axis))
+            };
+            let whole_axes: Vec<usize> = (0..reach.len()).filter(is_whole).collect();
             let mut walk: Walk = match kernel.reading(input) {
                 Reading::Picked => Walk::picking(port.map.clone(), &view),
+                _ if matches!(kernel.kind, KernelKind::Call { .. }) => {
+                    Walk::of_operation(port.map.clone(), &view, leader.as_ref(), &whole_axes)
+                }
                 _ => Walk::new(port.map.clone(), &view, leader.as_ref(), &whole_axes),
             };
-            walk.is_by_operation = matches!(kernel.kind, KernelKind::Call { .. });
+            walk.kernel = port.region.is_none().then_some(number);
             walk
         };
-        let of_file = walks.entry((port.array, 0)).or_default();
-        let walk: &mut Walk = of_file.entry(Some((number, input))).or_insert_with(new);
+        let walk: &mut Walk = find_or_add(walks, (port.array, 0), Some((number, input)), new);
         walk.add_step(reach, kernel.elements_read(input, bounds));
     }
 }
@@ -224,9 +287,12 @@ pub(super) fn with_caches<T>(
             IndexMap::broadcasting(&shape, &job.domain).expect("only repeats were left out");
         let mut walk: Walk = Walk::new(map, &view, leader.as_ref(), &[]);
         walk.add_step(whole(&job.domain), shape.iter().product());
-        let share: usize = cache_share(budget, inputs.len());
-        let Operand { address, strides, store, .. } =
-            FileRead::new(&Operand { shape, ..view }, &[walk], share).into_operand();
+        let read: FileRead =
+            FileRead::new(&Operand { shape, ..view }, &[walk], budget, inputs.len());
+        let Some(Cache::OfArray(Operand { address, strides, store, .. })) = read.into_cache(None)
+        else {
+            continue;
+        };
         let location: Location = Location::Stored(store.expect("a cache is a store"));
         let with_cache: Port =
             Port { address, strides, location, role: port.role.clone(), ..*port };

@@ -1,4 +1,4 @@
-//! Gives a box of an array memory: on the device, on the host or in a file.
+//! Gives a box of an array memory: on the device, on the host or in a file. Files get memory for their caches too.
 
 use crate::backend::Address;
 use crate::fuse::PlannedArray;
@@ -6,10 +6,20 @@ use crate::graph::{Bounds, PerAxis, zeroed_memory};
 use crate::job::Operand;
 use crate::runtime::memory::region::{Access, Region};
 use crate::{Result, files};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+/// The bytes that the caches of one pass hold in all: half of the budget, within these bounds.
+const CACHE_BYTES: RangeInclusive<usize> = 8 << 20..=512 << 20;
+
+/// Returns the memory for each cache of a pass that reads so many `files`.
+pub(super) fn cache_share(budget: Option<usize>, files: usize) -> usize {
+    let half: usize = budget.map_or(usize::MAX, |budget: usize| budget / 2);
+    half.clamp(*CACHE_BYTES.start(), *CACHE_BYTES.end()) / files.max(1)
+}
+
 /// The operand for an array of which the memory at `first` holds the box `bounds` without gaps.
-fn dense(array: &PlannedArray, bounds: &Bounds, first: Address) -> Operand {
+pub(super) fn dense(array: &PlannedArray, bounds: &Bounds, first: Address) -> Operand {
     let mut innermost_first: PerAxis<usize> = (0..bounds.len()).rev().collect();
     // Subtracting 1 wraps a stride of 0 round, which puts an axis without a preference outermost.
     innermost_first.sort_by_key(|&axis: &usize| array.strides[axis].wrapping_sub(1));

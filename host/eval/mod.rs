@@ -10,6 +10,7 @@
 mod evaluate;
 mod explain;
 mod file_reads;
+mod file_writes;
 mod host_buffer;
 mod memory;
 mod outline;

@@ -4,11 +4,17 @@
 //! stored in chunks. An input is *crossed* if it lies in another order. Then each of the pass's requests has only a
 //! little of many chunks, or many short runs.
 
-use crate::chunking::{LEAST_RUN_IN_FILE, STORED_CHUNK_SIZE};
-use crate::files::{Demand, Steps};
-use crate::graph::{Bounds, IndexMap, elements, placed, unite};
+use crate::chunking::{LEAST_RUN_IN_FILE, SIDE_OVER_REACH_IN_FILE, STORED_CHUNK_SIZE};
+use crate::files::{Demand, Steps, bytes_read};
+use crate::graph::{Bounds, IndexMap, elements, placed, unite, whole};
 use crate::job::{Operand, Role};
+use crate::ops::{MOST_SKIPPED, rows_in_part};
+use ndstream_kernels::builtin::movement::Axis;
 use std::ops::Range;
+
+/// On the CPU, an operation takes about these bytes at a time, and its runs should have at least so many.
+const OPERATION_REQUEST: usize = 256 << 10;
+const OPERATION_RUN: usize = 2 << 10;
 
 /// How often a walk comes to an element. Each kind tells less than the one before.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +26,7 @@ pub(super) enum Visits {
     Unknown,
 }
 
+#[derive(Clone)]
 pub(super) struct Walk {
     /// The map to the array from the view.
     map: IndexMap,
@@ -28,18 +35,37 @@ pub(super) struct Walk {
     bounds: Option<Bounds>,
     /// The elements that the steps read, each as often as it is read.
     pub elements: usize,
+    steps: usize,
     /// The sides of a typical request.
     request: Vec<usize>,
     /// The view's axes in the order in which they are walked, innermost first.
     order: Vec<usize>,
     /// Whether an operation reads the view, in ways of its own.
-    pub is_by_operation: bool,
+    is_by_operation: bool,
+    /// Whether that operation picks the requests by their indices.
+    pub is_picking: bool,
+    /// The box of the array that the first step reads.
+    first_box: Bounds,
+    /// The elements of the array that other walks have read before that step.
+    pub read_before: usize,
+    /// The number of the kernel, if its jobs read this view at every element of their domain.
+    pub kernel: Option<usize>,
 }
 
 impl Walk {
     /// Starts a walk whose first step reads `view` in its role, in the order of `leader`. Each request has all of
     /// the `whole_axes`.
     pub fn new(
+        map: IndexMap,
+        view: &Operand,
+        leader: Option<&Operand>,
+        whole_axes: &[usize],
+    ) -> Self {
+        Self::with_requests_of(STORED_CHUNK_SIZE, map, view, leader, whole_axes)
+    }
+
+    fn with_requests_of(
+        bytes: usize,
         map: IndexMap,
         view: &Operand,
         leader: Option<&Operand>,
@@ -53,36 +79,88 @@ impl Walk {
         let chunk: Option<Vec<usize>> = leader
             .stored_chunk()
             .filter(|chunk: &Vec<usize>| with_whole_axes(chunk.clone()) == *chunk);
-        let least: Vec<usize> = chunk.unwrap_or_else(|| with_whole_axes(vec![1; view.shape.len()]));
+        let thick = |(from_last, &len): (usize, &usize)| {
+            view.role.reach(from_last).saturating_mul(SIDE_OVER_REACH_IN_FILE).min(len).max(1)
+        };
+        let for_halo = || view.shape.iter().rev().enumerate().map(thick).rev().collect();
+        let least: Vec<usize> = chunk.unwrap_or_else(|| with_whole_axes(for_halo()));
         let (request, order): (Vec<usize>, Vec<usize>) =
-            (leader.grown(least, STORED_CHUNK_SIZE), leader.memory_order());
+            (leader.grown(least, bytes), leader.memory_order());
         Self {
             map,
             role: view.role.clone(),
             bounds: None,
             elements: 0,
+            steps: 0,
             request,
             order,
             is_by_operation: false,
+            is_picking: false,
+            first_box: Bounds::new(),
+            read_before: 0,
+            kernel: None,
+        }
+    }
+
+    /// As `new`, for an operation, whose requests are smaller.
+    pub fn of_operation(
+        map: IndexMap,
+        view: &Operand,
+        leader: Option<&Operand>,
+        whole_axes: &[usize],
+    ) -> Self {
+        Self {
+            is_by_operation: true,
+            ..Self::with_requests_of(OPERATION_REQUEST, map, view, leader, whole_axes)
         }
     }
 
     /// Starts a walk that takes whole slices of `view`, one at a time, at any indices along its last axis.
     pub fn picking(map: IndexMap, view: &Operand) -> Self {
         let (mut walk, last): (Self, usize) =
-            (Self::new(map, view, None, &[]), view.shape.len() - 1);
+            (Self::of_operation(map, view, None, &[]), view.shape.len() - 1);
         walk.request = [&view.shape[..last], &[1]].concat();
         walk.order.sort_by_key(|&axis: &usize| axis == last);
+        walk.is_picking = true;
         walk
     }
 
     pub fn add_step(&mut self, bounds: Bounds, elements: usize) {
+        if self.bounds.is_none() {
+            self.first_box = self.map.image(&bounds);
+        }
         self.elements = self.elements.saturating_add(elements);
+        self.steps += 1;
         unite(&mut self.bounds, bounds);
     }
 
     fn bounds(&self) -> &Bounds {
         self.bounds.as_ref().expect("a walk has a step")
+    }
+
+    /// If the view cuts an axis of a file without chunks into several, returns the same walk through an array that
+    /// has just the view's axes, and that array. Only then can a cache see the shape of the requests.
+    pub fn through_own_array(&self, source: &Operand) -> Option<(Self, Operand)> {
+        let (shape, moves) = (&self.map.shape, |axis: usize| self.map.moves(axis));
+        let is_split =
+            |axis: usize| moves(axis) && self.map.along(self.map.steps[axis].0) != Some(axis);
+        let view: Operand = placed(source, &self.map, &whole(shape));
+        let axes: Vec<Axis> = view.requested_axes(shape);
+        // Windows that overlap would be kept once for each window.
+        let overlaps = axes.windows(2).any(|pair: &[Axis]| {
+            (pair[1].from as usize) <= (pair[0].len - 1).saturating_mul(pair[0].from as usize)
+        });
+        if source.stored_chunk().is_some() || overlaps || !(0..shape.len()).any(is_split) {
+            return None;
+        }
+        let map: IndexMap = IndexMap::picking(
+            shape,
+            shape.len(),
+            (0..shape.len()).map(|axis: usize| moves(axis).then_some(axis)),
+        );
+        let distinct = |axis: usize| if moves(axis) { shape[axis] } else { 1 };
+        let shape: Vec<usize> = (0..shape.len()).map(distinct).collect();
+        Some((Self { map, ..self.clone() }, Operand { shape, ..view }))
     }
 
     /// Returns the walk's indices along each axis of the array.
@@ -99,8 +177,13 @@ impl Walk {
         self.map.image(self.bounds()).into_iter().enumerate().map(along).collect()
     }
 
+    /// Returns how many of the array's elements the walk has.
+    pub fn len(&self) -> usize {
+        self.view().iter().map(|steps: &Steps| steps.len).product()
+    }
+
     pub fn visits(&self) -> Visits {
-        let len: usize = self.view().iter().map(|steps: &Steps| steps.len).product();
+        let len: usize = self.len();
         match self.role {
             _ if self.is_by_operation || elements(self.bounds()) != len => Visits::Unknown,
             Role::Elements if self.elements == len => Visits::Once,
@@ -113,7 +196,53 @@ impl Walk {
     pub fn has_short_runs(&self, source: &Operand) -> bool {
         let view: Operand = placed(source, &self.map, self.bounds());
         let (run, all): (usize, usize) = view.run_and_box_bytes(&self.request);
-        run < all.min(LEAST_RUN_IN_FILE)
+        let is_small: bool = self.is_by_operation && !self.is_picking;
+        run < all.min(if is_small { OPERATION_RUN } else { LEAST_RUN_IN_FILE })
+    }
+
+    /// Returns about how many bytes the walk reads of a file without chunks, if it has no cache. Those include the
+    /// halos of its requests, and the gaps that are read over. For picks, the figure is a bound.
+    pub fn uncached_bytes(&self, source: &Operand, budget: Option<usize>) -> usize {
+        let view: Operand = placed(source, &self.map, self.bounds());
+        let with_halo = |(from_last, (&side, &len)): (usize, (&usize, &usize))| {
+            len.min(side.saturating_add(self.role.reach(from_last).saturating_mul(2)))
+        };
+        let sides = self.request.iter().zip(&view.shape).rev();
+        let sides: Vec<usize> = sides.enumerate().map(with_halo).rev().collect();
+        let wanted: usize = view.run_and_box_bytes(&self.request).1;
+        let read: usize = bytes_read(&view.requested_axes(&sides), view.size);
+        let bytes: usize = self.elements.saturating_mul(view.size);
+        if !self.is_picking {
+            return usize::try_from(bytes as u128 * read as u128 / wanted as u128)
+                .unwrap_or(usize::MAX);
+        }
+        let requests: usize = bytes.div_ceil(wanted);
+        // Near picks are read together with those between them, but each part of the picks goes over the view only once.
+        let parts: usize = self.steps
+            + requests.saturating_sub(1) / rows_in_part(wanted, budget.unwrap_or(usize::MAX));
+        let all: usize = bytes_read(&view.requested_axes(&view.shape), view.size);
+        requests.saturating_mul(read.max(MOST_SKIPPED)).min(parts.saturating_mul(all))
+    }
+
+    /// Returns about how many bytes of the array the pass reads between this walk's visit to an element and
+    /// that of `other`.
+    pub fn bytes_apart(&self, other: &Self, size: usize) -> usize {
+        if self.kernel.is_none() || self.kernel != other.kernel || self.map.steps != other.map.steps
+        {
+            let mut both: Option<Bounds> = Some(self.first_box.clone());
+            unite(&mut both, other.first_box.clone());
+            let in_step: usize = both.as_deref().map_or(0, elements);
+            return in_step.max(self.read_before.abs_diff(other.read_before)).saturating_mul(size);
+        }
+        // The views are shifted copies of each other, as those of a stencil that is written with slices are.
+        let (mut apart, mut inner): (usize, usize) = (0, size);
+        for &axis in self.order.iter().filter(|&&axis: &&usize| self.map.moves(axis)) {
+            let moved: usize = self.map.steps[axis].0;
+            let shift: usize = self.first_box[moved].start.abs_diff(other.first_box[moved].start);
+            apart = apart.saturating_add(shift.saturating_mul(inner));
+            inner = inner.saturating_mul(self.bounds()[axis].len());
+        }
+        apart
     }
 
     /// Returns about how many bytes of chunks have been begun, but not finished, at any one time. Those are

@@ -62,11 +62,8 @@ impl<F: Positioned> FlatStore<F> {
         let Some((&outer, inner)) = axes.split_last().filter(|_| !is_gapless(axes)) else {
             return self.file.read_bytes(self.start + first as u64, packed);
         };
-        let has_small_gaps = (0..axes.len()).all(|k| {
-            axes[k].len == 1 || axes[k].from as usize <= span(&axes[..k], size) + MOST_GAP
-        });
         let (stride, step_bytes) = (outer.from as usize, outer.to as usize);
-        let together = if has_small_gaps { MOST_SPAN / stride } else { 0 };
+        let together = steps_together(axes, size);
         if together == 0 {
             let mut steps = packed.chunks_mut(step_bytes).zip((first..).step_by(stride));
             return steps.try_for_each(|(packed, first)| {
@@ -91,6 +88,24 @@ impl<F: Positioned> FlatStore<F> {
         let mut steps =
             packed.chunks(outer.to as usize).zip((first..).step_by(outer.from as usize));
         steps.try_for_each(|(packed, first)| self.write_box(first, inner, packed))
+    }
+}
+
+/// Returns how many steps along a box's outermost axis are read in one go, with their gaps. That is 0 if the gaps are wide.
+fn steps_together(axes: &[Axis], size: usize) -> usize {
+    let has_small_gap =
+        |k: usize| axes[k].len == 1 || axes[k].from as usize <= span(&axes[..k], size) + MOST_GAP;
+    let outer: Option<&Axis> = axes.last().filter(|_| (0..axes.len()).all(has_small_gap));
+    outer.map_or(0, |outer: &Axis| MOST_SPAN / outer.from as usize)
+}
+
+/// Returns about how many bytes of a file are read for a box, with the gaps that are read too.
+pub(crate) fn bytes_read(axes: &[Axis], size: usize) -> usize {
+    match axes.split_last() {
+        Some((outer, inner)) if steps_together(axes, size) == 0 => {
+            outer.len.saturating_mul(bytes_read(inner, size))
+        }
+        _ => span(axes, size),
     }
 }
 

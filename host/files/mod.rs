@@ -27,13 +27,14 @@ mod output;
 mod packing;
 mod position;
 mod shape;
+mod short_writes;
 mod workers;
 #[cfg(feature = "zarr")]
 mod zarr;
 
 pub(crate) use chunked::{Demand, Steps, cached};
 pub use dtype::{Dtype, DtypeKind};
-pub(crate) use flat::temporary;
+pub(crate) use flat::{bytes_read, temporary};
 pub(crate) use joined::Joined;
 pub(crate) use names::expand;
 pub(crate) use npz::NewNpz;
@@ -45,4 +46,5 @@ pub use output::draft::discard_unfinished_files;
 pub use output::options::SaveOptions;
 pub(crate) use output::replacement::Replacement;
 pub use shape::format_shape;
+pub(crate) use short_writes::{SHORT_WRITE, with_long_writes};
 pub(crate) use workers::on_all_cores;

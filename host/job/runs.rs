@@ -1,6 +1,7 @@
 //! How a box of an operand lies in its memory or its store. A *run* is a stretch of the box without gaps.
 
 use super::operand::Operand;
+use ndstream_kernels::builtin::movement::Axis;
 
 impl Operand {
     /// Returns the axes, innermost first. Those along which the array repeats come last.
@@ -38,5 +39,26 @@ impl Operand {
             is_cut |= sides[axis] < self.shape[axis];
         }
         (run, all)
+    }
+
+    /// Returns the axes of a box with these `sides` as a store is asked for it: forwards, and innermost first.
+    pub(crate) fn requested_axes(&self, sides: &[usize]) -> Vec<Axis> {
+        let mut bytes: usize = self.size;
+        let requested = |axis: usize| {
+            let to: isize = bytes as isize;
+            bytes = bytes.saturating_mul(sides[axis]);
+            Axis { len: sides[axis], from: self.strides[axis].abs(), to }
+        };
+        let moves = |&axis: &usize| sides[axis] > 1 && self.strides[axis] != 0;
+        self.memory_order().into_iter().filter(moves).map(requested).collect()
+    }
+
+    /// Returns the bytes in each run of a box with these `sides`, where any gap ends a run.
+    pub(crate) fn gapless_bytes(&self, sides: &[usize]) -> usize {
+        let axes = self.requested_axes(sides).into_iter();
+        axes.take_while(|axis: &Axis| axis.from == axis.to)
+            .map(|axis: Axis| axis.len)
+            .product::<usize>()
+            * self.size
     }
 }

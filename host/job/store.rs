@@ -22,6 +22,11 @@ pub(crate) trait Store: Send + Sync {
         unreachable!("an opened array is never a target")
     }
 
+    /// Carries out the writes that the store has put off.
+    fn finish_writes(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Returns how many steps of `stride` one stored chunk spans, if the store is encoded in
     /// chunks.
     fn steps_in_chunk(&self, _stride: usize) -> Option<usize> {

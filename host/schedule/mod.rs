@@ -16,4 +16,4 @@ pub(crate) use limits::{Excess, Limits};
 #[cfg(feature = "mpi")]
 pub(crate) use needs::Needs;
 pub(crate) use scheduler::schedule;
-pub(crate) use steps::{Schedule, Step};
+pub(crate) use steps::{Schedule, Step, is_written_to_file};

@@ -27,6 +27,9 @@ const MOST_TARGETS: usize = 32;
 /// the work of computing and using it once.
 const MOST_RECOMPUTATION: usize = 4;
 
+/// A temporary that is computed from a file is spilled sooner: once its slabs would read that over so many times.
+const MOST_FILE_READS: usize = 2;
+
 /// If a pass that cannot run has more kernels to rerun than this, it is cut in the middle. Spilling one
 /// array at a time would take as many attempts as it has kernels.
 const LONG_PASS: usize = 16;
@@ -320,7 +323,10 @@ impl<'a> Scheduler<'a> {
                 temporaries.find_map(|k| Some((k, work_of_readers.get(&k)?)))
             {
                 let in_slabs: usize = kernel.counted_elements(bounds).saturating_mul(slabs);
-                if in_slabs / MOST_RECOMPUTATION > once.saturating_add(readers) {
+                let is_in_file = |port: &KernelPort| self.arrays[port.array].is_in_store();
+                let rereads_file: bool = kernel.inputs.iter().any(is_in_file)
+                    && in_slabs / MOST_FILE_READS > once.max(readers);
+                if rereads_file || in_slabs / MOST_RECOMPUTATION > once.saturating_add(readers) {
                     return Some(array);
                 }
             }

@@ -4,9 +4,9 @@
 //! pass works backwards to the box that each other kernel must compute, and then runs them all forwards.
 
 use super::needs::bounds_for;
-use super::steps::{Allocations, Step, allocations, peak, with_frees};
+use super::steps::{Allocations, Step, allocations, is_written_to_file, peak, with_frees};
 use crate::chunking::LEAST_RUN_IN_FILE;
-use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
+use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel};
 use crate::graph::{Bounds, elements};
 use crate::job::Role;
 use rustc_hash::FxHashMap;
@@ -18,6 +18,10 @@ use std::ops::Range;
 const LEAST_ALIGNED_STEP: usize = 64;
 /// A budget that would need more slabs than this is refused.
 const MOST_SLABS: usize = 1 << 20;
+/// Another cut than the best is taken if it saves this much of the memory that it would without halos and fixed
+/// arrays: to write a file in its order, or at least in long runs.
+const EVEN_ENOUGH_FOR_ORDER: f64 = 0.9;
+const EVEN_ENOUGH_FOR_RUNS: f64 = 0.5;
 
 /// The number of a kernel, and a box of its domain to run it on.
 pub(super) type KernelRun = (usize, Bounds);
@@ -238,38 +242,57 @@ impl Pass<'_> {
             if choices.is_empty() {
                 return Err(sizes);
             }
-            // Long runs in a file are worth a smaller gain, if the memory still shrinks with the slab.
-            let keeps_long_runs = |((_, smaller), finer): &((usize, Allocations), Vec<Cut>)| {
+            // A cut is *even* to the degree that the memory shrinks with the slab.
+            let evenness = |((_, smaller), finer): &((usize, Allocations), Vec<Cut>)| {
                 let gain: f64 = 1.0 - total(smaller) as f64 / total(&sizes) as f64;
-                gain >= (1.0 - slab_len(finer) / slab_len(&cuts)) / 2.0
-                    && !self.writes_short_runs(finer)
+                gain / (1.0 - slab_len(finer) / slab_len(&cuts))
             };
-            let other: Option<usize> = match self.writes_short_runs(&choices[0].1) {
+            // Slabs that follow each other in a file leave the fewest of its chunks unfinished.
+            let is_outermost = |finer: &[Cut]| {
+                let outermost: Option<usize> = cuts.iter().rposition(|cut: &Cut| cut.step > 1);
+                outermost.is_some_and(|position: usize| finer[position].step < cuts[position].step)
+            };
+            let follows_file = |choice: &((usize, Allocations), Vec<Cut>)| {
+                self.writes_file()
+                    && is_outermost(&choice.1)
+                    && evenness(choice) >= EVEN_ENOUGH_FOR_ORDER
+            };
+            let best: usize = choices.iter().position(follows_file).unwrap_or(0);
+            let keeps_long_runs = |choice: &((usize, Allocations), Vec<Cut>)| {
+                evenness(choice) >= EVEN_ENOUGH_FOR_RUNS && !self.writes_short_runs(&choice.1)
+            };
+            let other: Option<usize> = match self.writes_short_runs(&choices[best].1) {
                 true => choices.iter().position(keeps_long_runs),
                 false => None,
             };
-            ((held, sizes), cuts) = choices.swap_remove(other.unwrap_or(0));
+            ((held, sizes), cuts) = choices.swap_remove(other.unwrap_or(best));
         }
         Ok(cuts)
+    }
+
+    fn writes_file(&self) -> bool {
+        let mut outputs =
+            self.targets.iter().flat_map(|(number, _)| &self.kernels[*number].outputs);
+        outputs.any(|output: &KernelPort| is_written_to_file(&self.arrays[output.array]))
     }
 
     /// Whether these `cuts` make a target write its file in short runs of bytes, each of which is a system call.
     pub fn writes_short_runs(&self, cuts: &[Cut]) -> bool {
         let is_short = |output: &KernelPort, (all, slab): (&Bounds, &Bounds)| {
             let array: &PlannedArray = &self.arrays[output.array];
-            if !matches!(array.storage, Storage::Result { is_in_file: true, .. }) {
+            if !is_written_to_file(array) {
                 return false;
             }
             let (all, written): (Bounds, Bounds) =
-                (output.written_box(all), output.written_box(slab));
-            let axes = || 0..written.len();
+                (output.with_core_axes(all), output.with_core_axes(slab));
+            let axes = || (0..written.len()).filter(|&axis: &usize| output.map.moves(axis));
             let cut = axes().filter(|&axis: &usize| written[axis].len() < all[axis].len());
-            let Some(stride) = cut.map(|axis: usize| array.strides[axis]).min() else {
+            let Some(stride) = cut.map(|axis: usize| self.stride(output, axis)).min() else {
                 return false;
             };
-            let in_run = axes().filter(|&axis: &usize| array.strides[axis] <= stride);
+            let in_run = axes().filter(|&axis: &usize| self.stride(output, axis) <= stride);
             let run: usize = in_run.map(|axis: usize| written[axis].len()).product();
-            run < elements(&written).min(LEAST_RUN_IN_FILE / array.dtype.size())
+            run < output.map.distinct_elements(&written).min(LEAST_RUN_IN_FILE / array.dtype.size())
         };
         self.targets.iter().enumerate().any(|(target, (number, all)): (usize, &KernelRun)| {
             let mut slab: Bounds = all.clone();
@@ -282,6 +305,12 @@ impl Pass<'_> {
                 .iter()
                 .any(|output: &KernelPort| is_short(output, (all, &slab)))
         })
+    }
+
+    /// How far a step along an `axis` of a port's view leads in its array, as the array's own strides count.
+    fn stride(&self, port: &KernelPort, axis: usize) -> usize {
+        let (moved, step): (usize, isize) = port.map.steps[axis];
+        self.arrays[port.array].strides[moved].saturating_mul(step.unsigned_abs())
     }
 
     /// The lengths that could be cut, each still in one step.
@@ -310,18 +339,14 @@ impl Pass<'_> {
     /// the kernel writes, so that each slab is a long run there.
     fn cuttable_axes(&self, (number, bounds): &KernelRun) -> Vec<usize> {
         let kernel: &PlannedKernel = &self.kernels[*number];
-        let is_file = |port: &&KernelPort| {
-            matches!(self.arrays[port.array].storage, Storage::Result { is_in_file: true, .. })
-        };
+        let is_file = |port: &&KernelPort| is_written_to_file(&self.arrays[port.array]);
         let leading: &[KernelPort] =
             kernel.outputs.iter().find(is_file).map_or(&kernel.inputs, std::slice::from_ref);
         let largest_stride = |axis: usize| {
             let moves = |port: &&KernelPort| {
                 !matches!(port.role, Role::Table { .. }) && port.map.moves(axis)
             };
-            let stride =
-                |port: &KernelPort| self.arrays[port.array].strides[port.map.steps[axis].0];
-            leading.iter().filter(moves).map(stride).max()
+            leading.iter().filter(moves).map(|port: &KernelPort| self.stride(port, axis)).max()
         };
         let can_cut = |&axis: &usize| kernel.can_cut(axis) && bounds[axis].len() > 1;
         let mut axes: Vec<usize> = (0..bounds.len()).filter(can_cut).collect();

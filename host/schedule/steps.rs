@@ -1,6 +1,6 @@
 //! An evaluation as a list of steps, and the device memory that those take.
 
-use crate::fuse::{ArrayId, KernelPort, PlannedArray, PlannedKernel};
+use crate::fuse::{ArrayId, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::Bounds;
 use rustc_hash::FxHashMap;
 
@@ -39,6 +39,11 @@ impl Schedule {
         let bytes = |(array, bounds): &(ArrayId, Bounds)| self.arrays[*array].bytes(bounds);
         self.spilled.iter().map(bytes).fold(0, usize::saturating_add)
     }
+}
+
+/// Whether an array is a result that goes to a file, or is spilled.
+pub(crate) fn is_written_to_file(array: &PlannedArray) -> bool {
+    matches!(array.storage, Storage::Spilled | Storage::Result { is_in_file: true, .. })
 }
 
 /// The same steps, with each allocation freed right after the last step that uses it.

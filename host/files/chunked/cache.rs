@@ -140,7 +140,9 @@ impl ChunkCache {
     /// Whether the chunks that one request leaves to be kept would crowd out those of the next.
     fn needs_blocks(&self, parts: &[Part]) -> bool {
         let state: MutexGuard<'_, CacheState> = lock(&self.state);
-        let kept = parts.iter().filter(|part| state.must_keep(&part.0) && !self.finishes(part));
+        // The chunks that earlier requests have begun do not count, since this one may be the last to want them.
+        let new = parts.iter().filter(|(chunk, _): &&Part| !state.chunks.contains_key(chunk));
+        let kept = new.filter(|part: &&Part| state.must_keep(&part.0) && !self.finishes(part));
         parts.len() > 1
             && self.demand.bytes_of(&self.demand.region) > self.capacity
             && kept.map(|(chunk, _)| self.demand.bytes_of(chunk)).sum::<usize>() > self.capacity / 2

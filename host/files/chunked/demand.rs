@@ -74,8 +74,9 @@ impl Demand {
         region.iter().map(Range::len).fold(self.source.size, usize::saturating_mul)
     }
 
-    /// Returns the bytes of the chunks that the views touch, once decoded.
-    pub fn touched_bytes(&self) -> usize {
+    /// Returns the bytes of the chunks that the views touch, once decoded. The second figure counts a chunk again for
+    /// each further view that touches it.
+    pub fn touched_bytes(&self) -> (usize, usize) {
         let touched_along = |axis: usize, steps: Steps| match steps.step > self.chunk[axis] {
             true => steps.len.saturating_mul(self.chunk[axis]),
             false => {
@@ -90,6 +91,7 @@ impl Demand {
         let all: Vec<Steps> = self.region.iter().cloned().map(Steps::over).collect();
         // Views that overlap share their chunks.
         let each = self.views.iter().map(|view: &Vec<Steps>| touched(view));
-        each.fold(0, usize::saturating_add).min(touched(&all))
+        let each: usize = each.fold(0, usize::saturating_add);
+        (each.min(touched(&all)), each)
     }
 }

@@ -5,6 +5,7 @@
 
 use crate::files::chunked::{Region, Selection};
 use crate::files::flat::FlatStore;
+use crate::files::short_writes::with_long_writes;
 use crate::job::{Request, Store, backwards, copy_box, zeroed_bytes};
 use crate::sync::lock;
 use crate::{Error, Result};
@@ -12,10 +13,15 @@ use ndstream_kernels::builtin::movement::Axis;
 use rustc_hash::FxHashMap;
 use std::io;
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
+
+/// The bytes in which parts that have short runs all the same, such as the tiles of a product, are put together.
+const WRITING_MEMORY: usize = 8 << 20;
 
 pub(super) struct WaitingChunks {
-    file: FlatStore,
+    file: Arc<FlatStore>,
+    /// The store through which the file is read and written.
+    store: Arc<dyn Store>,
     /// The bytes of one element.
     size: usize,
     contents: Mutex<Contents>,
@@ -50,7 +56,13 @@ struct Moves {
 
 impl WaitingChunks {
     pub fn new(file: FlatStore, size: usize) -> Self {
-        Self { file, size, contents: Mutex::default() }
+        let file: Arc<FlatStore> = Arc::new(file);
+        Self {
+            store: with_long_writes(file.clone(), size, WRITING_MEMORY),
+            file,
+            size,
+            contents: Mutex::default(),
+        }
     }
 
     pub fn find(&self, chunk: &Region) -> Option<WaitingChunk> {
@@ -98,7 +110,7 @@ impl WaitingChunks {
     pub fn read(&self, place: &WaitingChunk, part: &Selection, packed: &mut [u8]) -> Result<()> {
         let Moves { first, file_to_buffer, buffer_to_packed, mut buffer } =
             self.moves(place, part)?;
-        self.file.read(Request { first, axes: &file_to_buffer, size: self.size }, &mut buffer)?;
+        self.store.read(Request { first, axes: &file_to_buffer, size: self.size }, &mut buffer)?;
         copy_box(&buffer, &mut packed[part.in_packed..], &buffer_to_packed, self.size);
         Ok(())
     }
@@ -109,7 +121,7 @@ impl WaitingChunks {
             self.moves(place, part)?;
         let packed_to_buffer: Vec<Axis> = buffer_to_packed.iter().map(backwards).collect();
         copy_box(&packed[part.in_packed..], &mut buffer, &packed_to_buffer, self.size);
-        self.file.write(Request { first, axes: &file_to_buffer, size: self.size }, &buffer)
+        self.store.write(Request { first, axes: &file_to_buffer, size: self.size }, &buffer)
     }
 
     fn moves(&self, place: &WaitingChunk, part: &Selection) -> Result<Moves> {
