@@ -169,7 +169,7 @@ impl<'a> Problem<'a> {
     }
 
     /// Returns how far any window reaches along an axis of the space.
-    fn reach_along(&self, axis: usize) -> usize {
+    pub fn reach_along(&self, axis: usize) -> usize {
         let mappings = self.space.mappings.iter().rev().enumerate();
         let domain_axes =
             mappings.filter(|(_, mapping)| mapping.axis == axis).map(|(from_last, _)| from_last);

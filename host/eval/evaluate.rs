@@ -1,6 +1,7 @@
 //! Carries out a schedule. Each step that moves or computes anything becomes one or more jobs.
 
-use super::file_reads::{PartId, file_reads};
+use super::file_reads::{Cache, FileRead, PartId, file_reads};
+use super::file_writes::FileWriters;
 use super::memory;
 use super::plan::{EvalPlan, goals_for};
 use super::reuse;
@@ -102,8 +103,8 @@ struct Evaluation<'a> {
     outcome: &'a mut Outcome,
     /// Where each array is stored, unless it is a temporary.
     stored: Vec<Option<Operand>>,
-    /// The operands through which the pass that is under way reads files. Those have its caches.
-    files: FxHashMap<PartId, Operand>,
+    /// The caches through which the pass that is under way reads files.
+    files: FxHashMap<PartId, Cache>,
     /// The box that the device holds of each array, and the bytes of that box.
     allocated: Vec<Option<(Operand, usize)>>,
     /// The bytes of all boxes that the device holds.
@@ -174,14 +175,19 @@ impl<'a> Evaluation<'a> {
             self.stored[*array] = Some(memory::in_temporary_file(&arrays[*array], bounds)?);
         }
         let budget: Option<usize> = self.executor.settings().budget;
+        let writers: FileWriters = FileWriters::new(arrays, &mut self.stored, budget);
         let mut passes = file_reads(self.schedule, targets, budget).into_iter();
         for step in steps {
             let done: usize =
                 self.context.progress.0.saturating_add(counted_elements(self.schedule, step));
             match step {
                 Step::Pass(_) => {
-                    let reads = passes.next().into_iter().flatten();
-                    self.files = reads.map(|(part, read)| (part, read.into_operand())).collect();
+                    self.files.clear();
+                    writers.finish()?;
+                    let cache = |(part, read): (PartId, FileRead)| {
+                        Some((part, read.into_cache(self.stored[part.0].as_ref()?.store.as_ref())?))
+                    };
+                    self.files = passes.next().into_iter().flatten().filter_map(cache).collect();
                 }
                 Step::Allocate(array, bounds) => self.allocate(*array, bounds)?,
                 Step::Free(array) => {
@@ -202,6 +208,8 @@ impl<'a> Evaluation<'a> {
             }
             self.context.progress.0 = done;
         }
+        self.files.clear();
+        writers.finish()?;
         if self.options.returns_early {
             self.job_stream.leave_running()
         } else {
@@ -230,9 +238,13 @@ impl<'a> Evaluation<'a> {
         let allocated: Option<&Operand> =
             self.allocated[array].as_ref().map(|(operand, _)| operand);
         allocated
-            .or_else(|| self.files.get(&(array, 0)))
+            .or_else(|| self.cached((array, 0)))
             .or(self.stored[array].as_ref())
             .expect("a temporary is allocated before it is used")
+    }
+
+    fn cached(&self, part: PartId) -> Option<&Operand> {
+        if let Some(Cache::OfArray(operand)) = self.files.get(&part) { Some(operand) } else { None }
     }
 
     /// The job that copies a box between two places that hold `array`.
@@ -258,7 +270,7 @@ impl<'a> Evaluation<'a> {
             None => self.stored[array].iter().map(|file| (0..usize::MAX, file.clone())).collect(),
         };
         for (number, (rows, from)) in parts.iter().enumerate() {
-            let from: &Operand = self.files.get(&(array, number)).unwrap_or(from);
+            let from: &Operand = self.cached((array, number)).unwrap_or(from);
             let mut part: Bounds = bounds.clone();
             if let Some(range) = part.first_mut() {
                 *range = range.start.max(rows.start)..range.end.min(rows.end);
@@ -272,11 +284,14 @@ impl<'a> Evaluation<'a> {
 
     /// The operand through which a kernel reads an input when it runs on `bounds`.
     fn input(&self, kernel: &PlannedKernel, input: &KernelPort, bounds: &Bounds) -> Operand {
-        let (array, reach): (&Operand, Bounds) =
-            (self.operand(input.array), kernel.reach(input, bounds));
+        let (array, map): (&Operand, &IndexMap) = match self.files.get(&(input.array, 0)) {
+            Some(Cache::OfView(view)) => (view, &IndexMap::identity(&input.map.shape)),
+            _ => (self.operand(input.array), &input.map),
+        };
+        let reach: Bounds = kernel.reach(input, bounds);
         match input.role.clone() {
             Role::Table { len, .. } => {
-                let table: Operand = placed(array, &input.map, &reach);
+                let table: Operand = placed(array, map, &reach);
                 Operand { role: Role::Table { len, stride: table.strides[0] }, ..table }
             }
             // The job sees only the box, and must be told how far the array goes on around it.
@@ -286,13 +301,9 @@ impl<'a> Evaluation<'a> {
                 };
                 let margins: Vec<[usize; 2]> =
                     bounds.iter().zip(&reach).rev().map(margin).collect();
-                placed(array, &input.map, bounds).used_as(Role::Window {
-                    reach: halo,
-                    wraps,
-                    margins,
-                })
+                placed(array, map, bounds).used_as(Role::Window { reach: halo, wraps, margins })
             }
-            role => placed(array, &input.map, &reach).used_as(role),
+            role => placed(array, map, &reach).used_as(role),
         }
     }
 

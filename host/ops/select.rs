@@ -20,7 +20,7 @@ const MOST_PACKED: usize = 16 << 20;
 
 /// One more read of a file takes as long as copying these bytes, so rows that lie no further apart
 /// are read together.
-const MOST_SKIPPED: usize = 4 << 10;
+pub(crate) const MOST_SKIPPED: usize = 4 << 10;
 /// One read of several rows spans at most these bytes.
 const MOST_SPANNED: usize = 1 << 20;
 /// The picks from an array in chunks are shared among threads in this many parts.
@@ -133,8 +133,7 @@ impl Select {
     ) -> Result<()> {
         let size: usize = self.dtype.size();
         let row_bytes: usize = output.shape[1..].iter().product::<usize>() * size;
-        let most_bytes: usize = MOST_PACKED.min(runner.staging_bytes() / 4);
-        let rows_at_once: usize = (most_bytes / (row_bytes + size_of::<i64>())).max(1);
+        let rows_at_once: usize = rows_in_part(row_bytes, runner.staging_bytes());
         let first_column: IndexMap =
             IndexMap::picking(&output.shape[..1], output.shape.len(), [Some(0)]);
 
@@ -165,6 +164,11 @@ impl Select {
         }
         Ok(())
     }
+}
+
+/// How many rows of `row_bytes` the host packs at once, if a job may stage `staging_bytes`.
+pub(crate) fn rows_in_part(row_bytes: usize, staging_bytes: usize) -> usize {
+    (MOST_PACKED.min(staging_bytes / 4) / (row_bytes + size_of::<i64>())).max(1)
 }
 
 /// The operand for host memory at `first` that holds elements of `size` bytes in row-major order.
