@@ -4,7 +4,7 @@
 use crate::common;
 use crate::support::{random, whole};
 use ndarray::{Array3, Axis, Ix3, Order, s};
-use ndstream::{ArrayFile, Engine, NewDynFile, NewFile, SaveOptions};
+use ndstream::{ArrayFile, Dtype, DynLazy, Engine, NewDynFile, NewFile, SaveOptions};
 use std::path::Path;
 
 /// The smallest cache holds 8 MiB, and this is 12 MiB.
@@ -62,9 +62,8 @@ fn frames_and_time_series() {
     }
 }
 
-#[cfg(feature = "zarr")]
 #[test]
-fn chunks_that_arrive_a_few_columns_at_a_time() {
+fn results_that_arrive_a_few_columns_at_a_time() {
     let (cube, folder) = (random(2, (2000, 7, 11), whole::<f64>), tempfile::tempdir().unwrap());
     let engine = Engine::builder(&common::device()).budget(512 << 10).build().unwrap();
     let mut expected: Array3<f64> = cube.clone();
@@ -73,10 +72,20 @@ fn chunks_that_arrive_a_few_columns_at_a_time() {
         sorted.sort_by(f64::total_cmp);
         lane.assign(&ndarray::Array1::from(sorted));
     }
+    let sorted = engine.lazy(&cube).sort(Axis(0));
+    let sorted: &DynLazy<'_> = sorted.as_ref();
+    let check = |mut file: NewDynFile, path: &Path| {
+        assert_eq!(sorted.explain_into(&file).unwrap().spilled_bytes(), cube.len() * 8);
+        sorted.eval_into(&mut file).unwrap();
+        file.commit().unwrap();
+        assert_eq!(engine.load::<f64, Ix3>(path).unwrap().eval().unwrap(), expected);
+    };
+    let path = folder.path().join("x.npy");
+    check(NewDynFile::create(&path, Dtype::F64, cube.raw_dim(), Order::C).unwrap(), &path);
+    #[cfg(feature = "zarr")]
     for chunks in [[2000, 7, 11], [300, 7, 11], [700, 3, 10]] {
         let (path, options) = (folder.path().join("x.zarr"), SaveOptions::new().chunks(chunks));
-        engine.lazy(&cube).sort(Axis(0)).save_with(&path, &options).unwrap();
-        assert_eq!(engine.load::<f64, Ix3>(&path).unwrap().eval().unwrap(), expected);
+        check(NewDynFile::create_for(sorted, &path, &options).unwrap(), &path);
     }
 }
 
@@ -86,7 +95,7 @@ fn explain_gives_the_bytes_that_are_read_and_reordered() {
     let [source, output] = ["x.npy", "y.npy"].map(|name| folder.path().join(name));
     engine.full((100, 128, 128), 1.0).save(&source).unwrap();
     let (x, bytes) = (engine.load_untyped(&source).unwrap(), 100 << 17);
-    let figures = |array: &ndstream::DynLazy<'_>| {
+    let figures = |array: &DynLazy<'_>| {
         let file = NewDynFile::create_for(array, &output, &SaveOptions::new()).unwrap();
         let plan = array.explain_into(&file).unwrap();
         (plan.file_bytes(), plan.spilled_bytes())

@@ -64,6 +64,43 @@ def check_long_rows(folder: Path) -> None:
             assert counts["syscw"] <= table.nbytes / (8 << 10), (expression, output, counts)
 
 
+def check_kinds_of_operation(folder: Path) -> None:
+    """Each job comes with NumPy's result, and with how often all of its passes may read the array's bytes, spills included."""
+    x = CUBE.reshape(-1, 32)[:100_000]
+    windows = np.lib.stride_tricks.sliding_window_view
+    square, wide, frames = x.reshape(1600, 2000), x.reshape(32, -1), x.reshape(80, 200, 200)
+    stencil = "x[1:-1, 2:] + x[1:-1, :-2] + x[2:, 1:-1] + x[:-2, 1:-1]"
+    blur = "convolve1d(x, ones(5, dtype=float32), axis=0, mode='constant')"
+    blurred = lambda x: windows(np.pad(x, ((2, 2), (0, 0))), 5, axis=0).sum(axis=-1)
+    jobs = [
+        # These deliver short runs, to a spilled array or to the result.
+        (x, None, "fft.rfft(x, axis=0)", "out.npy", np.fft.rfft(x, axis=0), 10),
+        (x, None, "rolling_mean(x, 9, axis=0)", "out.npy", windows(x, 9, axis=0).mean(axis=-1), 8),
+        (square, None, "x[:, :8] @ x[:8]", "out.npy", square[:, :8] @ square[:8], 2),
+        (square, None, "x[:, :8] @ x[:8]", "out.zarr", square[:, :8] @ square[:8], 3),
+        # These have views that overlap, or halos.
+        (square, None, stencil, "out.npy", eval(stencil, {"x": square}), 1),
+        (wide, None, blur, "out.npy", blurred(wide), 2),
+        (square, (200, 300), blur, "out.npy", blurred(square), 2),
+        (square, (200, 300), "x[:, :8].T @ x", "out.npy", square[:, :8].T @ square, 2),
+        # These need no spill, since they can go in the order of their source.
+        (frames, (1, 200, 200), "roll(x, 3, axis=1)", "out.npy", np.roll(frames, 3, axis=1), 1),
+        (square, (400, 300), "flip(x, axis=0)", "out.npy", square[::-1], 1),
+    ]
+    for array, chunks, expression, output, expected, reads in jobs:
+        if chunks:
+            zarr.create_array(folder / "x.zarr", data=array, chunks=chunks, compressors=None, overwrite=True)
+        else:
+            np.save(folder / "x.npy", array)
+        arguments = ("eval", expression, f"x=x.{'zarr' if chunks else 'npy'}", "-o", output, "--budget", "2MiB")
+        plan, counts = succeed(folder, *arguments, "--explain"), traffic(folder, *arguments)
+        case, slack = (arguments, plan, counts), x.nbytes / 4
+        result = np.load(folder / output) if output.endswith(".npy") else zarr.open_array(folder / output)[...]
+        np.testing.assert_allclose(result, expected, atol=1e-5 * np.abs(expected).max(), err_msg=str(case))
+        assert counts["rchar"] <= reads * x.nbytes + slack and counts["syscw"] <= counts["wchar"] / (16 << 10), case
+        assert "spilled" in plan or counts["wchar"] <= result.nbytes + explained(plan, "reordered") + slack, case
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -80,4 +117,5 @@ if __name__ == "__main__":
             for job in jobs:
                 check(scratch, source, *job)
         check_long_rows(scratch)
+        check_kinds_of_operation(scratch)
     print(f"{4 * len(jobs)} jobs read and wrote what their plans said")
