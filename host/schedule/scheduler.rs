@@ -27,7 +27,8 @@ const MOST_TARGETS: usize = 32;
 /// the work of computing and using it once.
 const MOST_RECOMPUTATION: usize = 4;
 
-/// A temporary that is computed from a file is spilled sooner: once its slabs would read that over so many times.
+/// A temporary that is computed from a file is spilled sooner: once its slabs would read that over so many times as
+/// much as they would read of the spilled array.
 const MOST_FILE_READS: usize = 2;
 
 /// If a pass that cannot run has more kernels to rerun than this, it is cut in the middle. Spilling one
@@ -313,26 +314,27 @@ impl<'a> Scheduler<'a> {
     /// The latest temporary that `slabs` slabs, each with about these `runs`, compute far too often.
     fn most_recomputed(&self, runs: &[KernelRun], slabs: usize) -> Option<ArrayId> {
         // A temporary that is used many times over, as a product's factor is, may be computed as often.
-        let mut work_of_readers: FxHashMap<ArrayId, usize> = FxHashMap::default();
+        // The work of each array's readers is that of one run, and that of all slabs.
+        let mut work_of_readers: FxHashMap<ArrayId, (usize, usize)> = FxHashMap::default();
         for (number, bounds) in runs.iter().rev() {
             let kernel: &PlannedKernel = &self.kernels[*number];
             let once: usize = kernel.counted_elements(&self.needs.kernels[*number]);
+            let in_slabs: usize = kernel.counted_elements(bounds).saturating_mul(slabs);
             let mut temporaries =
                 self.keeping.temporaries(kernel).filter(|_| self.keeping.is_rerun(kernel));
-            if let Some((array, &readers)) =
+            if let Some((array, &(readers, readers_in_slabs))) =
                 temporaries.find_map(|k| Some((k, work_of_readers.get(&k)?)))
             {
-                let in_slabs: usize = kernel.counted_elements(bounds).saturating_mul(slabs);
                 let is_in_file = |port: &KernelPort| self.arrays[port.array].is_in_store();
                 let rereads_file: bool = kernel.inputs.iter().any(is_in_file)
-                    && in_slabs / MOST_FILE_READS > once.max(readers);
+                    && in_slabs / MOST_FILE_READS > once.max(readers_in_slabs);
                 if rereads_file || in_slabs / MOST_RECOMPUTATION > once.saturating_add(readers) {
                     return Some(array);
                 }
             }
             for input in &kernel.inputs {
-                let work: &mut usize = work_of_readers.entry(input.array).or_default();
-                *work = once.max(*work);
+                let work: &mut (usize, usize) = work_of_readers.entry(input.array).or_default();
+                *work = (once.max(work.0), in_slabs.max(work.1));
             }
         }
         None

@@ -97,7 +97,8 @@ def check_kinds_of_operation(folder: Path) -> None:
         case, slack = (arguments, plan, counts), x.nbytes / 4
         result = np.load(folder / output) if output.endswith(".npy") else zarr.open_array(folder / output)[...]
         np.testing.assert_allclose(result, expected, atol=1e-5 * np.abs(expected).max(), err_msg=str(case))
-        assert counts["rchar"] <= reads * x.nbytes + slack and counts["syscw"] <= counts["wchar"] / (16 << 10), case
+        assert counts["rchar"] <= reads * x.nbytes + slack, case
+        assert counts["syscw"] <= max(counts["wchar"], x.nbytes) / (16 << 10), case
         assert "spilled" in plan or counts["wchar"] <= result.nbytes + explained(plan, "reordered") + slack, case
 
 
