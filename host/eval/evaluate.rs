@@ -1,6 +1,7 @@
 //! Carries out a schedule. Each step that moves or computes anything becomes one or more jobs.
 
-use super::file_reads::{PartId, file_reads};
+use super::file_reads::{Cache, FileRead, PartId, file_reads};
+use super::file_writes::FileWriters;
 use super::kernel_jobs::{KernelRunner, for_each_cell, run_cell};
 use super::memory;
 use super::plan::{EvalPlan, goals_for};
@@ -141,8 +142,8 @@ struct Evaluation<'a> {
     outcome: &'a mut Outcome,
     /// Where each array is stored, unless it is a temporary.
     stored: Vec<Option<Operand>>,
-    /// The operands through which the pass that is under way reads files. Those have its caches.
-    files: FxHashMap<PartId, Operand>,
+    /// The caches through which the pass that is under way reads files.
+    files: FxHashMap<PartId, Cache>,
     /// The box that the device holds of each array, and the bytes of that box.
     allocated: Vec<Option<(Operand, usize)>>,
     /// The bytes of all boxes that the device holds.
@@ -203,14 +204,19 @@ impl<'a> Evaluation<'a> {
             self.stored[*array] = Some(memory::in_temporary_file(&arrays[*array], bounds)?);
         }
         let budget: Option<usize> = self.executor.settings().budget;
+        let writers: FileWriters = FileWriters::new(arrays, &mut self.stored, budget);
         let mut passes = file_reads(self.schedule, targets, budget).into_iter();
         for step in steps {
             let done: usize =
                 self.context.progress.0.saturating_add(counted_elements(self.schedule, step));
             match step {
                 Step::Pass(_) => {
-                    let reads = passes.next().into_iter().flatten();
-                    self.files = reads.map(|(part, read)| (part, read.into_operand())).collect();
+                    self.files.clear();
+                    writers.finish()?;
+                    let cache = |(part, read): (PartId, FileRead)| {
+                        Some((part, read.into_cache(self.stored[part.0].as_ref()?.store.as_ref())?))
+                    };
+                    self.files = passes.next().into_iter().flatten().filter_map(cache).collect();
                 }
                 Step::Allocate(array, bounds) => self.allocate(*array, bounds)?,
                 Step::Free(array) => {
@@ -231,6 +237,8 @@ impl<'a> Evaluation<'a> {
             }
             self.context.progress.0 = done;
         }
+        self.files.clear();
+        writers.finish()?;
         if self.options.returns_early {
             self.job_stream.leave_running()
         } else {
@@ -253,6 +261,10 @@ impl<'a> Evaluation<'a> {
         self.held_bytes += bytes;
         self.allocated[array] = Some((memory::on_device(planned, bounds, memory), bytes));
         Ok(())
+    }
+
+    fn cached(&self, part: PartId) -> Option<&Operand> {
+        if let Some(Cache::OfArray(operand)) = self.files.get(&part) { Some(operand) } else { None }
     }
 
     /// The job that copies a box between two places that hold `array`.
@@ -278,7 +290,7 @@ impl<'a> Evaluation<'a> {
             None => self.stored[array].iter().map(|file| (0..usize::MAX, file.clone())).collect(),
         };
         for (number, (rows, from)) in parts.iter().enumerate() {
-            let from: &Operand = self.files.get(&(array, number)).unwrap_or(from);
+            let from: &Operand = self.cached((array, number)).unwrap_or(from);
             let mut part: Bounds = bounds.clone();
             if let Some(range) = part.first_mut() {
                 *range = range.start.max(rows.start)..range.end.min(rows.end);
@@ -347,12 +359,16 @@ impl KernelRunner for Evaluation<'_> {
         self.executor
     }
 
+    fn cached_view(&self, array: ArrayId) -> Option<&Operand> {
+        if let Some(Cache::OfView(view)) = self.files.get(&(array, 0)) { Some(view) } else { None }
+    }
+
     /// An array is in its box on the device if it has one, or else where it is stored.
     fn operand(&self, array: ArrayId) -> &Operand {
         let allocated: Option<&Operand> =
             self.allocated[array].as_ref().map(|(operand, _)| operand);
         allocated
-            .or_else(|| self.files.get(&(array, 0)))
+            .or_else(|| self.cached((array, 0)))
             .or(self.stored[array].as_ref())
             .expect("a temporary is allocated before it is used")
     }

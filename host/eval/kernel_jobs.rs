@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedKernel};
-use crate::graph::{Bounds, Invocation, Runner, placed, written};
+use crate::graph::{Bounds, IndexMap, Invocation, Runner, placed, written};
 use crate::job::{Formula, Job, Operand, Program, Role};
 use crate::run::Executor;
 use std::ops::Range;
@@ -13,6 +13,9 @@ pub(super) trait KernelRunner: Runner {
 
     /// Where kernels find an array now.
     fn operand(&self, array: ArrayId) -> &Operand;
+
+    /// If the pass reads only one view of an array, and through a cache, the operand that has the shape of that view.
+    fn cached_view(&self, array: ArrayId) -> Option<&Operand>;
 }
 
 /// Calls `run` for each cell of `bounds`, with the cell's kernel. Without concatenations, there is just one cell.
@@ -36,11 +39,8 @@ pub(super) unsafe fn run_cell(
     kernel: &PlannedKernel,
     bounds: &Bounds,
 ) -> Result<()> {
-    let mut operands: Vec<Operand> = kernel
-        .inputs
-        .iter()
-        .map(|port: &KernelPort| input(runner.operand(port.array), kernel, port, bounds))
-        .collect();
+    let mut operands: Vec<Operand> =
+        kernel.inputs.iter().map(|port: &KernelPort| input(runner, kernel, port, bounds)).collect();
     let output = |port: &KernelPort| {
         written(placed(runner.operand(port.array), &port.map, &port.with_core_axes(bounds)))
     };
@@ -82,12 +82,21 @@ pub(super) unsafe fn run_cell(
     unsafe { runner.execute(job) }
 }
 
-/// The operand through which a kernel reads an input from `array` when it runs on `bounds`.
-fn input(array: &Operand, kernel: &PlannedKernel, input: &KernelPort, bounds: &Bounds) -> Operand {
+/// The operand through which a kernel reads an input when it runs on `bounds`.
+fn input(
+    runner: &impl KernelRunner,
+    kernel: &PlannedKernel,
+    input: &KernelPort,
+    bounds: &Bounds,
+) -> Operand {
+    let (array, map): (&Operand, &IndexMap) = match runner.cached_view(input.array) {
+        Some(view) => (view, &IndexMap::identity(&input.map.shape)),
+        None => (runner.operand(input.array), &input.map),
+    };
     let reach: Bounds = kernel.reach(input, bounds);
     match input.role.clone() {
         Role::Table { len, .. } => {
-            let table: Operand = placed(array, &input.map, &reach);
+            let table: Operand = placed(array, map, &reach);
             Operand { role: Role::Table { len, stride: table.strides[0] }, ..table }
         }
         // The job sees only the box, and must be told how far the array goes on around it.
@@ -96,8 +105,8 @@ fn input(array: &Operand, kernel: &PlannedKernel, input: &KernelPort, bounds: &B
                 [inner.start - outer.start, outer.end - inner.end]
             };
             let margins: Vec<[usize; 2]> = bounds.iter().zip(&reach).rev().map(margin).collect();
-            placed(array, &input.map, bounds).used_as(Role::Window { reach: halo, wraps, margins })
+            placed(array, map, bounds).used_as(Role::Window { reach: halo, wraps, margins })
         }
-        role => placed(array, &input.map, &reach).used_as(role),
+        role => placed(array, map, &reach).used_as(role),
     }
 }

@@ -1,4 +1,4 @@
-//! Gives a box of an array memory: on the device, on the host or in a file.
+//! Gives a box of an array memory: on the device, on the host or in a file. Files get memory for their caches too.
 
 use crate::backend::Address;
 use crate::fuse::{PlannedArray, Storage};
@@ -7,7 +7,17 @@ use crate::job::Operand;
 use crate::runtime::memory::layout::row_major_strides;
 use crate::runtime::memory::region::{Access, Region};
 use crate::{Result, files};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
+
+/// The bytes that the caches of one pass hold in all: half of the budget, within these bounds.
+const CACHE_BYTES: RangeInclusive<usize> = 8 << 20..=512 << 20;
+
+/// Returns the memory for each cache of a pass that reads so many `files`.
+pub(super) fn cache_share(budget: Option<usize>, files: usize) -> usize {
+    let half: usize = budget.map_or(usize::MAX, |budget: usize| budget / 2);
+    half.clamp(*CACHE_BYTES.start(), *CACHE_BYTES.end()) / files.max(1)
+}
 
 /// Without a budget, an evaluation may hold this much more than planned, so that it need not wait for
 /// the device before it can allocate.

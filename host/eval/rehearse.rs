@@ -358,6 +358,10 @@ impl KernelRunner for Rehearser<'_> {
         self.circumstances.executor
     }
 
+    fn cached_view(&self, _: ArrayId) -> Option<&Operand> {
+        None
+    }
+
     fn operand(&self, array: ArrayId) -> &Operand {
         self.operands[array].as_ref().expect("a temporary is allocated before it is used")
     }

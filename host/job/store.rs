@@ -22,6 +22,11 @@ pub(crate) trait Store: Send + Sync {
         unreachable!("an opened array is never a target")
     }
 
+    /// Carries out the writes that the store has put off.
+    fn finish_writes(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Returns how many steps of `stride` one stored chunk spans, if the store is encoded in
     /// chunks.
     fn steps_in_chunk(&self, _stride: usize) -> Option<usize> {
@@ -199,6 +204,11 @@ pub(crate) fn copy_box(from: &[u8], to: &mut [u8], axes: &[Axis], size: usize) {
     assert!(lies_in(to, axes, |axis: &Axis| axis.to, size));
     // SAFETY: the box lies inside both slices.
     unsafe { strided::copy(from.as_ptr(), to.as_mut_ptr(), axes, size) }
+}
+
+/// Returns an axis of the same copy in the other direction.
+pub(crate) fn backwards(axis: &Axis) -> Axis {
+    Axis { len: axis.len, from: axis.to, to: axis.from }
 }
 
 /// Whether a box that starts where `bytes` do, and has the strides that `stride` picks, ends within them.

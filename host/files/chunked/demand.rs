@@ -20,8 +20,6 @@ pub(crate) struct Demand {
     /// Whether the pass reads each element of each view once. If not, it may read any of them any number
     /// of times, as a stencil or a gather does.
     pub is_exact: bool,
-    /// Whether a chunk that is not known to be finished will be wanted again, and so must not be dropped.
-    pub keeps_all: bool,
     /// The indices of each view along each axis.
     views: Vec<Vec<Steps>>,
 }
@@ -40,7 +38,7 @@ impl Demand {
         }
         let run = || source.grown(vec![1; source.shape.len()], RUN_BYTES);
         let chunk: Vec<usize> = source.stored_chunk().unwrap_or_else(run);
-        Self { source: source.clone(), chunk, region, is_exact, keeps_all: is_exact, views }
+        Self { source: source.clone(), chunk, region, is_exact, views }
     }
 
     /// Returns the range along `axis` of the source's chunk that holds `index`.
@@ -76,8 +74,9 @@ impl Demand {
         region.iter().map(Range::len).fold(self.source.size, usize::saturating_mul)
     }
 
-    /// Returns the bytes of the chunks that the views touch, once decoded.
-    pub fn touched_bytes(&self) -> usize {
+    /// Returns the bytes of the chunks that the views touch, once decoded. The second figure counts a chunk again for
+    /// each further view that touches it.
+    pub fn touched_bytes(&self) -> (usize, usize) {
         let touched_along = |axis: usize, steps: Steps| match steps.step > self.chunk[axis] {
             true => steps.len.saturating_mul(self.chunk[axis]),
             false => {
@@ -92,6 +91,7 @@ impl Demand {
         let all: Vec<Steps> = self.region.iter().cloned().map(Steps::over).collect();
         // Views that overlap share their chunks.
         let each = self.views.iter().map(|view: &Vec<Steps>| touched(view));
-        each.fold(0, usize::saturating_add).min(touched(&all))
+        let each: usize = each.fold(0, usize::saturating_add);
+        (each.min(touched(&all)), each)
     }
 }
