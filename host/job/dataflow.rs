@@ -64,6 +64,9 @@ pub(crate) enum Term {
     /// The state after all values of the element's *lane*: the elements that differ from it only
     /// along the job's folded axes.
     Fold(FoldId, TermId),
+    /// The state after all values of the element's row, which only the CPU device computes. In a job
+    /// that accumulates, a row lies across the lanes, along the one axis that is not folded.
+    RowFold(FoldId, TermId),
     /// The state before this element of the lane. The operands are the first state and the values.
     Scan(FoldId, [TermId; 2]),
     /// A result that counts each element in the bin that its `i64` names, if there is such a bin.
@@ -130,6 +133,21 @@ impl Dataflow {
     /// Adds up `weight` over all terms. The terms in a loop's body count once.
     pub fn sum_over_terms(&self, weight: impl Fn(&Term) -> usize) -> usize {
         sum_over_terms(&self.terms, &weight)
+    }
+
+    pub fn has_row_fold(&self) -> bool {
+        self.terms.iter().any(|(term, _): &(Term, Type)| matches!(term, Term::RowFold(..)))
+    }
+
+    /// The same dataflow, in which each fold takes a row.
+    pub fn with_row_folds(&self) -> Self {
+        let mut dataflow: Self = self.clone();
+        for (term, _) in &mut dataflow.terms {
+            if let Term::Fold(fold, values) = *term {
+                *term = Term::RowFold(fold, values);
+            }
+        }
+        dataflow
     }
 
     pub fn has_loop(&self) -> bool {
@@ -284,9 +302,10 @@ impl Term {
         match self {
             Self::Apply { piece, operands } => &operands[..piece.operands.len()],
             Self::Read(read) => read.outside.as_slice(),
-            Self::Fold(_, value) | Self::Count(value) | Self::LoopResult(value, _) => {
-                std::slice::from_ref(value)
-            }
+            Self::Fold(_, value)
+            | Self::RowFold(_, value)
+            | Self::Count(value)
+            | Self::LoopResult(value, _) => std::slice::from_ref(value),
             Self::Scan(_, pair) | Self::Scatter(pair) | Self::Concatenation { sides: pair, .. } => {
                 pair
             }
@@ -303,9 +322,10 @@ impl Term {
         match self {
             Self::Apply { piece, operands } => &mut operands[..piece.operands.len()],
             Self::Read(read) => read.outside.as_mut_slice(),
-            Self::Fold(_, value) | Self::Count(value) | Self::LoopResult(value, _) => {
-                std::slice::from_mut(value)
-            }
+            Self::Fold(_, value)
+            | Self::RowFold(_, value)
+            | Self::Count(value)
+            | Self::LoopResult(value, _) => std::slice::from_mut(value),
             Self::Scan(_, pair) | Self::Scatter(pair) | Self::Concatenation { sides: pair, .. } => {
                 pair
             }

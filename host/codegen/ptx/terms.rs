@@ -40,6 +40,7 @@ pub(super) fn value(
         }
         Term::Argument(_) => unreachable!("only a loop's body has arguments"),
         Term::Concatenation { .. } => unreachable!("a job has only one side of each concatenation"),
+        Term::RowFold(..) => unreachable!("only the CPU device folds the rows of a block"),
         Term::Identity(fold) => identity(tile.writer, fold),
         Term::Fold(..) | Term::Scan(..) | Term::Count(_) | Term::Scatter(_) => {
             unreachable!("only a kernel that folds combines elements")
