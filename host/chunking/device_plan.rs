@@ -119,7 +119,11 @@ impl DevicePlan {
         let mut slot = SlotLayout::new(problem, tiling, &mut paths);
         // A job that folds whole lanes goes over each lane several times. On the CPU its chunks are
         // kept as small as buffered ones, so that a core keeps the lanes in its cache meanwhile.
-        let has_stages = !problem.job.folded.is_empty() && !problem.job.accumulates();
+        // Short rows need no small chunks, since each block holds whole ones.
+        let has_short_rows: bool =
+            tiling.folded_places() == 1 && tiling.known_len(0) <= tuning::LONGEST_ROW_IN_BLOCK;
+        let has_stages =
+            !problem.job.folded.is_empty() && !problem.job.accumulates() && !has_short_rows;
         let buffered = slot.device_bytes > 0 || (has_stages && !device.is_gpu());
         let start = claim(&mut slot.device_bytes, partial_bytes(problem, tiling, device));
         slot.partials = start..slot.device_bytes;

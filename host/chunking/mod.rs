@@ -25,4 +25,4 @@ pub(crate) use route::{ALIGNMENT, Path, Route, Transport};
 pub(crate) use settings::{Machine, Settings};
 pub(crate) use sizer::{ChunkSizer, JobProgress};
 pub(crate) use tiling::{Chunk, Lengths, Tiling};
-pub(crate) use tuning::{LEAST_RUN_IN_FILE, STORED_CHUNK_SIZE};
+pub(crate) use tuning::{LEAST_RUN_IN_FILE, LONGEST_ROW_IN_BLOCK, STORED_CHUNK_SIZE};

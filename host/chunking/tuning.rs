@@ -15,6 +15,8 @@ pub(super) const BROADCAST_REUSE: usize = 32;
 /// A chunk should have this many elements of a lane, so that its states are few beside its
 /// elements.
 pub(super) const LANE_IN_CHUNK: usize = 256;
+/// On the CPU, a block holds whole lanes if those are rows of up to this many elements.
+pub(crate) const LONGEST_ROW_IN_BLOCK: usize = 4096;
 /// A GPU cuts a long lane into parts, whose partial states take at most this many bytes in all.
 pub(super) const PARTIAL_BYTES: usize = 32 * MIB;
 /// The most parts of a lane for each multiprocessor. More never help.

@@ -1,8 +1,12 @@
 //! Runs a dataflow that folds on the CPU, as *phases*: plain dataflows, each of which goes once
 //! over the lanes or over all elements. What a later phase needs waits in scratch memory, which the
 //! core's cache holds.
+//!
+//! If each lane is one short row, a block holds whole lanes, and the dataflow needs no phases.
 
 use super::blocks::BlockRunner;
+use super::workspace::CacheLine;
+use crate::chunking::LONGEST_ROW_IN_BLOCK;
 use crate::codegen::parameters::{self, FoldWord, ParameterLayout};
 use crate::codegen::stages::Stages;
 use crate::codegen::variant::{KernelVariant, PortVariant, Spacing};
@@ -17,6 +21,10 @@ pub(crate) struct PhaseRunner<'a> {
     /// The phases in order, each with whether it goes over all elements, and not just over the lanes.
     phases: Vec<(BlockRunner<'a>, bool)>,
     scratch: Vec<ScratchArray>,
+    /// The whole dataflow, for the launches whose lanes are short rows, if it can run on those.
+    by_rows: Option<BlockRunner<'a>>,
+    /// Whether the dataflow also folds across its lanes.
+    has_row_fold: bool,
     variant: KernelVariant,
     layout: ParameterLayout,
 }
@@ -31,12 +39,7 @@ struct ScratchArray {
 
 impl<'a> PhaseRunner<'a> {
     /// Adds the ports of the scratch memory to `variant`.
-    pub fn new(
-        dataflow: &Dataflow,
-        constants: &'a [u64],
-        variant: &mut KernelVariant,
-        largest: usize,
-    ) -> Self {
+    pub fn new(dataflow: &Dataflow, constants: &'a [u64], variant: &mut KernelVariant) -> Self {
         let ports = variant.folding.as_ref().expect("the dataflow folds").varies.clone();
         let (stages, terms) = (Stages::new(dataflow, &ports), &dataflow.terms);
         // Each stage has a phase for the lanes, and then one for the elements.
@@ -101,7 +104,7 @@ impl<'a> PhaseRunner<'a> {
             let part = whole.extract(&results, |id| {
                 Some(Term::read((*saved.get(id)?).filter(|_| is_ready(id))?))
             });
-            (BlockRunner::new(part, constants, variant.clone(), largest), when % 2 == 1)
+            (BlockRunner::new(part, constants, variant.clone()), when % 2 == 1)
         };
         let phases = results
             .iter()
@@ -109,7 +112,13 @@ impl<'a> PhaseRunner<'a> {
             .filter(|(_, results)| !results.is_empty())
             .map(blocks)
             .collect();
-        Self { phases, scratch, variant: variant.clone(), layout: ParameterLayout::new(variant) }
+        let has_row_fold: bool = dataflow.has_row_fold();
+        let needs_phases: bool = has_row_fold
+            || terms.iter().any(|(term, _)| matches!(term, Term::Scan(..)) || term.scatters());
+        let by_rows: Option<BlockRunner<'a>> = (!needs_phases)
+            .then(|| BlockRunner::new(dataflow.with_row_folds(), constants, variant.clone()));
+        let layout: ParameterLayout = ParameterLayout::new(variant);
+        Self { phases, scratch, by_rows, has_row_fold, variant: variant.clone(), layout }
     }
 
     /// # Safety
@@ -121,6 +130,15 @@ impl<'a> PhaseRunner<'a> {
             if varies || folded >> axis & 1 == 0 { words[layout.length(axis)] } else { 1 }
         };
 
+        let is_along_rows = |axis: usize| (len(axis, false) < len(axis, true)) == (axis == 0);
+        if let Some(by_rows) = &self.by_rows
+            && (0..rank).all(is_along_rows)
+            && len(0, true) <= LONGEST_ROW_IN_BLOCK as u64
+        {
+            // SAFETY: the words describe the chunk's arrays, and this dataflow uses no scratch memory.
+            return unsafe { by_rows.run(words) };
+        }
+
         let (mut words, mut bytes) = (words.to_vec(), 0);
         for &ScratchArray { port, size, varies } in &self.scratch {
             let mut step = size as u64;
@@ -129,9 +147,9 @@ impl<'a> PhaseRunner<'a> {
                 step *= len(axis, varies);
             }
             words[layout.first(port)] = bytes;
-            bytes += step.next_multiple_of(16);
+            bytes += step.next_multiple_of(size_of::<CacheLine>() as u64);
         }
-        let mut memory: Vec<u128> = Vec::with_capacity(bytes as usize / 16);
+        let mut memory: Vec<CacheLine> = CacheLine::room_for(bytes as usize);
         self.scratch
             .iter()
             .for_each(|scratch| words[layout.first(scratch.port)] += memory.as_mut_ptr() as u64);
@@ -139,26 +157,32 @@ impl<'a> PhaseRunner<'a> {
         // Without the axes of length 1, the lanes fill whole blocks.
         let mut axes: Vec<usize> = (0..rank).collect();
         axes.sort_by_key(|&axis| len(axis, false) == 1);
-        let mut lanes = words.clone();
-        for (to, &from) in axes.iter().enumerate() {
-            lanes[layout.length(to)] = len(from, false);
-            for (port, _) in self
-                .variant
-                .ports
-                .iter()
-                .enumerate()
-                .filter(|(_, variant)| **variant != PortVariant::Table)
-            {
-                lanes[layout.stride(port, to)] = words[layout.stride(port, from)];
-            }
+        let lanes: Vec<u64> = self.reordered(&words, &axes, |axis: usize| len(axis, false));
+        // A fold across the lanes needs them side by side in the rows of its blocks.
+        if self.has_row_fold {
+            words = self.reordered(&words, &axes, |axis: usize| len(axis, true));
         }
-        lanes[parameters::PLANES] = axes[2..].iter().map(|&axis| len(axis, false)).product();
 
         for (blocks, varies) in &self.phases {
             // SAFETY: the words describe the chunk's arrays and the scratch memory, which outlives
             // the loop. A phase reads only the scratch that an earlier one wrote.
             unsafe { blocks.run(if *varies { &words } else { &lanes }) };
         }
+    }
+
+    /// The words for the same arrays with their `axes` in another order, and with the lengths that `len` gives.
+    fn reordered(&self, words: &[u64], axes: &[usize], len: impl Fn(usize) -> u64) -> Vec<u64> {
+        let (layout, mut reordered): (&ParameterLayout, Vec<u64>) = (&self.layout, words.to_vec());
+        for (to, &from) in axes.iter().enumerate() {
+            reordered[layout.length(to)] = len(from);
+            for (port, variant) in self.variant.ports.iter().enumerate() {
+                if *variant != PortVariant::Table {
+                    reordered[layout.stride(port, to)] = words[layout.stride(port, from)];
+                }
+            }
+        }
+        reordered[parameters::PLANES] = axes[2..].iter().map(|&axis: &usize| len(axis)).product();
+        reordered
     }
 }
 

@@ -6,12 +6,11 @@ use crate::chunking::Lengths;
 use crate::codegen::parameters::{self, ChunkArguments, Placed, Words};
 use crate::codegen::variant::{KernelVariant, PortVariant, Spacing};
 use crate::job::{Dataflow, FormulasOnCpu, FusedFormulas, KERNEL_VALUE, Port, Role};
-use crate::job::{FoldId, TermId};
 use crate::job::{StridedArray, StridedChunk, StridedKernel};
 use crate::sync::lock;
-use ndarray::Dimension;
 use ndstream_kernels::__private::{Definition, Origin, Parameters};
-use ndstream_kernels::builtin::pieces::folds::FoldBlock;
+use ndstream_kernels::builtin::movement::Axis;
+use ndstream_kernels::builtin::strided;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Mutex;
@@ -88,21 +87,18 @@ impl Task<'_> {
                 .lengths
                 .iter()
                 .zip(strides)
-                .map(|(&len, &stride)| if stride == 0 { 1 } else { len });
-            for lane in ndarray::indices(Vec::from_iter(lanes)) {
-                let distance: isize = lane
-                    .slice()
-                    .iter()
-                    .zip(strides)
-                    .map(|(&index, stride)| index as isize * stride)
-                    .sum();
-                let state: *mut u8 = first.wrapping_add_signed(distance) as *mut u8;
-                // SAFETY: the state is one of the chunk's, and has the identity's type.
-                unsafe {
-                    state
-                        .copy_from_nonoverlapping(identity.as_ptr().cast(), fold.step.result.size())
-                };
-            }
+                .filter(|&(&len, &stride)| len > 1 && stride != 0);
+            let axes: Vec<Axis> =
+                lanes.rev().map(|(&len, &to)| Axis { len, from: 0, to }).collect();
+            // SAFETY: the states are the chunk's, and have the identity's type.
+            unsafe {
+                strided::copy(
+                    identity.as_ptr().cast(),
+                    *first as *mut u8,
+                    &axes,
+                    fold.step.result.size(),
+                )
+            };
         }
     }
 }
@@ -111,18 +107,6 @@ impl FormulasOnCpu for Task<'_> {
     /// The formula becomes an elementwise kernel over the box, with `values` as one more port.
     unsafe fn run(&self, formula: usize, bounds: &[Range<usize>], values: &StridedArray) {
         let mut dataflow: Dataflow = self.formulas.dataflows[formula].clone();
-        let size: usize = match dataflow.reads().find(|(_, read)| read.port == KERNEL_VALUE) {
-            Some((term, _)) => dataflow.type_of(term).size(),
-            None => dataflow.type_of(dataflow.results[0].0).size(),
-        };
-        // What a formula folds goes to a buffer first, which is yet another port.
-        let (fold, states_port): (Option<(FoldId, TermId)>, usize) =
-            (dataflow.result_fold(), dataflow.results[0].1);
-        if let Some((_, operand)) = fold {
-            dataflow = dataflow.extract(&[(operand, self.ports.len() + 1)], |_| None);
-        }
-        let folded_size: Option<usize> =
-            fold.map(|_| dataflow.type_of(dataflow.results[0].0).size());
         let read = dataflow.terms.iter_mut().filter_map(|(term, _)| term.port_mut());
         for port in read.chain([&mut dataflow.results[0].1]).filter(|port| **port == KERNEL_VALUE) {
             *port = self.ports.len();
@@ -152,31 +136,13 @@ impl FormulasOnCpu for Task<'_> {
         let mut placed: Vec<Placed> =
             self.ports.iter().zip(&self.placed).zip(&self.chunk.arrays).map(in_box).collect();
         placed.push(reordered(values.0, &values.1));
-        let elements: usize = lengths.iter().product();
-        let mut buffer: Vec<u128> =
-            Vec::with_capacity((elements * folded_size.unwrap_or(0)).div_ceil(16));
-        placed.extend(
-            folded_size
-                .map(|size: usize| Placed::dense(buffer.as_mut_ptr() as Address, &lengths, size)),
-        );
 
-        let roles = self.ports.iter().map(|port: &Port| (&port.role, port.size)).chain(
-            [size].into_iter().chain(folded_size).map(|size: usize| (&Role::Elements, size)),
-        );
-        let port_variant = |(number, (role, size)): (usize, (&Role, usize))| {
-            // A port of another formula must not make this one's blocks narrow.
-            let is_used: bool = dataflow.reads().any(|(_, read)| read.port == number)
-                || dataflow.results[0].1 == number;
-            PortVariant::new(role, || match placed[number].strides[0] {
-                stride if stride == 0 || !is_used => Spacing::Repeated,
-                stride if stride == size as isize => Spacing::Ragged(size),
-                _ => Spacing::Strided,
-            })
-        };
+        // Only a GPU's kernels depend on the spacing of a port.
+        let roles = self.ports.iter().map(|port: &Port| &port.role).chain([&Role::Elements]);
         let constants: &[u64] = &self.formulas.constants;
         let variant: KernelVariant = KernelVariant::of_single_elements(
             axes.len(),
-            roles.enumerate().map(port_variant).collect(),
+            roles.map(|role: &Role| PortVariant::new(role, || Spacing::Strided)).collect(),
             constants.len(),
         );
         let arguments: ChunkArguments<'_> = ChunkArguments {
@@ -190,20 +156,7 @@ impl FormulasOnCpu for Task<'_> {
         let words: Words =
             parameters::words(&variant, &arguments, constants, 0, &Lengths::default(), &lengths);
         // SAFETY: the words describe a box inside the chunk's arrays, and `values`, which has room for it.
-        unsafe { BlockRunner::new(dataflow, constants, variant, elements).run(&words) };
-        if let Some((fold, _)) = fold {
-            let Placed { first, strides, .. } = placed[states_port];
-            let block: FoldBlock = FoldBlock {
-                width: lengths[0],
-                rows: lengths[1],
-                values: buffer.as_ptr().cast(),
-                states: first as *mut u8,
-                strides: [strides[0], strides[1]],
-                before: std::ptr::null_mut(),
-            };
-            // SAFETY: the buffer has been filled for the box, which has at most two axes if it is folded. The
-            // states are the chunk's, and have been started.
-            unsafe { (fold.on_cpu)(&block) };
-        }
+        // If the formula folds, its states have been started.
+        unsafe { BlockRunner::new(dataflow, constants, variant).run(&words) };
     }
 }

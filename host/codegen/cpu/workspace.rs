@@ -1,5 +1,16 @@
 //! The memory that holds the value of each term for one block of elements.
 
+/// The unit of scratch memory. A vector that lies across two cache lines takes twice as long to store.
+#[repr(align(64))]
+pub(super) struct CacheLine(#[allow(dead_code, reason = "it is used through pointers")] [u8; 64]);
+
+impl CacheLine {
+    /// An empty vector with room for so many bytes.
+    pub fn room_for(bytes: usize) -> Vec<Self> {
+        Vec::with_capacity(bytes.div_ceil(size_of::<Self>()))
+    }
+}
+
 /// The memory in which a block's buffers lie.
 #[derive(Clone, Copy)]
 pub(super) struct Workspace {

@@ -6,17 +6,19 @@ use crate::backend::Address;
 use crate::graph::Bounds;
 use crate::job::{FormulasOnCpu, StridedArray, StridedChunk};
 use ndarray::Dimension;
+use ndstream_kernels::builtin::cpu_product::{DEPTH as CPU_DEPTH, Product as CpuProduct};
 use ndstream_kernels::builtin::pieces::Type;
-use ndstream_kernels::builtin::product::{DEPTH as CPU_DEPTH, Product as CpuProduct};
 
 /// The axes of the left factor, of the right factor, and of the result.
 const MATRIX_AXES: [[usize; 2]; 3] = [[ROWS, INNER], [INNER, COLUMNS], [ROWS, COLUMNS]];
 
-/// A core's chunk has a result of up to this side, and about this many multiplications. The inner
+/// A core's chunk has a result of about this side, and about this many multiplications. The inner
 /// axis is cut only if the result has fewer than so many chunks.
 const CPU_SIDE: usize = 256;
 const CPU_MULTIPLICATIONS: usize = 1 << 23;
 const CPU_CHUNKS: usize = 32;
+/// The inner axis is cut into at most this many parts, because the cores add theirs to the result one at a time.
+const CPU_PARTS: usize = 256;
 
 /// The lengths of a core's chunk of a product of `dtype`. Its inner axis is whole unless it `can_be_cut`.
 pub(super) fn chunk_lengths(
@@ -27,14 +29,19 @@ pub(super) fn chunk_lengths(
 ) -> Vec<usize> {
     let (stack, [rows, columns, inner]): (&[usize], [usize; 3]) = stack_and_matrix(domain);
     let width: usize = columns.min(CPU_SIDE);
-    let height: usize = rows.min(CPU_SIDE.max(CPU_MULTIPLICATIONS / width.saturating_mul(inner)));
-    let has_few_chunks: bool =
+    let chunks = |height: usize| {
         stack.iter().product::<usize>() * rows.div_ceil(height) * columns.div_ceil(width)
-            < CPU_CHUNKS;
+    };
+    // Each chunk copies its part of the right factor, which costs less in a taller one.
+    let tall: usize = CPU_SIDE * if chunks(2 * CPU_SIDE) >= CPU_CHUNKS { 2 } else { 1 };
+    let height: usize = rows.min(tall.max(CPU_MULTIPLICATIONS / width.saturating_mul(inner)));
+    let has_few_chunks: bool = chunks(height) < CPU_CHUNKS;
     // Each core that takes a part of the inner axis needs memory for its partial result.
     let has_room: bool = height * width * dtype.size() <= memory / 64;
     let depth: usize = match can_be_cut && has_few_chunks && has_room {
-        true => inner.min(CPU_SIDE.max(CPU_MULTIPLICATIONS / (height * width))),
+        true => inner.min(
+            CPU_SIDE.max(CPU_MULTIPLICATIONS / (height * width)).max(inner.div_ceil(CPU_PARTS)),
+        ),
         false => inner,
     };
     let mut room: usize = if depth < inner {
@@ -126,7 +133,9 @@ pub(super) unsafe fn multiply_chunk(
 ) {
     let (stack, lengths): (&[usize], [usize; 3]) = stack_and_matrix(&chunk.lengths);
     let has_formulas: bool = matrices.iter().any(|matrix: &Matrix| matrix.has_formula);
-    let steps: [usize; 3] = if has_formulas { [CPU_SIDE, CPU_SIDE, CPU_DEPTH] } else { lengths };
+    // A block of thin matrices is taller, so that its formulas have enough elements to repay their start.
+    let height: usize = CPU_SIDE * CPU_SIDE / lengths[COLUMNS].max(lengths[INNER]).min(CPU_SIDE);
+    let steps: [usize; 3] = if has_formulas { [height, CPU_SIDE, CPU_DEPTH] } else { lengths };
     let mut buffers: [Vec<u64>; 3] = [0, 1, RESULT].map(|matrix: usize| {
         let len: usize = MATRIX_AXES[matrix]
             .iter()

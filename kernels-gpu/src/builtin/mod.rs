@@ -1,6 +1,8 @@
 //! The kernels that `ndstream` ships. Only that crate uses this module, which may change freely.
 
 pub mod arithmetic;
+#[cfg(not(target_os = "cuda"))]
+pub mod cpu_product;
 mod entry;
 pub mod factorise;
 pub mod fourier;
@@ -8,9 +10,9 @@ pub mod movement;
 pub mod nonzero;
 pub mod order;
 pub mod pieces;
-pub mod product;
 #[cfg(not(target_os = "cuda"))]
-pub mod product_sums;
+pub mod prefetch;
+pub mod product;
 pub mod real;
 pub mod sort;
 #[cfg(not(target_os = "cuda"))]

@@ -5,6 +5,8 @@ use core::ptr;
 
 /// The side of the squares that a transposition moves. Their cache lines stay in L1 at any stride.
 const SQUARE: usize = 8;
+/// Rows that are shorter than that side are copied this many at a time, column by column.
+const SHORT_ROWS: usize = 64;
 
 /// Copies a box of `size`-byte elements. `axes` go from the innermost outwards.
 ///
@@ -36,6 +38,7 @@ unsafe fn copy_sized<const SIZE: usize>(from: *const u8, to: *mut u8, axes: &[Ax
             [row, column] if is_transposition(row, column) => {
                 transpose(from, to, row, column, size)
             }
+            [row, column] => copy_rows(from, to, row, column, size),
             [ref inner @ .., outer] => {
                 for step in 0..outer.len as isize {
                     let (from, to) = (from.offset(step * outer.from), to.offset(step * outer.to));
@@ -48,6 +51,34 @@ unsafe fn copy_sized<const SIZE: usize>(from: *const u8, to: *mut u8, axes: &[Ax
 
 fn is_transposition(row: Axis, column: Axis) -> bool {
     (column.from != 0 && column.from.abs() < row.from.abs()) || column.to.abs() < row.to.abs()
+}
+
+#[inline(always)]
+unsafe fn copy_rows(from: *const u8, to: *mut u8, row: Axis, column: Axis, size: usize) {
+    // SAFETY: both arms visit the elements of the plane, once each.
+    unsafe {
+        if row.len >= SQUARE {
+            for step in 0..column.len as isize {
+                copy_row(from.offset(step * column.from), to.offset(step * column.to), row, size);
+            }
+            return;
+        }
+        // A loop along so short a row would take longer to start than to run.
+        for top in (0..column.len).step_by(SHORT_ROWS) {
+            for step in 0..row.len as isize {
+                let from: *const u8 = from.offset(top as isize * column.from + step * row.from);
+                let to: *mut u8 = to.offset(top as isize * column.to + step * row.to);
+                step_through(
+                    from,
+                    to,
+                    SHORT_ROWS.min(column.len - top),
+                    column.from,
+                    column.to,
+                    size,
+                );
+            }
+        }
+    }
 }
 
 #[inline(always)]

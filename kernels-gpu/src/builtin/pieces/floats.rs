@@ -50,6 +50,9 @@ fn nearest_integer(x: f64) -> (f64, i32) {
 /// Terms of a sum are *huge* from `2^960` on, and are then added apart, with this many bits taken off
 /// their exponent. No number of the others can overflow, and neither can those.
 const HUGE_TERMS_SHIFT: u64 = 64;
+/// The number `2^960`.
+#[cfg(not(target_os = "cuda"))]
+pub const LEAST_HUGE_TERM: f64 = 9.745_314_011_4e288;
 
 /// Returns `(x, 0)` for an ordinary `x`, and `(0, x scaled down)` for a huge one. It looks only at
 /// the bits, since most GPUs are slow at `f64`.

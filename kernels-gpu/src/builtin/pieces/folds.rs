@@ -2,10 +2,10 @@
 //!
 //! A row has the type of the state, the state before any value, and the step that takes a value in.
 
+#[cfg(not(target_os = "cuda"))]
+use super::fold_loops::{fold_block, scan_block, FoldBlock, Row};
 use super::scaled::{Scaled, ScaledComplex};
 use super::shortlist::{Entry, Shortlist};
-#[cfg(not(target_os = "cuda"))]
-use super::states::SIDE_BY_SIDE;
 use super::states::{Moments, Ranked, LOW_BITS};
 #[cfg(not(target_os = "cuda"))]
 use super::{Piece, Type, Typed};
@@ -44,88 +44,8 @@ impl Fold {
     }
 }
 
-/// A rectangle of values, row by row, and their states.
-#[cfg(not(target_os = "cuda"))]
-pub struct FoldBlock {
-    /// The number of values in a row.
-    pub width: usize,
-    /// The number of rows.
-    pub rows: usize,
-    /// The first value.
-    pub values: *const u8,
-    /// The first value's state.
-    pub states: *mut u8,
-    /// The bytes to the state of the next value in a row, and of that in the next row.
-    pub strides: [isize; 2],
-    /// A scan stores the state before each value here. For a reduction the pointer is null.
-    pub before: *mut u8,
-}
-
-/// # Safety
-/// The block must describe valid values of `V` and states of `S`, which do not overlap.
-#[cfg(not(target_os = "cuda"))]
-#[inline(always)]
-unsafe fn fold_block<S: Copy, V: Copy>(
-    block: &FoldBlock,
-    identity: S,
-    step: impl Fn(S, V) -> S,
-    merge: impl Fn(S, S) -> S,
-    fold_slice: impl Fn(&[V]) -> Option<S>,
-) {
-    let &FoldBlock { width, rows, strides: [along, down], .. } = block;
-    for row in 0..rows {
-        // SAFETY: `row` and every column lie inside the block, whose values and states are valid and
-        // do not overlap.
-        unsafe {
-            let values =
-                core::slice::from_raw_parts(block.values.cast::<V>().add(row * width), width);
-            let first = block.states.offset(row as isize * down).cast::<S>();
-            let state =
-                |column: usize| first.cast::<u8>().offset(column as isize * along).cast::<S>();
-            if !block.before.is_null() {
-                let before = core::slice::from_raw_parts_mut(
-                    block.before.cast::<S>().add(row * width),
-                    width,
-                );
-                let pairs = before.iter_mut().zip(values);
-                if along == 0 {
-                    *first = pairs.fold(*first, |state, (before, &x)| {
-                        *before = state;
-                        step(state, x)
-                    });
-                } else {
-                    for (column, (before, &x)) in pairs.enumerate() {
-                        *before = *state(column);
-                        *state(column) = step(*before, x);
-                    }
-                }
-            } else if along == core::mem::size_of::<S>() as isize {
-                let states = core::slice::from_raw_parts_mut(first, width);
-                states.iter_mut().zip(values).for_each(|(state, &x)| *state = step(*state, x));
-            } else if along != 0 {
-                (0..width).for_each(|column| *state(column) = step(*state(column), values[column]));
-            } else if width < 4 * SIDE_BY_SIDE {
-                *first = values.iter().fold(*first, |state, &x| step(state, x));
-            } else if let Some(state) = fold_slice(values) {
-                *first = merge(*first, state);
-            } else {
-                let (mut states, rounds) =
-                    ([identity; SIDE_BY_SIDE], values.chunks_exact(SIDE_BY_SIDE));
-                let rest = rounds.remainder().iter().fold(*first, |state, &x| step(state, x));
-                for round in rounds {
-                    (0..SIDE_BY_SIDE).for_each(|k| states[k] = step(states[k], round[k]));
-                }
-                for half in [8, 4, 2, 1] {
-                    (0..half).for_each(|k| states[k] = merge(states[k], states[k + half]));
-                }
-                *first = merge(rest, states[0]);
-            }
-        }
-    }
-}
-
 /// Makes the fold of one row for one type. Without a `merge`, two states combine by the step. The
-/// optional `fold_slice` gives the CPU a quicker way to fold many values at once.
+/// optional `fold_row` gives the CPU a quicker way to the state of a whole row, for the rows that it suits.
 macro_rules! fold {
     ($name:ident, $suffix:ident = $dtype:ty, [$identity:expr, |$state:ident, $x:ident: $value:ty| $step:expr]) => {
         fold!($name, $suffix = $dtype, [$identity, |$state, $x: $value| $step, |$state: T, $x: T| $step])
@@ -133,7 +53,10 @@ macro_rules! fold {
     ($name:ident, $suffix:ident = $dtype:ty, [$identity:expr, |$state:ident, $x:ident: $value:ty| $step:expr, $merge:expr]) => {
         fold!($name, $suffix = $dtype, [$identity, |$state, $x: $value| $step, $merge, |_| None])
     };
-    ($name:ident, $suffix:ident = $dtype:ty, [$identity:expr, |$state:ident, $x:ident: $value:ty| $step:expr, $merge:expr, $fold_slice:expr]) => {{
+    ($name:ident, $suffix:ident = $dtype:ty, [$identity:expr, |$state:ident, $x:ident: $value:ty| $step:expr; $fold_row:expr]) => {
+        fold!($name, $suffix = $dtype, [$identity, |$state, $x: $value| $step, |$state: T, $x: T| $step, $fold_row])
+    };
+    ($name:ident, $suffix:ident = $dtype:ty, [$identity:expr, |$state:ident, $x:ident: $value:ty| $step:expr, $merge:expr, $fold_row:expr]) => {{
         #[cfg(target_os = "cuda")]
         piece!($name, $suffix = $dtype, ($state: T, $x: $value) -> T, $step);
 
@@ -152,7 +75,21 @@ macro_rules! fold {
                     crate::loops::with_widest_simd(
                         #[inline(always)]
                         // SAFETY: the caller gives a block of this fold's values and states.
-                        || unsafe { fold_block(block, $identity, |$state: T, $x: $value| $step, $merge, $fold_slice) },
+                        || unsafe {
+                            let step = |$state: T, $x: $value| $step;
+                            if !block.before.is_null() {
+                                return scan_block(block, step);
+                            }
+                            fold_block(
+                                block,
+                                |row: usize| block.values.row::<$value>(row),
+                                $identity,
+                                step,
+                                $merge,
+                                #[inline(always)]
+                                |state: T, row: Row<_>| Some($merge(state, $fold_row(row)?)),
+                            )
+                        },
                     )
                 },
             }
@@ -192,12 +129,12 @@ folds! {
     /// The minimum, which is NaN if any value is.
     least {
         i32, u32, i64, u64 => [T::MAX, |least, x: T| least.min(x)];
-        f32, f64 => [T::INFINITY, |least, x: T| if (x < least) | x.is_nan() { x } else { least }];
+        f32, f64 => [T::INFINITY, |least, x: T| if (x < least) | x.is_nan() { x } else { least }; Row::least];
     }
     /// The maximum, which is NaN if any value is.
     greatest {
         i32, u32, i64, u64 => [T::MIN, |greatest, x: T| greatest.max(x)];
-        f32, f64 => [T::NEG_INFINITY, |greatest, x: T| if (x > greatest) | x.is_nan() { x } else { greatest }];
+        f32, f64 => [T::NEG_INFINITY, |greatest, x: T| if (x > greatest) | x.is_nan() { x } else { greatest }; Row::greatest];
     }
     /// The minimum, which is NaN only if all values are.
     least_number {
@@ -217,7 +154,7 @@ folds! {
             Shortlist::NONE,
             |list, x: Entry| list.with(x),
             Shortlist::merge,
-            |entries| Some(entries.iter().fold(Shortlist::NONE, |list, &x| list.with(x)))
+            Row::shortlist
         ];
     }
     /// Merges the states of that fold.
@@ -226,7 +163,7 @@ folds! {
     }
     /// The sums from which a variance follows.
     moments {
-        f64 = Moments => [Moments::NONE, |moments, x: f64| moments.with(x), Moments::merge, Moments::from_slice];
+        f64 = Moments => [Moments::NONE, |moments, x: f64| moments.with(x), Moments::merge, Row::moments];
         i64 = Moments => [Moments::NONE, |moments, x: i64| moments.with_integer((x & !LOW_BITS) as f64, x), Moments::merge];
         u64 = Moments => [Moments::NONE, |moments, x: u64| moments.with_integer((x & !LOW_BITS as u64) as f64, x as i64), Moments::merge];
     }
@@ -236,7 +173,7 @@ folds! {
             Moments::NONE,
             |moments, x: f64| moments.with(x).within_range(),
             Moments::merge,
-            |values| Moments::from_slice(values).filter(|moments| !moments.is_near_overflow())
+            Row::moments_within_range
         ];
     }
     /// The moments of the values that are not NaN.

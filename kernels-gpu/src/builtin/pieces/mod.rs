@@ -4,7 +4,8 @@
 //! CPU it calls a loop over each in turn. [`table`] lists the operations, and [`folds`] the
 //! reductions. The rest is what a GPU needs around them: `skeleton` has the loops, `access` the
 //! loads and stores, and `collective` what threads do together. The `tiled` modules are whole
-//! kernels, into whose loads and stores the host joins other pieces.
+//! kernels, into whose loads and stores the host joins other pieces. Only the CPU has `fold_loops`,
+//! `fused_folds`, `bin_loops` and `equal_bins`.
 
 #[macro_use]
 mod piece;
@@ -12,11 +13,20 @@ mod piece;
 // Clippy sees the GPU's modules too, though only the kernel compiler builds them.
 #[cfg(any(target_os = "cuda", clippy))]
 mod access;
+#[cfg(not(target_os = "cuda"))]
+mod bin_loops;
+mod branchless;
 #[cfg(any(target_os = "cuda", clippy))]
 mod collective;
 mod complex;
+#[cfg(not(target_os = "cuda"))]
+mod equal_bins;
 mod floats;
+#[cfg(not(target_os = "cuda"))]
+mod fold_loops;
 pub mod folds;
+#[cfg(not(target_os = "cuda"))]
+pub mod fused_folds;
 pub mod philox;
 mod scaled;
 mod shortlist;
@@ -30,10 +40,14 @@ mod tiled_fourier;
 mod tiled_product;
 mod types;
 
+#[cfg(not(target_os = "cuda"))]
+pub use bin_loops::BinsBlock;
+#[cfg(not(target_os = "cuda"))]
+pub use equal_bins::EqualBins;
+#[cfg(not(target_os = "cuda"))]
+pub use fold_loops::{FoldBlock, Rectangle};
 pub use num_complex::Complex;
 #[cfg(not(target_os = "cuda"))]
 pub use piece::{Operation, Piece, MAX_OPERANDS};
 pub use shortlist::SHORTLIST_LEN;
-#[cfg(not(target_os = "cuda"))]
-pub(crate) use states::SIDE_BY_SIDE;
 pub use types::{Type, Typed};

@@ -3,10 +3,6 @@
 #[cfg(target_os = "cuda")]
 use cuda_std::GpuFloat;
 
-/// The CPU keeps this many independent states, because a loop over one state does not vectorise.
-#[cfg(not(target_os = "cuda"))]
-pub const SIDE_BY_SIDE: usize = 16;
-
 /// An `f64` holds any integer of 64 bits exactly, once these bits are cleared.
 pub const LOW_BITS: i64 = (1 << 11) - 1;
 
@@ -49,6 +45,12 @@ macro_rules! rank_of_float {
 }
 rank_of_float!(rank_of_f32, f32, i32, u32);
 rank_of_float!(rank_of_f64, f64, i64, u64);
+
+/// An element's rank and index in one word. Of two equal elements, the earlier has the greater word.
+#[inline(always)]
+pub fn packed_rank_of_f32(x: f32, index: i64) -> u64 {
+    rank_of_f32(x) << 32 | u64::from(!(index as u32))
+}
 
 /// The sums from which a variance follows.
 ///
@@ -120,26 +122,6 @@ impl Moments {
     fn with_distance(self, distance: f64) -> Self {
         let squares = distance.mul_add(distance, self.squares);
         Self { count: self.count + 1.0, sum: self.sum + distance, squares, ..self }
-    }
-
-    /// The moments of `values`, unless there are none. All share one origin, so the loop keeps only
-    /// the two sums, and vectorises.
-    #[cfg(not(target_os = "cuda"))]
-    #[inline(always)]
-    pub fn from_slice(values: &[f64]) -> Option<Self> {
-        let (origin, rounds) = (*values.first()?, values.chunks_exact(SIDE_BY_SIDE));
-        let (rest, mut sums, mut squares) =
-            (rounds.remainder(), [0.0; SIDE_BY_SIDE], [0.0; SIDE_BY_SIDE]);
-        for round in rounds {
-            for k in 0..SIDE_BY_SIDE {
-                let distance = round[k] - origin;
-                sums[k] += distance;
-                squares[k] += distance * distance;
-            }
-        }
-        let count = (values.len() - rest.len()) as f64;
-        let most = Self { count, origin, sum: sums.iter().sum(), squares: squares.iter().sum() };
-        Some(rest.iter().fold(most, |moments, &x| moments.with_more(x)))
     }
 
     /// The sum of the squared distances from the mean.

@@ -6,6 +6,7 @@
 //! have none, the host computes in `f32` and rounds.
 #![allow(clippy::unnecessary_cast, clippy::bool_comparison, clippy::useless_conversion)]
 
+use super::branchless::{self, Elementary};
 use super::complex::{self, over_i, times_i, HasParts};
 use super::scaled::{Scaled, ScaledComplex};
 use super::shortlist::{Entry, Listed, Shortlist};
@@ -116,9 +117,9 @@ macro_rules! for_each_method {
                 /// `self` to the power `n`.
                 powf(x: T, n: T) -> T { floats => x.powf(n); complexes => complex::power(x, n); }
                 /// `e` to the power `self`.
-                exp(x: T) -> T { floats => x.exp(); complexes => complex::exp(x); }
+                exp(x: T) -> T { floats => x.exponential(); complexes => complex::exp(x); }
                 /// The natural logarithm.
-                ln(x: T) -> T { floats => x.ln(); complexes => complex::ln(x); }
+                ln(x: T) -> T { floats => x.logarithm(); complexes => complex::ln(x); }
                 /// The sine of an angle in radians.
                 sin(x: T) -> T { floats => x.sin(); complexes => over_i(complex::sinh(times_i(x))); }
                 /// The cosine of an angle in radians.
@@ -130,7 +131,7 @@ macro_rules! for_each_method {
                 /// The hyperbolic cosine.
                 cosh(x: T) -> T { floats => x.cosh(); complexes => complex::cosh(x); }
                 /// The hyperbolic tangent.
-                tanh(x: T) -> T { floats => x.tanh(); complexes => complex::tanh(x); }
+                tanh(x: T) -> T { f32 => branchless::tanh_of_f32(x); f64 => x.tanh(); complexes => complex::tanh(x); }
             }
             Floating {
                 /// `self * a + b`, rounded once.
@@ -231,7 +232,7 @@ operations! {
         shr(x: T, y: T) -> T { signed unsigned => x.wrapping_shr(y as u32); }
         /// One of two values.
         select(mask: bool, yes: T, no: T) -> T {
-            bools signed unsigned halves floats complexes states => if mask { yes } else { no };
+            bools signed unsigned halves floats complexes states => branchless::select(mask, yes, no);
         }
         /// `x` to an integer power.
         powi(x: T, n: i32) -> T {
@@ -327,7 +328,7 @@ operations! {
         packed_rank(x: T, index: i64) -> u64 {
             i32 => u64::from((x ^ i32::MIN) as u32) << 32 | u64::from(!(index as u32));
             u32 => u64::from(x) << 32 | u64::from(!(index as u32));
-            f32 => states::rank_of_f32(x) << 32 | u64::from(!(index as u32));
+            f32 => states::packed_rank_of_f32(x, index);
         }
         /// The index in a packed rank, or -1 for the 0 from which the fold starts.
         index_of_packed(x: T) -> i64 { u64 => if x == 0 { -1 } else { (!(x as u32)).into() }; }
