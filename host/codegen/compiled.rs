@@ -48,11 +48,11 @@ impl<'a> Compiled<'a> {
                     )
                 } else {
                     let function = device.function(&BLOCKS_KERNEL, &Parameters::new())?;
-                    let (dataflow, largest) = (formula.dataflow.clone(), tiling.largest().len());
+                    let dataflow = formula.dataflow.clone();
                     DeviceCode::Cpu(
                         formula,
                         function,
-                        Box::new(BlockRunner::new(dataflow, &formula.constants, variant, largest)),
+                        Box::new(BlockRunner::new(dataflow, &formula.constants, variant)),
                     )
                 }
             }

@@ -31,14 +31,13 @@ pub(crate) struct FoldLauncher<'a> {
 }
 
 impl<'a> FoldLauncher<'a> {
-    /// `variant` must say which ports vary. `largest` is the most elements in a box.
+    /// `variant` must say which ports vary.
     pub fn new(
         dataflow: Dataflow,
         constants: &'a [u64],
         mut variant: KernelVariant,
         sizes: &[usize],
         folded: u32,
-        largest: usize,
         device: &Device,
     ) -> Result<Self> {
         variant.constant_words = constants.len();
@@ -47,7 +46,7 @@ impl<'a> FoldLauncher<'a> {
         ParameterLayout::new(&variant).check()?;
         let mut on_cpu = None;
         if !device.info().is_gpu() {
-            let phases = PhaseRunner::new(&dataflow, constants, &mut variant, largest);
+            let phases = PhaseRunner::new(&dataflow, constants, &mut variant);
             on_cpu = Some((device.function(&PHASES_KERNEL, &Parameters::new())?, Box::new(phases)));
         }
         let instructions =

@@ -107,15 +107,7 @@ impl<'a> FoldJob<'a> {
                 ..FoldVariant::default()
             };
             let variant = KernelVariant { folding: Some(axes), ..variant.clone() };
-            FoldLauncher::new(
-                dataflow,
-                constants,
-                variant,
-                &sizes,
-                folded,
-                tiling.largest().len(),
-                device,
-            )
+            FoldLauncher::new(dataflow, constants, variant, &sizes, folded, device)
         };
         let along =
             |dataflow: Dataflow| launcher(dataflow, &formula.constants, folded, &along_lanes);
