@@ -9,7 +9,7 @@ use super::settings::{Machine, Settings};
 use super::space::Space;
 use super::tiling::{self, ShapeWish, Tiling};
 use super::tuning;
-use crate::job::{ChunkLimits, Job, Order, Port, Program, StridedKernel};
+use crate::job::{ChunkLimits, Dataflow, Job, Order, Port, Program, StridedKernel};
 use crate::{Error, Result};
 use ndstream_kernels::builtin::movement::MAX_AXES;
 
@@ -98,6 +98,10 @@ impl<'a> Problem<'a> {
                 let uncut: &[usize] = if self.job.accumulates() { &[] } else { &self.folded };
                 let mut least = vec![1; lengths.len()];
                 uncut.iter().for_each(|&axis| least[axis] = lengths[axis]);
+                if self.job.program.dataflow().is_some_and(Dataflow::has_row_fold) {
+                    let across = (0..=last).filter(|axis: &usize| !self.folded.contains(axis));
+                    across.for_each(|axis: usize| least[axis] = lengths[axis]);
+                }
                 let wishes = self.wishes();
                 self.lined_up(least, elements, |least| {
                     tiling::extents_for(lengths, least, &wishes, elements, self.most_axes())

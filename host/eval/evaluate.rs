@@ -10,7 +10,7 @@ use crate::graph::{copy_job, elements, placed, written};
 use crate::job::{Job, Operand, Program, Role, with_checks};
 use crate::run::{self, Executor, JobOptions, JobStream, Outcome, ReservedBytes};
 use crate::runtime::memory::layout::row_major_strides;
-use crate::schedule::{Limits, Schedule, Step};
+use crate::schedule::{Limits, Schedule, Step, with_row_folds};
 use crate::timeline::Timeline;
 use crate::{Error, Result};
 use rustc_hash::FxHashMap;
@@ -54,7 +54,14 @@ pub(crate) unsafe fn evaluate(
     loop {
         let with_less_room = |limits: Limits| Limits { room: limits.room.min(most_room), ..limits };
         let (plan, bindings) = reuse::reuse_or_plan(executor, &goals, targets, with_less_room)?;
-        let evaluation: Evaluation<'_> = Evaluation::new(executor, &plan, options, outcome);
+        let has_gpu: bool =
+            executor.device_states().iter().any(|state| state.device.info().is_gpu());
+        let joined: Option<EvalPlan> = (!has_gpu)
+            .then(|| with_row_folds(&plan.schedule, plan.limits))
+            .flatten()
+            .map(|schedule: Schedule| EvalPlan { schedule, ..plan });
+        let evaluation: Evaluation<'_> =
+            Evaluation::new(executor, joined.as_ref().unwrap_or(&plan), options, outcome);
         let stores = plan.schedule.arrays.iter().flat_map(PlannedArray::stores);
         // SAFETY: the sources are borrowed, and the plan was made for these targets.
         let result: Result<()> = with_checks(stores, || unsafe { evaluation.run(targets) });

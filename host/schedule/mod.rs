@@ -7,6 +7,7 @@
 mod keeping;
 mod limits;
 mod needs;
+mod row_folds;
 mod scheduler;
 mod slabs;
 mod spilling;
@@ -15,5 +16,6 @@ mod steps;
 pub(crate) use limits::{Excess, Limits};
 #[cfg(feature = "mpi")]
 pub(crate) use needs::Needs;
+pub(crate) use row_folds::with_row_folds;
 pub(crate) use scheduler::schedule;
 pub(crate) use steps::{Schedule, Step};

@@ -4,6 +4,7 @@ use crate::fuse::{ArrayId, KernelPort, PlannedArray, PlannedKernel};
 use crate::graph::Bounds;
 use rustc_hash::FxHashMap;
 
+#[derive(Clone)]
 pub(crate) enum Step {
     /// A pass of so many slabs begins.
     Pass(usize),
