@@ -6,14 +6,19 @@
 use crate::chunking::{Chunk, ChunkSizer, JobProgress, Plan};
 use crate::error::{ElementState, PartialOutput};
 use crate::sync::{lock, wait_until};
+use crate::threads::spin_until;
 use crate::{Error, Result};
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex};
 
 pub(super) struct ChunkQueue<'a> {
     plan: &'a Plan,
     units: usize,
     state: Mutex<ChunkQueueState>,
+    /// The number of chunks that have had their turn to update the accumulators. It changes only while
+    /// `state` is locked, and is atomic so that a thread can poll it.
+    turns: AtomicUsize,
     advanced: Condvar,
 }
 
@@ -27,8 +32,6 @@ struct ChunkQueueState {
     elements_done: usize,
     /// The most units that one slot has finished.
     most_by_slot: usize,
-    /// The number of chunks that have had their turn to update the accumulators.
-    turns: usize,
     stopped: bool,
     error: Option<Error>,
 }
@@ -38,7 +41,13 @@ impl<'a> ChunkQueue<'a> {
         let in_flight =
             Vec::with_capacity(plan.devices.iter().map(|device| device.stream_plan.streams).sum());
         let state = Mutex::new(ChunkQueueState { in_flight, ..ChunkQueueState::default() });
-        Self { plan, units: plan.tiling.units(), state, advanced: Condvar::new() }
+        Self {
+            plan,
+            units: plan.tiling.units(),
+            state,
+            turns: AtomicUsize::new(0),
+            advanced: Condvar::new(),
+        }
     }
 
     /// Returns the next chunk and its number, for a slot that has finished `done_by_slot` units.
@@ -71,7 +80,10 @@ impl<'a> ChunkQueue<'a> {
     /// Calls `act` for chunk `number` once all earlier chunks have had their turn, so that results
     /// do not depend on timing.
     pub fn in_turn(&self, number: usize, act: impl FnOnce() -> Result<()>) -> Result<()> {
-        let is_next = |state: &mut ChunkQueueState| state.stopped || state.turns == number;
+        // Waking a thread takes longer than a turn, and each later chunk would wait for that too.
+        spin_until(&|| self.turns.load(Relaxed) == number);
+        let is_next =
+            |state: &mut ChunkQueueState| state.stopped || self.turns.load(Relaxed) == number;
         let state = wait_until(&self.advanced, lock(&self.state), is_next);
         if state.stopped {
             // If there is no error, another thread has panicked, and the caller will see the panic
@@ -80,7 +92,9 @@ impl<'a> ChunkQueue<'a> {
         }
         drop(state);
         act()?;
-        lock(&self.state).turns += 1;
+        let state = lock(&self.state);
+        self.turns.fetch_add(1, Relaxed);
+        drop(state);
         self.advanced.notify_all();
         Ok(())
     }

@@ -16,3 +16,4 @@ pub(crate) use fork_join::Caller;
 pub(crate) use in_order::InOrder;
 pub(crate) use job_threads::{Feeder, JobThreads};
 pub(crate) use pool::ThreadPool;
+pub(crate) use primitives::spin_until;

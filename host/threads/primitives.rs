@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 pub(super) const SPIN_TIME: Duration = Duration::from_micros(100);
 
 /// Polls `ready` for up to `SPIN_TIME`, and returns whether it came true.
-pub(super) fn spin_until(ready: &impl Fn() -> bool) -> bool {
+pub(crate) fn spin_until(ready: &impl Fn() -> bool) -> bool {
     let mut began: Option<Instant> = None;
     loop {
         for _ in 0..32 {
