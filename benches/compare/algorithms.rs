@@ -2,9 +2,9 @@
 
 use crate::closures::{random_bands, require};
 use crate::formulas::plain_ratio;
-use crate::measure::{Bench, Outcome, median, median_of};
+use crate::measure::{Bench, Outcome, median, median_of, timed};
 use crate::race::{Rival, race};
-use crate::{as_lazy, link, with_rayon};
+use crate::{as_lazy, link, with_ndarray, with_rayon};
 use ndarray::{Array, ArrayRef, Axis, Dimension, IntoDimension, Zip, arr0, array, s};
 use ndstream::traits::Scalar;
 use ndstream::{Device, Engine, Lazy, Result};
@@ -25,6 +25,7 @@ enum Mode {
     OnDevice,
     FromHost,
     OnCpu,
+    OnOneThread,
 }
 
 struct Trial<'b> {
@@ -45,7 +46,12 @@ pub fn from_host(bench: &mut Bench) -> Outcome {
 }
 
 pub fn on_cpu(bench: &mut Bench) -> Outcome {
-    Trial { engine: Engine::new(&Device::cpu())?, bench, mode: Mode::OnCpu }.all()
+    Trial { engine: Engine::new(&Device::cpu())?, bench, mode: Mode::OnCpu }.all()?;
+    for side in ["on the CPU device", "with rayon"] {
+        note_mean(bench, "eleven", &NAMES, side);
+    }
+    let engine: Engine = Engine::builder(&Device::cpu()).threads(1).build()?;
+    Trial { engine, bench, mode: Mode::OnOneThread }.all()
 }
 
 pub fn peers(bench: &mut Bench) -> Outcome {
@@ -54,19 +60,31 @@ pub fn peers(bench: &mut Bench) -> Outcome {
         concat!(include_str!("../peers/overlap.py"), include_str!("../peers/algorithms.py")),
     )?;
     for side in ["on device", "best peer"] {
-        let times: Option<Vec<f64>> = NAMES[..NOT_PRODUCTS]
-            .iter()
-            .map(|name| bench.best(&format!("{name} {side}"), LEN))
-            .collect();
-        if let Some(times) = times {
-            bench.note(
-                &format!("nine {side}"),
-                LEN,
-                times.iter().product::<f64>().powf(1.0 / NOT_PRODUCTS as f64),
-            );
-        }
+        note_mean(bench, "nine", &NAMES[..NOT_PRODUCTS], side);
     }
     Ok(())
+}
+
+/// Notes the geometric mean of one side's times for the algorithms with these `names`, if it has all.
+fn note_mean(bench: &mut Bench, title: &str, names: &[&str], side: &str) {
+    let times: Option<Vec<f64>> =
+        names.iter().map(|name: &&str| bench.best(&format!("{name} {side}"), LEN)).collect();
+    if let Some(times) = times {
+        let mean: f64 = times.iter().product::<f64>().powf(1.0 / names.len() as f64);
+        bench.note(&format!("{title} {side}"), LEN, mean);
+    }
+}
+
+/// The milliseconds of the quickest of three runs. A run of several seconds is not repeated.
+fn quickest(mut run: impl FnMut() -> Result<()>) -> Outcome<f64> {
+    let mut quickest: Duration = Duration::MAX;
+    for _ in 0..3 {
+        quickest = quickest.min(timed(|| Ok(run()?))?.0);
+        if quickest > Duration::from_secs(5) {
+            break;
+        }
+    }
+    Ok(quickest.as_secs_f64() * 1e3)
 }
 
 fn is_close<D: Dimension>(
@@ -104,13 +122,14 @@ impl Trial<'_> {
         if self.mode == Mode::FromHost { Ok(lazy) } else { lazy.persist() }
     }
 
-    /// Times `ours`, which starts and ends where the mode says, beside `rayon`. `is_right` compares their results.
+    /// Times `ours`, which starts and ends where the mode says, beside `rayon` or `plain` ndarray. `is_right`
+    /// compares its result with rayon's.
     fn time(
         &mut self,
         name: &str,
         crossing: Crossing,
         mut ours: impl FnMut() -> Result<()>,
-        mut rayon: impl FnMut(),
+        (mut rayon, mut plain): (impl FnMut(), impl FnMut()),
         is_right: impl Fn() -> Outcome<bool>,
     ) -> Outcome {
         let began = Instant::now();
@@ -155,6 +174,14 @@ impl Trial<'_> {
                     median_of(3, Duration::from_millis(100), &mut rayon)?,
                 );
             }
+            Mode::OnOneThread => {
+                let plain = || -> Result<()> {
+                    plain();
+                    Ok(())
+                };
+                self.bench.note(&format!("{name} on one thread"), LEN, quickest(ours)?);
+                self.bench.note(&format!("{name} in plain ndarray"), LEN, quickest(plain)?);
+            }
         }
         Ok(())
     }
@@ -165,7 +192,7 @@ impl Trial<'_> {
         name: &str,
         (up, at_once): (usize, bool),
         ours: impl Fn() -> Result<Lazy<'a, T, D>>,
-        rayon: impl Fn(&mut Array<T, D>),
+        (rayon, plain): (impl Fn(&mut Array<T, D>), impl Fn(&mut Array<T, D>)),
         (poison, widen, tolerance): (T, fn(T) -> f64, f64),
         shape: impl IntoDimension<Dim = D>,
     ) -> Outcome {
@@ -193,7 +220,7 @@ impl Trial<'_> {
             name,
             ([up, shape.size() * size_of::<T>()], at_once),
             run,
-            || rayon(&mut expected.borrow_mut()),
+            (|| rayon(&mut expected.borrow_mut()), || plain(&mut expected.borrow_mut())),
             is_right,
         )
     }
@@ -207,7 +234,7 @@ impl Trial<'_> {
             "sum",
             (BYTES, false),
             || Ok(x.sum()),
-            |out| *out = arr0(with_rayon::sum(&line)),
+            (|out| *out = arr0(with_rayon::sum(&line)), |out| *out = arr0(line.sum())),
             floats(1e-6),
             (),
         )?;
@@ -217,7 +244,10 @@ impl Trial<'_> {
             "bins",
             (BYTES, false),
             || Ok(x.histogram(256, -4.0..=4.0)),
-            |out| *out = with_rayon::histogram(&line),
+            (
+                |out| *out = with_rayon::histogram(&line),
+                |out| *out = with_ndarray::histogram(&line),
+            ),
             counts,
             256,
         )?;
@@ -225,7 +255,7 @@ impl Trial<'_> {
             "cumsum",
             (BYTES, true),
             || Ok(x.cumsum(Axis(0))),
-            |out| with_rayon::cumsum(&line, out),
+            (|out| with_rayon::cumsum(&line, out), |out| with_ndarray::cumsum(&line, out)),
             floats(1e-6),
             LEN,
         )?;
@@ -238,7 +268,7 @@ impl Trial<'_> {
             "z-score",
             (BYTES, false),
             || Ok(as_lazy::z_score(&lazy_tall)),
-            |out| with_rayon::z_score(&tall, out),
+            (|out| with_rayon::z_score(&tall, out), |out| *out = with_ndarray::z_score(&tall)),
             floats(1e-5),
             tall.dim(),
         )?;
@@ -246,7 +276,7 @@ impl Trial<'_> {
             "softmax",
             (BYTES, true),
             || Ok(as_lazy::softmax(&lazy_rows)),
-            |out| with_rayon::softmax(&rows, out),
+            (|out| with_rayon::softmax(&rows, out), |out| *out = with_ndarray::softmax(&rows)),
             floats(1e-7),
             rows.dim(),
         )?;
@@ -254,7 +284,7 @@ impl Trial<'_> {
             "Gram",
             (BYTES, false),
             || Ok(lazy_tall.t().dot(&lazy_tall)),
-            |out| *out = with_rayon::gram(&tall),
+            (|out| *out = with_rayon::gram(&tall), |out| *out = tall.t().dot(&tall)),
             floats(1e-2),
             (128, 128),
         )?;
@@ -264,23 +294,23 @@ impl Trial<'_> {
             self.normal(128, 3)? / 100.0,
         );
         let (y, w) = (self.input(&labels)?, self.input(&weights)?);
-        let plain = |out: &mut Array<f32, _>| *out = with_rayon::logistic(&tall, &labels, &weights);
+        let rayon = |out: &mut Array<f32, _>| *out = with_rayon::logistic(&tall, &labels, &weights);
         self.compare(
             "logistic",
             (BYTES + 4 * labels.len(), false),
             || as_lazy::logistic(&lazy_tall, &y, &w),
-            plain,
+            (rayon, |out| *out = with_ndarray::logistic(&tall, &labels, &weights)),
             floats(1e-6),
             128,
         )?;
         let firsts = points.slice(s![..16, ..]).to_owned();
         let centres = self.input(&firsts)?;
-        let plain = |out: &mut Array<f32, _>| *out = with_rayon::k_means(&points, &firsts);
+        let rayon = |out: &mut Array<f32, _>| *out = with_rayon::k_means(&points, &firsts);
         self.compare(
             "k-means",
             (BYTES, false),
             || as_lazy::k_means(&lazy_points, &centres),
-            plain,
+            (rayon, |out| *out = with_ndarray::k_means(&points, &firsts)),
             floats(5e-3),
             firsts.dim(),
         )?;
@@ -288,7 +318,7 @@ impl Trial<'_> {
         let bands = random_bands((8192, 16384));
         let (red, infrared, cloud) =
             (self.input(&bands.0)?, self.input(&bands.1)?, self.input(&bands.2)?);
-        let plain = |out: &mut Array<f32, _>| {
+        let rayon = |out: &mut Array<f32, _>| {
             Zip::from(out)
                 .and(&bands.0)
                 .and(&bands.1)
@@ -299,19 +329,19 @@ impl Trial<'_> {
             "ndvi",
             (5 * LEN, true),
             || Ok(as_lazy::ndvi(&red, &infrared, &cloud)),
-            plain,
+            (rayon, |out| *out = with_ndarray::ndvi(&bands.0, &bands.1, &bands.2)),
             floats(0.0),
             bands.0.dim(),
         )?;
 
         let factors = [self.normal((4096, 4096), 4)?, self.normal((4096, 4096), 5)?];
         let (a, b) = (self.input(&factors[0])?, self.input(&factors[1])?);
-        let plain = |out: &mut Array<f32, _>| with_rayon::product(&factors[0], &factors[1], out);
+        let rayon = |out: &mut Array<f32, _>| with_rayon::product(&factors[0], &factors[1], out);
         self.compare(
             "product",
             (8 * factors[0].len(), false),
             || Ok(a.dot(&b)),
-            plain,
+            (rayon, |out| *out = factors[0].dot(&factors[1])),
             floats(2e-3),
             (4096, 4096),
         )?;
@@ -357,10 +387,11 @@ impl Trial<'_> {
             Ok(())
         };
         let rayon = || drop(expected.replace(with_rayon::describe(line).into_iter().collect()));
+        let plain = || _ = std::hint::black_box(with_ndarray::describe(line));
         let is_right = || {
             Ok(is_close(&found.borrow(), &expected.borrow(), 1e-6)
                 && found.borrow()[4] == expected.borrow()[4])
         };
-        self.time("describe", ([4 * LEN, 0], false), ours, rayon, is_right)
+        self.time("describe", ([4 * LEN, 0], false), ours, (rayon, plain), is_right)
     }
 }

@@ -38,6 +38,7 @@ mod report;
 mod sharing;
 mod sizes;
 mod targets;
+mod with_ndarray;
 mod with_rayon;
 mod workload;
 
