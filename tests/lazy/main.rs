@@ -8,6 +8,7 @@ mod budgets;
 mod cluster;
 #[path = "../common/mod.rs"]
 mod common;
+mod cpu_loops;
 mod crossed_files;
 mod elementwise;
 mod file_checks;
