@@ -57,6 +57,20 @@ pub(super) fn chunk_lengths(
     lengths
 }
 
+/// The core's product moves whole vectors along the rows of its right factor and of its result. If the
+/// transposed product has such rows and this one has not, this returns that, which has the same bits.
+fn in_best_order(product: CpuProduct) -> CpuProduct {
+    let CpuProduct { matrices, lengths: [rows, columns, inner], adds } = product;
+    let [left, right, result] = matrices.map(|(first, [down, along])| (first, [along, down]));
+    let has_rows = |(_, [_, along]): (Address, [isize; 2])| along == 1;
+    match has_rows(left) && has_rows(result) && !has_rows(matrices[RESULT]) {
+        true => {
+            CpuProduct { matrices: [right, left, result], lengths: [columns, rows, inner], adds }
+        }
+        false => product,
+    }
+}
+
 /// Multiplies one box of the chunk, which has one matrix of the stack. A matrix with a formula lies in its buffer.
 ///
 /// # Safety
@@ -110,7 +124,8 @@ unsafe fn multiply_block(
         )
     };
     let adds: bool = (chunk.adds && !has_formula(RESULT)) || block[rank + INNER].start > 0;
-    let product: CpuProduct = CpuProduct { matrices: [0, 1, RESULT].map(matrix), lengths, adds };
+    let product: CpuProduct =
+        in_best_order(CpuProduct { matrices: [0, 1, RESULT].map(matrix), lengths, adds });
     // SAFETY: the matrices are the box's parts of the chunk's arrays, or buffers, and all hold this type.
     unsafe {
         match matrices[RESULT].dtype {
