@@ -179,6 +179,9 @@ macro_rules! for_floats {
                 let expected = a.dot(&b);
                 for (a, b) in [a.clone(), column_major(&a)].iter().zip([column_major(&b), b.clone()]) {
                     let product = engine.lazy(a).dot(&engine.lazy(&b));
+                    let mut by_columns = column_major(&Array2::zeros((rows, columns)));
+                    product.eval_into(&mut by_columns).unwrap();
+                    assert!(by_columns == expected);
                     assert!(product.eval().unwrap() == expected && (product + 1.0).eval().unwrap() == &expected + 1.0);
                 }
             }
