@@ -12,7 +12,7 @@ use crate::fuse::{ArrayId, Goal, PlannedArray, PlannedKernel};
 use crate::graph::{Bounds, Checkpoints, IndexMap, Runner, Value, copy_job, elements, placed};
 use crate::job::{Job, Operand, with_checks};
 use crate::run::{self, Executor, JobOptions, JobStream, Outcome, ReservedBytes};
-use crate::schedule::{Limits, Schedule, Step};
+use crate::schedule::{Limits, Schedule, Step, with_row_folds};
 use crate::timeline::Timeline;
 use crate::{Error, Result};
 use rustc_hash::FxHashMap;
@@ -106,6 +106,11 @@ unsafe fn carry_out(
         Some(Finding::Jobs(modules)) => std::mem::take(modules),
         None => Vec::new(),
     };
+    let is_gpu: bool = executor.device_states()[plan.device].device.info().is_gpu();
+    let joined: Option<Schedule> =
+        (!is_gpu).then(|| with_row_folds(&plan.schedule, plan.limits)).flatten();
+    let joined: Option<EvalPlan> = joined.map(|schedule: Schedule| EvalPlan { schedule, ..*plan });
+    let plan: &EvalPlan = joined.as_ref().unwrap_or(plan);
     let (result, compiled): (Result<()>, usize) = while_compiling(modules.iter(), || {
         let evaluation: Evaluation<'_> = Evaluation::new(executor, plan, options, outcome);
         let stores = plan.schedule.arrays.iter().flat_map(PlannedArray::stores);
