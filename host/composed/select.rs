@@ -4,7 +4,6 @@ use crate::Result;
 use crate::graph::{IndexMap, PerAxis, Value, check_shape};
 use crate::ops::select_rows;
 use ndstream_kernels::builtin::pieces::Type;
-use std::sync::Arc;
 
 impl Value {
     /// The slices along `axis` at `indices`, which is one axis of integers.
@@ -37,7 +36,7 @@ fn select_from_inputs(rows: &Value, indices: &Value, shape: &[usize]) -> Option<
         // All rows of this input are equal, so any of them will do.
         let steps = input.map.steps.iter().copied();
         let map: IndexMap = IndexMap::new(shape, input.map.offsets.clone(), steps);
-        Some(Value { node: Arc::clone(&input.node), map })
+        Some(input.with_map(map))
     });
     // At least one selection must remain, since that is what checks the indices.
     selected.filter(|_| has_selected)

@@ -28,12 +28,19 @@ impl Recorder {
         Self(Vec::with_capacity(bytes))
     }
 
+    /// Records a few lengths. Hashing them as a slice would call `memcpy`, which takes longer.
+    fn write_lengths(&mut self, lengths: &[usize]) {
+        self.write_usize(lengths.len());
+        lengths.iter().for_each(|&len: &usize| self.write_usize(len));
+    }
+
     pub fn into_bytes(self) -> Vec<u8> {
         self.0
     }
 }
 
 impl Hasher for Recorder {
+    #[inline]
     fn write(&mut self, bytes: &[u8]) {
         self.0.extend_from_slice(bytes);
     }
@@ -52,18 +59,20 @@ impl Outline {
             return None;
         }
         let (mut recorder, mut sources): (Recorder, Vec<&Operand>) =
-            (Recorder::with_capacity(4096), Vec::new());
+            (Recorder::with_capacity(128 * outline.nodes.len()), Vec::new());
         goals.len().hash(&mut recorder);
         for Goal { value, is_on_host, strides_in_file, is_dense_on_device } in goals {
             strides_in_file.hash(&mut recorder);
             (outline.position(value.node.id), &value.map, is_on_host, is_dense_on_device)
                 .hash(&mut recorder);
         }
-        for node in &outline.nodes {
-            (discriminant(&node.kind), &node.shape, node.dtype, node.operands.len())
-                .hash(&mut recorder);
+        let ids: Vec<u64> = outline.nodes.iter().map(|node: &Arc<Node>| node.id).collect();
+        for (position, node) in outline.nodes.iter().enumerate() {
+            (discriminant(&node.kind), node.dtype, node.operands.len()).hash(&mut recorder);
+            recorder.write_lengths(&node.shape);
             for operand in &node.operands {
-                (outline.position(operand.node.id), &operand.map).hash(&mut recorder);
+                recorder.write_usize(distance_back(&ids[..position], operand.node.id));
+                record_map(operand, &mut recorder);
             }
             record_kind(node, &mut sources, &mut recorder)?;
         }
@@ -73,6 +82,23 @@ impl Outline {
     /// The position of the node with this `id`, if the graph has it.
     pub fn position(&self, id: u64) -> Option<usize> {
         self.nodes.binary_search_by_key(&id, |node: &Arc<Node>| node.id).ok()
+    }
+}
+
+/// How many of the rising `ids` follow `id`, which is among them. Most operands are made just before their users.
+fn distance_back(ids: &[u64], id: u64) -> usize {
+    let nearby: Option<usize> = ids.iter().rev().take(8).position(|&other: &u64| other == id);
+    nearby.unwrap_or_else(|| ids.len() - ids.partition_point(|&other: &u64| other <= id))
+}
+
+/// Records an operand's map, without what its node's shape implies.
+fn record_map(operand: &Value, recorder: &mut Recorder) {
+    let (is_whole, has_axes): (bool, bool) = (operand.is_whole(), !operand.node.shape.is_empty());
+    is_whole.hash(recorder);
+    match (is_whole, has_axes) {
+        (true, _) => {}
+        (false, false) => recorder.write_lengths(operand.shape()),
+        (false, true) => operand.map.hash(recorder),
     }
 }
 

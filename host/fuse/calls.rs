@@ -50,10 +50,11 @@ impl Fuser {
             let operands: &mut Vec<KernelPort> = &mut self.drafts[kernel].operands;
             let need: Need = Need::Operand(operands.len());
             // The array is filled in when the input's node is visited.
-            operands.push(KernelPort { role, ..KernelPort::elements(0, input.map.clone()) });
+            operands
+                .push(KernelPort { role, ..KernelPort::elements(0, IndexMap::clone(&input.map)) });
             self.add_usage(
                 &input.node,
-                Usage { site: Site::everywhere(kernel, input.map.clone()), need },
+                Usage { site: Site::everywhere(kernel, IndexMap::clone(&input.map)), need },
             );
         }
     }
@@ -135,5 +136,5 @@ impl Fuser {
 /// Whether `map` shows all elements of `node` in their row-major order.
 fn is_reshape(node: &Arc<Node>, map: &IndexMap) -> bool {
     let reshaped = Value::from_node(node).reshaped(&map.shape);
-    reshaped.is_ok_and(|view: Value| Arc::ptr_eq(&view.node, node) && view.map == *map)
+    reshaped.is_ok_and(|view: Value| Arc::ptr_eq(&view.node, node) && *view.map == *map)
 }

@@ -6,6 +6,7 @@ use super::site::Site;
 use crate::graph::{Fusable, IndexMap, LaneShape, PerAxis, Value};
 use crate::job::{Role, Term, TermId};
 use ndstream_kernels::builtin::pieces::Type;
+use std::sync::Arc;
 
 /// A term gets its number when it is first needed, which is before it is known. So these numbers are
 /// not yet positions in a dataflow.
@@ -69,6 +70,7 @@ pub(super) fn empty_kernel_for(value: &Value, cuts_lanes: bool) -> PlannedKernel
     };
     value
         .fusable()
+        .map(Arc::unwrap_or_clone)
         .and_then(suited)
         .unwrap_or_else(|| PlannedKernel::new(KernelKind::Map, shape, []))
 }

@@ -9,7 +9,8 @@ use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// Two kernels are merged only up to these sizes, because a larger one runs out of registers.
+/// Two kernels are merged only up to these sizes, because a larger one runs out of registers. More terms are allowed
+/// if the kernels share most of them.
 const MOST_MERGED_PORTS: usize = 20;
 const MOST_MERGED_TERMS: usize = 512;
 
@@ -299,10 +300,24 @@ impl PlannedKernel {
             && self.spills.is_empty()
             && other.spills.is_empty()
             && self.ports().count() + other.ports().count() <= MOST_MERGED_PORTS
-            && self.dataflow.sum_over_terms(|_| 1) + other.dataflow.sum_over_terms(|_| 1)
-                <= MOST_MERGED_TERMS
             && !((self.has_concatenations() && has_stencil(other))
                 || (other.has_concatenations() && has_stencil(self)))
+            && (self.terms() + other.terms() <= MOST_MERGED_TERMS
+                || self.shares_most_terms_with(other))
+    }
+
+    /// The number of the dataflow's terms, with those in the bodies of its loops.
+    fn terms(&self) -> usize {
+        self.dataflow.sum_over_terms(|_| 1)
+    }
+
+    /// Whether three quarters of the shorter kernel's terms are in the longer one too, as with the results of a recurrence.
+    /// One kernel for both is then hardly longer, and does about half of the work.
+    fn shares_most_terms_with(&self, other: &Self) -> bool {
+        let mut merged: Self = self.clone();
+        merged.absorb(other);
+        let shared: usize = self.terms() + other.terms() - merged.terms();
+        4 * shared >= 3 * self.terms().min(other.terms())
     }
 
     /// Takes on the work of `other`. What both read or compute is then done once.

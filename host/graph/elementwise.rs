@@ -85,9 +85,16 @@ pub(crate) fn apply_operation(
 ) -> Result<Value> {
     // Nearly every operator is one piece, and recording it would take three times as long as adding its node.
     if let Some(piece) = piece_for(operation, inputs[0].dtype()) {
-        let shape: PerAxis<usize> =
-            common_shape(inputs.iter().map(|input: &&Value| input.shape()), rule)?;
-        return Ok(Value::applying(Id(piece), &shape, inputs));
+        let shapes = || inputs.iter().map(|input: &&Value| input.shape());
+        // Mostly, the inputs are arrays of one shape, and numbers.
+        let first: &[usize] = shapes().find(|shape: &&[usize]| !shape.is_empty()).unwrap_or(&[]);
+        if inputs
+            .iter()
+            .all(|input: &&Value| input.shape().is_empty() || input.map.has_shape(first))
+        {
+            return Ok(Value::applying(Id(piece), first, inputs));
+        }
+        return Ok(Value::applying(Id(piece), &common_shape(shapes(), rule)?, inputs));
     }
     let inputs: Vec<Value> = inputs.iter().copied().cloned().collect();
     Ok(apply_formula(&inputs, rule, |elements: &[DynExpr]| DynExpr::apply(operation, elements))?

@@ -83,6 +83,11 @@ impl IndexMap {
         self.shape.iter().product()
     }
 
+    /// Whether the view has this shape. For so few lengths, a loop is quicker than `==`, which calls `memcmp`.
+    pub fn has_shape(&self, shape: &[usize]) -> bool {
+        self.shape.iter().eq(shape)
+    }
+
     /// The map that results if the array of this view is itself the view `inner`.
     pub fn then(&self, inner: &Self) -> Self {
         let mut offsets: PerAxis<usize> = PerAxis::from_slice(&inner.offsets);

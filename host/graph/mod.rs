@@ -14,6 +14,7 @@ mod node;
 mod operation;
 mod placement;
 mod rewrite;
+mod shared_maps;
 mod source;
 mod views;
 

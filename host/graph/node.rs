@@ -3,6 +3,7 @@
 use super::bounds::PerAxis;
 use super::index_map::IndexMap;
 use super::operation::Operation;
+use super::shared_maps;
 use super::source::{Checkpoints, RowsHere, SourceArray};
 use crate::job::{FoldId, LoopBody, PieceId, TableField};
 use crate::runtime::memory::element::bytes_for;
@@ -21,8 +22,12 @@ const COST_OF_FOLD: u32 = 8;
 #[derive(Clone)]
 pub struct Value {
     pub(crate) node: Arc<Node>,
-    pub(crate) map: IndexMap,
+    /// A map is large, and values are moved and copied often, so they share it.
+    pub(crate) map: Arc<IndexMap>,
 }
+
+/// No elementwise function has more operands than fit here.
+type Operands = SmallVec<[Value; 3]>;
 
 pub(crate) struct Node {
     /// A node's id is greater than the ids of its operands. So a walk in the order of the ids needs
@@ -31,14 +36,14 @@ pub(crate) struct Node {
     pub shape: PerAxis<usize>,
     pub dtype: Type,
     pub kind: NodeKind,
-    pub operands: SmallVec<[Value; 2]>,
+    pub operands: Operands,
     /// The strides that would suit the node's elements in memory, taken from its largest source. Only
     /// their order matters.
     pub strides: PerAxis<usize>,
     /// About how many operations it takes to compute one element from stored arrays.
     pub cost: u32,
     /// The latest fold or scan below this node that one kernel could compute along with it.
-    pub fusable: Option<Box<Fusable>>,
+    pub fusable: Option<Arc<Fusable>>,
     /// If the node is made from batches that have yet to come, the length that stands for their rows.
     pub pending_rows: Option<usize>,
     /// Whether the node is made from a source of which only some rows are here.
@@ -128,7 +133,7 @@ impl Value {
         operands: impl IntoIterator<Item = Self>,
     ) -> Self {
         static IDS: AtomicU64 = AtomicU64::new(0);
-        let operands: SmallVec<[Self; 2]> = operands.into_iter().collect();
+        let operands: Operands = operands.into_iter().collect();
         let id: u64 = IDS.fetch_add(1, Relaxed);
         let pending_rows: Option<usize> = match kind {
             NodeKind::Source(SourceArray { rows: RowsHere::Pending, .. }) => Some(shape[0]),
@@ -144,23 +149,37 @@ impl Value {
             dtype,
             strides: kind.strides(shape, &operands),
             cost: kind.cost(&operands),
-            fusable: kind.fusable(id, shape, &operands).map(Box::new),
+            fusable: kind.fusable(id, shape, &operands),
             pending_rows,
             lacks_rows,
             kind,
             operands,
         };
-        Self { node: Arc::new(node), map: IndexMap::identity(shape) }
+        Self { node: Arc::new(node), map: shared_maps::identity(shape) }
     }
 
     /// The whole of an existing node.
     pub(crate) fn from_node(node: &Arc<Node>) -> Self {
-        Self { node: Arc::clone(node), map: IndexMap::identity(&node.shape) }
+        Self { node: Arc::clone(node), map: shared_maps::identity(&node.shape) }
+    }
+
+    /// The view `map` of this value's node.
+    pub(crate) fn with_map(&self, map: IndexMap) -> Self {
+        Self { node: Arc::clone(&self.node), map: Arc::new(map) }
+    }
+
+    /// Whether the value has all of its node's elements, in their own places.
+    pub(crate) fn is_whole(&self) -> bool {
+        let IndexMap { shape, steps, .. } = &*self.map;
+        let is_in_place = |axis: usize| shape[axis] == 1 || steps[axis] == (axis, 1);
+        self.map.has_shape(&self.node.shape)
+            && self.map.offsets.iter().all(|&offset: &usize| offset == 0)
+            && (0..shape.len()).all(is_in_place)
     }
 
     /// A node of the same shape and type, with this value as its operand.
     pub(crate) fn wrapped(self, kind: NodeKind) -> Self {
-        Self::new(&self.map.shape.clone(), self.dtype(), kind, [self])
+        Self::new(&Arc::clone(&self.map).shape, self.dtype(), kind, [self])
     }
 
     pub(crate) fn shape(&self) -> &[usize] {
@@ -184,18 +203,16 @@ impl Value {
 
     /// The view `map` of this value.
     pub(crate) fn view(&self, map: &IndexMap) -> Self {
-        Self { node: Arc::clone(&self.node), map: map.then(&self.map) }
+        self.with_map(map.then(&self.map))
     }
 
     /// The value repeated to fill `shape`, to which its own shape must broadcast.
     pub(crate) fn stretched(&self, shape: &[usize]) -> Self {
-        if self.shape() == shape {
+        if self.map.has_shape(shape) {
             return self.clone();
         }
-        if self.shape().is_empty() {
-            let map: IndexMap =
-                IndexMap { offsets: self.map.offsets.clone(), ..IndexMap::leading(shape, 0) };
-            return Self { node: Arc::clone(&self.node), map };
+        if self.node.shape.is_empty() {
+            return Self { node: Arc::clone(&self.node), map: shared_maps::leading(shape, 0) };
         }
         let map: Option<IndexMap> = IndexMap::broadcasting(self.shape(), shape);
         self.view(&map.expect("the shapes have been checked"))
@@ -212,17 +229,22 @@ impl Value {
 
     /// The strides that would suit the value's elements in memory. Only their order matters.
     pub(crate) fn strides(&self) -> PerAxis<usize> {
-        let stride = |&(axis, step): &(usize, isize)| match step {
-            0 => 0,
-            _ => self.node.strides[axis].saturating_mul(step.unsigned_abs()),
-        };
-        self.map.steps.iter().map(stride).collect()
+        self.map.steps.iter().map(|&step: &(usize, isize)| self.stride_for(step)).collect()
+    }
+
+    /// The stride of an axis of the view that has this step in the map.
+    fn stride_for(&self, (axis, step): (usize, isize)) -> usize {
+        if step == 0 { 0 } else { self.node.strides[axis].saturating_mul(step.unsigned_abs()) }
     }
 
     /// The node's fusable fold or scan, as this view sees it.
-    pub(crate) fn fusable(&self) -> Option<Fusable> {
-        let Fusable { id, map, lanes } = self.node.fusable.as_deref()?;
-        Some(Fusable { id: *id, map: self.map.then(map), lanes: lanes.clone() })
+    pub(crate) fn fusable(&self) -> Option<Arc<Fusable>> {
+        let fusable: &Arc<Fusable> = self.node.fusable.as_ref()?;
+        if self.is_whole() {
+            return Some(Arc::clone(fusable));
+        }
+        let Fusable { id, map, lanes } = &**fusable;
+        Some(Arc::new(Fusable { id: *id, map: self.map.then(map), lanes: lanes.clone() }))
     }
 }
 
@@ -237,11 +259,12 @@ impl Node {
 }
 
 impl NodeKind {
-    fn fusable(&self, id: u64, shape: &[usize], operands: &[Value]) -> Option<Fusable> {
+    fn fusable(&self, id: u64, shape: &[usize], operands: &[Value]) -> Option<Arc<Fusable>> {
         let lanes: LaneShape = match *self {
             Self::Apply(_) | Self::Loop(..) | Self::Reduced => {
-                let below = operands.iter().filter_map(Value::fusable);
-                return below.max_by_key(|fusable: &Fusable| fusable.id);
+                let id_below =
+                    |operand: &&Value| operand.node.fusable.as_ref().map(|below| below.id);
+                return operands.iter().max_by_key(id_below)?.fusable();
             }
             Self::Fold { is_short: true, .. } => {
                 LaneShape::Fold(operands[0].shape()[shape.len()..].into())
@@ -251,7 +274,7 @@ impl NodeKind {
             }
             _ => return None,
         };
-        Some(Fusable { id, map: IndexMap::identity(shape), lanes })
+        Some(Arc::new(Fusable { id, map: IndexMap::identity(shape), lanes }))
     }
 
     fn cost(&self, operands: &[Value]) -> u32 {
@@ -285,12 +308,16 @@ impl NodeKind {
             | Self::Stored
             | Self::Reduced
             | Self::Stencil => {
-                let moving_axes = |strides: &PerAxis<usize>| {
-                    strides.iter().take(shape.len()).filter(|&&k| k != 0).count()
+                let moving_axes = |operand: &&Value| {
+                    let steps = operand.map.steps.iter().take(shape.len());
+                    steps.filter(|&&step| operand.stride_for(step) != 0).count()
                 };
-                let fullest = operands.iter().rev().map(Value::strides).max_by_key(moving_axes);
-                let mut strides: PerAxis<usize> = fullest.unwrap_or_default();
-                strides.resize(shape.len(), 0);
+                let mut strides: PerAxis<usize> = PerAxis::from_elem(0, shape.len());
+                if let Some(fullest) = operands.iter().rev().max_by_key(moving_axes) {
+                    for (stride, &step) in strides.iter_mut().zip(&fullest.map.steps) {
+                        *stride = fullest.stride_for(step);
+                    }
+                }
                 strides
             }
             Self::Table(_)

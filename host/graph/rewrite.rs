@@ -3,17 +3,43 @@
 use super::bounds::PerAxis;
 use super::node::{Node, Value};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use std::cmp::Ordering;
+use std::collections::BinaryHeap;
 use std::sync::Arc;
+
+/// A value that is compared by its node's id.
+struct ById<'a>(&'a Value);
+
+impl Ord for ById<'_> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.node.id.cmp(&other.0.node.id)
+    }
+}
+
+impl PartialOrd for ById<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for ById<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for ById<'_> {}
 
 /// The nodes that `values` use, each after its operands.
 pub(crate) fn nodes_below(values: &[Value]) -> Vec<Arc<Node>> {
-    let entry = |value: &Value| (value.node.id, Arc::clone(&value.node));
-    let mut waiting: BTreeMap<u64, Arc<Node>> = values.iter().map(entry).collect();
-    let mut nodes: Vec<Arc<Node>> = Vec::new();
-    while let Some((_, node)) = waiting.pop_last() {
-        waiting.extend(node.operands.iter().map(entry));
-        nodes.push(node);
+    // A node's users all have greater ids, so all of its entries are in the heap by the time that the first comes out.
+    let mut waiting: BinaryHeap<ById<'_>> = values.iter().map(ById).collect();
+    let mut nodes: Vec<Arc<Node>> = Vec::with_capacity(64);
+    while let Some(ById(Value { node, .. })) = waiting.pop() {
+        if nodes.last().is_none_or(|last: &Arc<Node>| last.id != node.id) {
+            node.operands.iter().for_each(|operand: &Value| waiting.push(ById(operand)));
+            nodes.push(Arc::clone(node));
+        }
     }
     nodes.reverse();
     nodes

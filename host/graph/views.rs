@@ -85,7 +85,7 @@ impl Value {
                 new_strides(self.map.steps.iter().map(|step| step.1).collect())?;
             let steps = steps.into_iter().map(|step: isize| (0, step));
             let map: IndexMap = IndexMap::new(shape, self.map.offsets.clone(), steps);
-            return Some(Self { node: Arc::clone(&self.node), map });
+            return Some(self.with_map(map));
         }
         let (operand, source) = self.as_operand()?;
         let strides: Vec<isize> = new_strides(operand.strides.clone())?;
@@ -101,7 +101,7 @@ impl Value {
         mut change: impl FnMut(&Self) -> Option<Self>,
     ) -> Option<Self> {
         // For each node's id, this holds each old view of the node with what that has become.
-        let mut rebuilt: BTreeMap<u64, Vec<(IndexMap, Self)>> = BTreeMap::new();
+        let mut rebuilt: BTreeMap<u64, Vec<(Arc<IndexMap>, Self)>> = BTreeMap::new();
         for value in self.elementwise_views()?.into_iter().rev() {
             let new: Self = match value.node.kind {
                 NodeKind::Apply(piece) => {

@@ -5,8 +5,8 @@
 //! take plain slices, so every array is on the device in row-major order.
 
 use crate::backend::Address;
-use crate::graph::{IndexMap, Value, copy_job};
 use crate::graph::{Invocation, Operation, Output, Reading, Runner, Writing};
+use crate::graph::{Value, copy_job};
 use crate::job::{HookChunk, Job, Operand, Program};
 use crate::runtime::device::label::Label;
 use crate::runtime::memory::layout::row_major_strides;
@@ -162,8 +162,7 @@ fn dense_on_device(value: &Value) -> Value {
         }
         None => {
             let strides = || long_axes().map(|axis: usize| value.node.strides[axis]);
-            value.map == IndexMap::identity(&value.node.shape)
-                && strides().chain([0]).is_sorted_by(|outer, inner| outer > inner)
+            value.is_whole() && strides().chain([0]).is_sorted_by(|outer, inner| outer > inner)
         }
     };
     if is_dense { value.clone() } else { value.stored_row_major(shape) }

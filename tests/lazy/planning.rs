@@ -261,3 +261,20 @@ fn threads_share_one_budget() {
         }
     });
 }
+
+#[test]
+fn the_results_of_a_long_recurrence_share_one_kernel() {
+    let (engine, [a, b]) = (common::engine(), [1, 2].map(|seed| random(seed, 3000, moderate)));
+    let (mut x, mut v, mut lazy_x, mut lazy_v) =
+        (a.clone(), b.clone(), engine.lazy(&a), engine.lazy(&b));
+    for _ in 0..100 {
+        (x, lazy_x) = (&x + &v * 0.01, &lazy_x + &lazy_v * 0.01);
+        (v, lazy_v) = (&v - &x * 0.01, &lazy_v - &lazy_x * 0.01);
+    }
+    assert_eq!(engine.explain((&lazy_x, &lazy_v)).unwrap().kernels(), 1);
+    assert_eq!(engine.eval((&lazy_x, &lazy_v)).unwrap(), (x, v));
+
+    // Long kernels that share nothing stay apart.
+    let chain = |array| (0..100).fold(engine.lazy(array), |x, _| x * 0.5 + 1.0);
+    assert_eq!(engine.explain((&chain(&a), &chain(&b))).unwrap().kernels(), 2);
+}

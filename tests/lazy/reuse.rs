@@ -54,3 +54,20 @@ fn a_kept_schedule_keeps_no_array_alive() {
     assert_eq!(engine.lazy_owned(shared.clone()).sum().eval_scalar().unwrap(), 1000.0);
     assert!(shared.try_into_owned_nocopy().is_ok());
 }
+
+#[test]
+fn views_of_one_shape_are_not_taken_for_the_whole_array() {
+    let (engine, a) = (common::engine(), random(4, (20, 20), whole::<i32>));
+    let (lazy, eager) = (engine.lazy(&a) + 1, &a + 1);
+    let row = lazy.row(0).broadcast((20, 20));
+    let (upside_down, same) = (s![..;-1, ..], s![.., ..]);
+    for (view, expected) in [
+        (lazy.clone(), eager.view()),
+        (lazy.t(), eager.t()),
+        (lazy.slice(upside_down), eager.slice(upside_down)),
+        (row, eager.row(0).broadcast((20, 20)).unwrap()),
+        (lazy.slice(same), eager.view()),
+    ] {
+        assert_eq!(poisoned(&(view - &lazy), 77), &expected - &eager);
+    }
+}

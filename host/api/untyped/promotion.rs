@@ -53,7 +53,11 @@ impl Dtype {
     /// assert_eq!(Dtype::promote(&[Dtype::I32, Dtype::F32]), Dtype::F64);
     /// ```
     pub fn promote(dtypes: &[Self]) -> Self {
-        Self::holding(dtypes).next().unwrap_or(C128)
+        match dtypes {
+            // The search takes as long as building a node, and most operands have one dtype.
+            [first, rest @ ..] if rest.iter().all(|other: &Self| other == first) => *first,
+            _ => Self::holding(dtypes).next().unwrap_or(C128),
+        }
     }
 
     /// The dtypes to which all of `dtypes` can be cast safely, the smallest first.
