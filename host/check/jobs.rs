@@ -24,7 +24,7 @@ const SMALL_MATRICES: usize = 50;
 
 type BuiltinJob = fn(&Engine, &Array2<f32>) -> Result<ArrayD<f64>>;
 
-pub(super) const JOBS: [(&str, BuiltinJob); 29] = [
+pub(super) const JOBS: [(&str, BuiltinJob); 30] = [
     ("add", |engine, x| {
         let mut sum: Array2<f32> = x.clone();
         engine.add(&mut sum, x.slice(s![..;-1, ..]), 3)?;
@@ -66,6 +66,10 @@ pub(super) const JOBS: [(&str, BuiltinJob); 29] = [
     ("stencil that reflects", |engine, x| stencil(engine, x, Edge::Reflect)),
     ("stencil that wraps", |engine, x| stencil(engine, x, Edge::Wrap)),
     ("stencil with a constant", |engine, x| stencil(engine, x, Edge::Constant(9.0))),
+    ("filter that reaches far along the rows", |engine, x| {
+        let filtered = engine.lazy(x).correlate(Axis(1), x.slice(s![0, ..14]), Edge::Reflect);
+        Ok(widened(&filtered.correlate(Axis(1), x.slice(s![1, ..11]), Edge::Constant(3.0)).eval()?))
+    }),
     ("table of each type", |engine, x| {
         macro_rules! sum_of_tables {
             ($($type:ty),*) => { engine.zeros::<f64, _>(x.dim()) $(+ looked_up::<$type>(engine, x))* };

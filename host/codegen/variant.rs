@@ -5,7 +5,7 @@
 
 use super::template::Template;
 use crate::chunking::{DevicePlan, Tiling};
-use crate::job::{Dataflow, Formula, Job, Port, Role, Term};
+use crate::job::{Dataflow, Formula, Job, Port, Role, Term, TermId};
 use ndstream_kernels::builtin::pieces::Piece;
 use smallvec::SmallVec;
 
@@ -15,6 +15,11 @@ pub(crate) const VECTOR_BYTES: usize = 16;
 /// A stencil's tile has this many rows. They share most of their neighbours, and together keep
 /// enough loads in flight to reach the memory's speed.
 pub(super) const STENCIL_ROWS: usize = 4;
+
+/// A stencil that reaches this far along a row leaves the ends of the rows to other launches. Testing for those ends would take
+/// longer than its arithmetic. The rows must be so many times as long as the reach.
+const LEAST_REACH_FOR_SIDES: usize = 5;
+const LEAST_REACHES_IN_ROW: usize = 16;
 
 /// A kernel has a copy of its dataflow for each element of a tile. Past this many instructions in
 /// all, the tile shrinks, so that the kernel compiles sooner. Such a long dataflow is bound by
@@ -44,6 +49,8 @@ pub(crate) struct KernelVariant {
     /// The chunk's axis for each of a read's steps, which count the job's axes from the last
     /// backwards.
     pub stencil_axes: Vec<usize>,
+    /// If this is not 0, it is the stencil's reach along a row, and no tile lies that near to the row's ends.
+    pub side_reach: usize,
     pub has_constants_in_launch: bool,
     pub constant_words: usize,
     /// How the threads share the lanes, if the dataflow folds, scans or adds to bins.
@@ -188,7 +195,7 @@ impl KernelVariant {
             lengths[2..].iter().product(),
         ];
         let fits_grid = wanted.iter().zip(MOST_IN_GRID).all(|(&wanted, most)| wanted <= most);
-        Self {
+        let mut variant: Self = Self {
             rank,
             tile: [columns, rows],
             // A job that crosses the link may be zero-copy, whose grids are small.
@@ -198,10 +205,20 @@ impl KernelVariant {
             stencil_axes: (0..stepped_axes)
                 .map(|axis| tiling.place_of(axis).unwrap_or(0))
                 .collect(),
+            side_reach: 0,
             has_constants_in_launch: formula.has_constants_in_launch(),
             constant_words: formula.constants.len(),
             folding: None,
+        };
+        let stepped = dataflow.reads().filter(|(_, read)| !read.steps.is_empty());
+        let reach: usize = stepped
+            .map(|(_, read)| variant.steps(&read.steps)[0].unsigned_abs())
+            .max()
+            .unwrap_or(0);
+        if (LEAST_REACH_FOR_SIDES..=lengths[0] / LEAST_REACHES_IN_ROW).contains(&reach) {
+            variant.side_reach = reach;
         }
+        variant
     }
 
     /// The variant of a formula that is fused into an operation's kernel. Such a formula is short, has no stencil,
@@ -214,6 +231,7 @@ impl KernelVariant {
             ports,
             shifts: Vec::new(),
             stencil_axes: Vec::new(),
+            side_reach: 0,
             has_constants_in_launch: true,
             constant_words,
             folding: None,
@@ -270,8 +288,20 @@ pub(super) fn instructions_of(term: &Term) -> usize {
 }
 
 /// How many elements a tile has room for. It is 0 if even one element makes a long kernel.
+///
+/// A term that is the same for all elements, such as a filter's weight, is joined once for the whole tile, and takes no room.
 pub(crate) fn copies_that_fit(dataflow: &Dataflow) -> usize {
-    MOST_INSTRUCTIONS / (instructions(dataflow) + dataflow.reads().count() / 4).max(1)
+    let (mut varies, mut shared): (Vec<bool>, usize) =
+        (Vec::with_capacity(dataflow.terms.len()), 0);
+    for (term, _) in &dataflow.terms {
+        let is_shared: bool =
+            matches!(term, Term::Constant(_) | Term::Table { .. } | Term::Apply { .. })
+                && term.operands().iter().all(|&operand: &TermId| !varies[operand]);
+        varies.push(!is_shared);
+        shared += if is_shared { instructions_of(term) } else { 0 };
+    }
+    let for_each: usize = instructions(dataflow) - shared + dataflow.reads().count() / 4;
+    MOST_INSTRUCTIONS / for_each.max(1)
 }
 
 /// Whether a core computes an element of the job about as fast as it copies one.

@@ -72,11 +72,30 @@ impl Value {
         if !self.suits_as_table(picks, bytes) {
             return line.select(0, &positions.reshaped(&[picks])?)?.reshaped(shape);
         }
+        Ok(line.as_table()(&positions))
+    }
+
+    /// Each element of this value, which has one axis, as a number. They all come through one table, since a kernel can take
+    /// only so many arrays. `bytes` is as for [`suits_as_table`](Self::suits_as_table).
+    pub(crate) fn elements(&self, bytes: usize) -> Result<Vec<Self>> {
+        let positions =
+            (0..self.map.len()).map(|position: usize| Self::constant_i64(position as i64));
+        if !self.suits_as_table(1, bytes) {
+            return positions.map(|position: Self| self.gather(&[position], &[], bytes)).collect();
+        }
+        let look_up = self.as_table();
+        Ok(positions.map(|position: Self| look_up(&position)).collect())
+    }
+
+    /// The function that looks positions up in this value, which has one axis.
+    fn as_table(&self) -> impl Fn(&Self) -> Self {
         let [len, first, stride]: [Self; 3] =
             [TableField::Len, TableField::First, TableField::Stride].map(|field: TableField| {
-                Self::new(&[], Type::I64, NodeKind::Table(field), [line.clone()])
+                Self::new(&[], Type::I64, NodeKind::Table(field), [self.clone()])
             });
         let zero: Self = Self::zeros(&[], self.dtype());
-        Ok(Self::apply(table::look_up(), self.dtype(), &[&positions, &len, &first, &stride, &zero]))
+        move |positions: &Self| {
+            Self::apply(table::look_up(), zero.dtype(), &[positions, &len, &first, &stride, &zero])
+        }
     }
 }

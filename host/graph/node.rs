@@ -26,7 +26,7 @@ pub struct Value {
     pub(crate) map: Arc<IndexMap>,
 }
 
-/// No elementwise function has more operands than fit here.
+/// Few nodes have more operands than fit here without an allocation.
 type Operands = SmallVec<[Value; 3]>;
 
 pub(crate) struct Node {

@@ -1,9 +1,9 @@
 //! Rolling reductions, convolutions and recurrences, against their definitions.
 
 use crate::common;
-use crate::support::{engines, moderate, poisoned, random, whole};
+use crate::support::{engines, moderate, poisoned, random, staged, whole};
 use approx::assert_relative_eq;
-use ndarray::{Array1, Array2, Axis, array};
+use ndarray::{Array1, Array2, Axis, array, s};
 use ndstream::Edge;
 
 #[test]
@@ -93,6 +93,46 @@ fn convolutions_with_every_edge() {
             );
         }
     }
+}
+
+/// These rows are long enough that a GPU leaves their ends to launches of their own.
+#[test]
+fn wide_filters_along_long_rows() {
+    macro_rules! check {
+        ($type:ty, $shape:expr, $count:expr, $edge:expr, $first:expr) => {{
+            let all = random(7, $shape, whole::<$type>);
+            let (x, weights) = (all.slice(s![.., $first..]), random(8, $count, whole::<$type>));
+            let len = x.ncols() as isize;
+            let at = |row: usize, column: isize| match $edge {
+                Edge::Constant(number) if !(0..len).contains(&column) => number,
+                Edge::Wrap => x[[row, column.rem_euclid(len) as usize]],
+                Edge::Reflect => {
+                    x[[row, column.max(-1 - column).min(2 * len - 1 - column) as usize]]
+                }
+                _ => x[[row, column.clamp(0, len - 1) as usize]],
+            };
+            let expected = Array2::from_shape_fn(x.dim(), |(row, column)| {
+                let columns = column as isize - $count / 2..;
+                columns
+                    .zip(&weights)
+                    .map(|(column, weight)| weight * at(row, column))
+                    .sum::<$type>()
+            });
+            let halves = staged().chunk_size(x.len() / 2 + 1).build().unwrap();
+            let resident = common::engine().lazy(&all).persist().unwrap();
+            for lazy in [halves.lazy(x), resident.slice(s![.., $first..])] {
+                assert_eq!(
+                    poisoned(&lazy.correlate(Axis(1), &weights, $edge), 77 as $type),
+                    expected
+                );
+            }
+        }};
+    }
+    check!(f32, (131, 1024), 41, Edge::<f32>::Reflect, 0);
+    check!(f32, (1, 150_002), 38, Edge::Constant(2.0_f32), 1);
+    check!(f32, (130, 1001), 35, Edge::<f32>::Nearest, 0);
+    check!(f64, (40, 4000), 31, Edge::<f64>::Wrap, 3);
+    check!(i16, (3, 90_000), 19, Edge::<i16>::Reflect, 5);
 }
 
 #[test]

@@ -9,6 +9,8 @@
 //! │        singles        │   Each border is a launch of the other kernel, which takes single
 //! └───────────────────────┘   elements, and applies the edge rule along every axis.
 //! ```
+//!
+//! A stencil that reaches far along a row has a border on both sides, and its tiles test for nothing.
 
 use super::stream::JoinedLaunch;
 use crate::Result;
@@ -21,7 +23,7 @@ use crate::job::{Dataflow, Formula};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
-/// A border's launch takes about as long as tiles save on this many elements.
+/// A border's launch takes about as long as tiles save on this many elements. They save more the further a stencil reaches.
 const ELEMENTS_FOR_LAUNCH: usize = 1 << 19;
 
 /// The positions of the two kernels in their module.
@@ -43,13 +45,14 @@ pub(crate) fn cover(
     mut enqueue: impl FnMut(JoinedLaunch) -> Result<()>,
 ) -> Result<()> {
     let variant = module.variant();
-    let (whole, elements) = (
+    let (whole, elements): (SubBox, usize) = (
         SubBox { corner: Lengths::default(), lengths: *chunk.lengths },
         chunk.lengths.iter().product(),
     );
     let split = variant.has_tiles().then(|| inside(dataflow, variant, chunk)).flatten();
     let split = split.map(|inside: SubBox| (inside, borders(whole, &inside, variant.rank)));
-    let split = split.filter(|(_, borders)| borders.len() * ELEMENTS_FOR_LAUNCH <= elements);
+    let gain: usize = elements.saturating_mul(variant.side_reach.max(1));
+    let split = split.filter(|(_, borders)| borders.len() * ELEMENTS_FOR_LAUNCH <= gain);
 
     let most_blocks = chunk.most_threads.div_ceil(Launch::BLOCK as usize);
     let mut launch = |entry: usize, sub_box: SubBox, tile: [usize; 2]| {
@@ -88,10 +91,15 @@ fn inside(
     let (mut corner, mut end) = (Lengths::default(), *chunk.lengths);
     for (_, read) in dataflow.reads().filter(|(_, read)| !read.steps.is_empty()) {
         let Placed { starts, box_lengths, .. } = &chunk.ports[read.port];
-        for (&step, &axis) in
-            read.steps.iter().zip(&variant.stencil_axes).filter(|&(_, &axis)| axis > 0)
+        for (&step, &axis) in read
+            .steps
+            .iter()
+            .zip(&variant.stencil_axes)
+            .filter(|&(_, &axis)| axis > 0 || variant.side_reach > 0)
         {
-            let reach = step.unsigned_abs();
+            // Along a row, a wide load takes in a whole tile's width around the neighbour.
+            let reach: usize =
+                step.unsigned_abs().next_multiple_of(if axis == 0 { variant.tile[0] } else { 1 });
             match step < 0 {
                 true => corner[axis] = corner[axis].max(reach.saturating_sub(starts[axis])),
                 false => {

@@ -103,7 +103,11 @@ impl<'a> Tile<'a> {
             return self.load_at(shift.base, dtype, steps, is_in_row);
         }
         let is_uncertain = |axis: usize| match self.is_inside {
-            true => axis == 0 && !(0..self.shape[0] as isize).contains(&steps[0]),
+            true => {
+                axis == 0
+                    && self.variant.side_reach == 0
+                    && !(0..self.shape[0] as isize).contains(&steps[0])
+            }
             false => steps[axis] != 0,
         };
         let uncertain: Vec<usize> =
@@ -126,7 +130,8 @@ impl<'a> Tile<'a> {
             let address = self.address(port, &steps);
             return self.writer.load_parts(address, dtype);
         };
-        let in_vector = std::mem::take(&mut steps[axis]) as usize;
+        let in_vector: usize = steps[axis].rem_euclid(self.shape[axis] as isize) as usize;
+        steps[axis] -= in_vector as isize;
         let (address, (access, in_word)) =
             (self.address(port, &steps), self.vector_access(dtype, axis));
         let words = self.writer.compute(&format!("load_{access}"), &[address]);

@@ -5,6 +5,7 @@ use crate::graph::{NodeKind, Value};
 use crate::{Dtype, Edge, Error, PlainNumber, Result};
 use ndarray::Axis;
 use ndstream_kernels::__private::EdgeRule;
+use ndstream_kernels::builtin::pieces::{Operation, table};
 
 /// Up to this many weights make a stencil, whose threads share their neighbours in registers.
 const MOST_IN_STENCIL: usize = 64;
@@ -62,16 +63,24 @@ impl DynLazy<'_> {
             Edge::Reflect => (EdgeRule::Reflect, None),
             Edge::Wrap => (EdgeRule::Wrap, None),
         };
-        let (x, weights): (Self, Self) = (x.stored(), weights.stored());
+        let (x, weights): (Value, Vec<Value>) =
+            (x.stored().into_value()?, weights.stored().value()?.elements(self.part_bytes())?);
+        let [times, plus]: [Operation; 2] = match dtype {
+            Dtype::Bool => [table::bitand(), table::bitor()],
+            _ => [table::mul(), table::add()],
+        };
         let term = |number: usize| {
             let step: isize = number as isize - centre as isize;
-            let index: Value = Value::constant_i64(number as i64);
-            // All weights come through one table, since a kernel can take only so many arrays.
-            x.then(|x: &Value| Ok(x.neighbour_along(axis.0, step, rule, outside.as_ref())))
-                * weights.then(|weights: &Value| weights.gather(&[index], &[], self.part_bytes()))
+            let neighbour: Value =
+                x.neighbour_along(axis.0, step, rule, outside.as_ref()).stretched(x.shape());
+            Value::apply(times, x.dtype(), &[&neighbour, &weights[number]])
         };
-        let sums: Self = (1..count).map(term).fold(term(0), |sum: Self, term: Self| sum + term);
-        Ok(sums.astype(dtype).then(|sums: &Value| Ok(sums.clone().wrapped(NodeKind::Stencil))))
+        let sums: Value = (1..count)
+            .map(term)
+            .fold(term(0), |sum: Value, term: Value| Value::apply(plus, x.dtype(), &[&sum, &term]));
+        Ok(Self::new(self.engine(), Ok(sums))
+            .astype(dtype)
+            .then(|sums: &Value| Ok(sums.clone().wrapped(NodeKind::Stencil))))
     }
 }
 
