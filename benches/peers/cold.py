@@ -1,143 +1,143 @@
 """The programs of cold.rs, for NumPy, CuPy, PyTorch and JAX."""
 
+import math
 from typing import Any
 
-
-def black_scholes(xp: Any, spot: Any, strike: Any, years: Any) -> tuple[Any, ...]:
-    def cdf(d: Any) -> Any:
-        if xp.__name__ == "torch":
-            return xp.special.ndtr(d)
-        k = 1.0 / (1.0 + 0.2316419 * xp.abs(d))
-        series = k * (0.31938153 + k * (-0.35656378 + k * (1.7814779 + k * (-1.821256 + k * 1.3302745))))
-        tail = 0.3989423 * xp.exp(-0.5 * d * d) * series
-        return xp.where(d > 0.0, 1.0 - tail, tail)
-
-    rate, volatility = 0.02, 0.3
-    s = 50.0 + 100.0 * spot
-    k = 50.0 + 100.0 * strike
-    t = 0.25 + years
-    spread = volatility * xp.sqrt(t)
-    d1 = (xp.log(s / k) + (rate + 0.5 * volatility * volatility) * t) / spread
-    d2 = d1 - spread
-    discounted = k * xp.exp(-rate * t)
-    call = s * cdf(d1) - discounted * cdf(d2)
-    return call, call - s + discounted
+# The two components of the velocity, and the weight, of each direction of the D2Q9 lattice.
+LATTICE = (
+    (0, 0, 4 / 9),
+    (1, 0, 1 / 9),
+    (0, 1, 1 / 9),
+    (-1, 0, 1 / 9),
+    (0, -1, 1 / 9),
+    (1, 1, 1 / 36),
+    (-1, 1, 1 / 36),
+    (-1, -1, 1 / 36),
+    (1, -1, 1 / 36),
+)
 
 
-def lstm_cell(xp: Any, x: Any, h: Any, c: Any, w: Any, u: Any, bw: Any, bu: Any) -> tuple[Any, ...]:
-    def sigmoid(z: Any) -> Any:
-        return 1.0 / (1.0 + xp.exp(-z))
+def _indices(xp: Any, a: Any) -> Any:
+    return a.long() if xp.__name__ == "torch" else a.astype(xp.int32)
 
-    m = h.shape[1]
-    x = 0.2 * (x - 0.48)
-    h = 0.2 * (h - 0.48)
+
+def _add_at(xp: Any, sums: Any, indices: Any, values: Any) -> Any:
     if xp.__name__ == "torch":
-        return tuple(xp.lstm_cell(x, (h, c), w, u, bw, bu))
-    gates = x @ w.T + bw + h @ u.T + bu
-    keep = sigmoid(gates[:, :m])
-    forget = sigmoid(gates[:, m : 2 * m])
-    candidate = xp.tanh(gates[:, 2 * m : 3 * m])
-    output = sigmoid(gates[:, 3 * m :])
-    cell = forget * c + keep * candidate
-    return output * xp.tanh(cell), cell
+        return sums.index_add_(0, indices, values)
+    if xp.__name__ == "jax.numpy":
+        return sums.at[indices].add(values)
+    xp.add.at(sums, indices, values)
+    return sums
 
 
-def kernel_density(xp: Any, samples: Any, points: Any) -> tuple[Any, ...]:
-    deviation = samples.std() if xp.__name__ == "torch" else samples.std(ddof=1)
-    bandwidth = deviation * samples.shape[0] ** -0.2
-    z = (points[:, None] - samples) / bandwidth
-    return (xp.exp(-0.5 * z**2).mean(axis=1) / (bandwidth * (2.0 * xp.pi) ** 0.5),)
+def sinkhorn(xp: Any, cost: Any, supply: Any, demand: Any) -> tuple[Any, ...]:
+    supply, demand = supply / supply.sum(), demand / demand.sum()
+    gibbs = xp.exp(cost * -20.0)
+    u, v = supply, demand
+    for _ in range(10):
+        u = supply / (gibbs @ v)
+        v = demand / (u @ gibbs)
+    return (u[:, None] * gibbs * v,)
 
 
-def gini(xp: Any, incomes: Any) -> tuple[Any, ...]:
-    m = incomes.shape[1]
+def nmf(xp: Any, data: Any, w: Any, h: Any) -> tuple[Any, ...]:
+    for _ in range(10):
+        h = h * (w.T @ data) / ((w.T @ w) @ h + 1e-6)
+        w = w * (data @ h.T) / (w @ (h @ h.T) + 1e-6)
+    return w, h
+
+
+def lattice_boltzmann(xp: Any, noise: Any) -> tuple[Any, ...]:
+    f = xp.stack([LATTICE[k][2] * (0.8 + 0.4 * noise[k]) for k in range(9)])
+    for _ in range(10):
+        density = f.sum(0)
+        ux = (f[1] - f[3] + f[5] - f[6] - f[7] + f[8]) / density
+        uy = (f[2] - f[4] + f[5] + f[6] - f[7] - f[8]) / density
+        base = 1.0 - 1.5 * (ux * ux + uy * uy)
+        streamed = []
+        for k, (cx, cy, weight) in enumerate(LATTICE):
+            along = cx * ux + cy * uy
+            equilibrium = weight * density * (base + 3.0 * along + 4.5 * along * along)
+            collided = f[k] + 1.2 * (equilibrium - f[k])
+            streamed.append(xp.roll(collided, (cx, cy), (0, 1)))
+        f = xp.stack(streamed)
+    return (f,)
+
+
+def volume_rendering(xp: Any, density: Any, colour: Any) -> tuple[Any, ...]:
+    samples = density.shape[1]
+    step = 4.0 / samples
     if xp.__name__ == "torch":
-        ordered = xp.sort(incomes, dim=1).values
-        ranks = xp.arange(1, m + 1, dtype=incomes.dtype, device=incomes.device)
+        counts = xp.arange(samples, dtype=xp.float32, device=density.device)
     else:
-        ordered = xp.sort(incomes, axis=1)
-        ranks = xp.arange(1, m + 1, dtype=incomes.dtype)
-    weights = 2.0 * ranks - (m + 1.0)
-    return ((weights * ordered).sum(axis=1) / (m * ordered.sum(axis=1)),)
+        counts = xp.arange(samples, dtype=xp.float32)
+    distance = 2.0 + step * counts
+    thickness = density * step
+    transmittance = xp.exp(thickness - xp.cumsum(thickness, 1))
+    weights = transmittance * (1.0 - xp.exp(-thickness))
+    return (weights[:, :, None] * colour).sum(1), (weights * distance).sum(1)
 
 
-def rotate_images(xp: Any, images: Any) -> tuple[Any, ...]:
-    _, height, width = images.shape
-    bottom, right = height - 1.0, width - 1.0
-    sin, cos = 0.29552020666133955, 0.955336489125606
-    place = {"device": images.device} if xp.__name__ == "torch" else {}
-    rows = xp.arange(height, dtype=images.dtype, **place)[:, None] - bottom / 2.0
-    columns = xp.arange(width, dtype=images.dtype, **place) - right / 2.0
-    y = cos * rows + sin * columns + bottom / 2.0
-    x = cos * columns - sin * rows + right / 2.0
+def cloud_in_cell(xp: Any, x: Any, y: Any, mass: Any) -> tuple[Any, ...]:
+    side = 512
+    x, y = x * side, y * side
+    i, j = _indices(xp, x), _indices(xp, y)
+    dx, dy = x - xp.floor(x), y - xp.floor(y)
     if xp.__name__ == "torch":
-        grid = xp.stack((2.0 * x / right - 1.0, 2.0 * y / bottom - 1.0), dim=-1)
-        grids = grid.expand(images.shape[0], -1, -1, -1)
-        rotated = xp.nn.functional.grid_sample(images[:, None], grids, padding_mode="border", align_corners=True)
-        return (rotated[:, 0],)
-    y, x = xp.clip(y, 0.0, bottom), xp.clip(x, 0.0, right)
-    y0, x0 = xp.clip(xp.floor(y), 0.0, bottom - 1.0), xp.clip(xp.floor(x), 0.0, right - 1.0)
-    fy, fx = y - y0, x - x0
-    i, j = y0.astype(xp.int32), x0.astype(xp.int32)
-    upper = images[:, i, j] * (1.0 - fx) + images[:, i, j + 1] * fx
-    lower = images[:, i + 1, j] * (1.0 - fx) + images[:, i + 1, j + 1] * fx
-    return (upper * (1.0 - fy) + lower * fy,)
-
-
-def welch(xp: Any, signals: Any) -> tuple[Any, ...]:
-    if xp.__name__ == "torch":
-        window = xp.hann_window(128, dtype=signals.dtype, device=signals.device)
-        frames = signals.unfold(1, 128, 64)
+        mesh = xp.zeros(side * side, dtype=xp.float32, device=mass.device)
     else:
-        window = 0.5 - 0.5 * xp.cos(xp.arange(128, dtype=signals.dtype) * (2.0 * xp.pi / 128.0))
-        frames = signals[:, xp.arange(0, signals.shape[1] - 127, 64)[:, None] + xp.arange(128)]
-    detrended = frames - frames.mean(axis=2, keepdims=True)
-    power = xp.abs(xp.fft.rfft(detrended * window)) ** 2
-    return (power.mean(axis=1) / (window**2).sum(),)
+        mesh = xp.zeros(side * side, dtype=xp.float32)
+    for di, wx in ((0, 1.0 - dx), (1, dx)):
+        for dj, wy in ((0, 1.0 - dy), (1, dy)):
+            node = (i + di) % side * side + (j + dj) % side
+            mesh = _add_at(xp, mesh, node, mass * wx * wy)
+    return (mesh.reshape(side, side),)
 
 
-def clustering_coefficients(xp: Any, affinity: Any) -> tuple[Any, ...]:
-    strong = affinity > 0.875
-    upper = xp.triu(strong.to(affinity.dtype) if xp.__name__ == "torch" else strong.astype(affinity.dtype), 1)
-    adjacency = upper + upper.T
-    degree = adjacency.sum(axis=1)
-    closed = ((adjacency @ adjacency) * adjacency).sum(axis=1)
-    return (closed / xp.clip(degree * (degree - 1.0), 1.0, None),)
+def skip_gram(xp: Any, inputs: Any, outputs: Any, words: Any, contexts: Any) -> tuple[Any, ...]:
+    vocabulary = inputs.shape[0]
+    centre = inputs[_indices(xp, words * vocabulary)] - 0.5
+    around = outputs[_indices(xp, contexts * vocabulary)] - 0.5
+    scores = (around * centre[:, None, :]).sum(2)
+    positive = xp.log1p(xp.exp(-scores[:, 0]))
+    negative = xp.log1p(xp.exp(scores[:, 1:]))
+    return (positive + negative.sum(1),)
 
 
-def polyline_distance(xp: Any, points: Any, vertices: Any) -> tuple[Any, ...]:
-    starts = vertices[:-1]
-    edges = vertices[1:] - starts
-    offsets = points[:, None] - starts
-    lengths = xp.clip((edges**2).sum(axis=1), 1e-12, None)
-    along = xp.clip((offsets * edges).sum(axis=2) / lengths, 0.0, 1.0)
-    gaps = offsets - along[:, :, None] * edges
-    return (xp.amin(xp.linalg.norm(gaps, axis=2), axis=1),)
+def viterbi(xp: Any, emissions: Any, transitions: Any) -> tuple[Any, ...]:
+    counts = transitions + 0.01
+    moves = xp.log(counts / counts.sum(1)[:, None])
+    evidence = xp.log(emissions + 0.01)
+    best = evidence[0]
+    for time in range(1, emissions.shape[0]):
+        best = xp.amax(best[:, :, None] + moves, 1) + evidence[time]
+    return (best,)
 
 
-def pendulums(xp: Any, angle: Any, speed: Any) -> tuple[Any, ...]:
-    def acceleration(q: Any, v: Any) -> Any:
-        return -9.81 * xp.sin(q) - 0.1 * v
-
-    dt = 0.02
-    q, v = angle, speed
-    for _ in range(8):
-        a1 = acceleration(q, v)
-        v2 = v + 0.5 * dt * a1
-        a2 = acceleration(q + 0.5 * dt * v, v2)
-        v3 = v + 0.5 * dt * a2
-        a3 = acceleration(q + 0.5 * dt * v2, v3)
-        v4 = v + dt * a3
-        a4 = acceleration(q + dt * v3, v4)
-        q = q + dt / 6.0 * (v + 2.0 * v2 + 2.0 * v3 + v4)
-        v = v + dt / 6.0 * (a1 + 2.0 * a2 + 2.0 * a3 + a4)
-    return q, v
+def wiener(xp: Any, images: Any, blur: Any) -> tuple[Any, ...]:
+    shape = (images.shape[1], images.shape[2])
+    transfer = xp.fft.rfft2(blur / blur.sum(), s=shape)
+    gain = xp.conj(transfer) / (xp.abs(transfer) ** 2 + 0.01)
+    return (xp.fft.irfft2(xp.fft.rfft2(images) * gain, s=shape),)
 
 
-def tf_idf(xp: Any, usage: Any) -> tuple[Any, ...]:
-    counts = xp.floor(4.0 * usage)
-    frequency = (counts > 0.0).sum(axis=0, dtype=usage.dtype)
-    weights = counts * (xp.log((1.0 + usage.shape[0]) / (1.0 + frequency)) + 1.0)
-    if xp.__name__ == "torch":
-        return (xp.nn.functional.normalize(weights, dim=1),)
-    return (weights / xp.maximum(xp.linalg.norm(weights, axis=1, keepdims=True), 1e-12),)
+def lomb_scargle(xp: Any, times: Any, flux: Any, frequencies: Any) -> tuple[Any, ...]:
+    centred = flux - flux.mean()
+    phase = (0.5 + 10.0 * frequencies)[:, None] * (100.0 * times)
+    double = 2.0 * phase
+    offset = 0.5 * xp.arctan2(xp.sin(double).sum(1), xp.cos(double).sum(1))
+    shifted = phase - offset[:, None]
+    cos, sin = xp.cos(shifted), xp.sin(shifted)
+    even = (cos @ centred) ** 2 / (cos**2).sum(1)
+    odd = (sin @ centred) ** 2 / (sin**2).sum(1)
+    return (0.5 * (even + odd),)
+
+
+def kepler(xp: Any, axes: Any, eccentricities: Any, times: Any) -> tuple[Any, ...]:
+    a = (1.0 + 4.0 * axes)[:, None]
+    e = (0.7 * eccentricities)[:, None]
+    mean = math.tau / (a * xp.sqrt(a)) * (10.0 * times)
+    anomaly = mean + e * xp.sin(mean)
+    for _ in range(5):
+        anomaly = anomaly - (anomaly - e * xp.sin(anomaly) - mean) / (1.0 - e * xp.cos(anomaly))
+    return a * (xp.cos(anomaly) - e), a * xp.sqrt(1.0 - e * e) * xp.sin(anomaly)

@@ -1,150 +1,161 @@
 //! Programs that were written from the manual alone, by a model that knew nothing of the others or of the tuning.
 
 use super::{Cube, Matrix, Vector};
-use ndarray::{Axis, s};
-use ndstream::{Keep, Result};
+use ndstream::ndarray::{Axis, Ix1, Ix2, Ix3, arr1, s};
+use ndstream::{Complex, FftAxes, Lazy, Result, stack};
+use std::f32::consts::TAU;
 
-/// Prices European calls and puts by Black and Scholes, with Abramowitz and Stegun's normal distribution.
-pub fn black_scholes(spot: &Matrix, strike: &Matrix, years: &Matrix) -> (Matrix, Matrix) {
-    fn cdf(d: &Matrix) -> Matrix {
-        let k: Matrix = 1.0 / (1.0 + 0.2316419 * d.abs());
-        let series: Matrix = &k
-            * (0.31938153
-                + &k * (-0.35656378 + &k * (1.7814779 + &k * (-1.821256 + &k * 1.3302745))));
-        let tail: Matrix = 0.3989423 * (-0.5 * d * d).exp() * series;
-        d.gt(0.0).if_else(1.0 - &tail, &tail)
+/// The entropic optimal transport plan between two histograms, after ten Sinkhorn iterations.
+pub fn sinkhorn(cost: &Matrix, supply: &Vector, demand: &Vector) -> Result<Matrix> {
+    let supply: Vector = (supply / supply.sum()).persist()?;
+    let demand: Vector = (demand / demand.sum()).persist()?;
+    let gibbs: Matrix = (cost * -20.0).exp().persist()?;
+    let (mut u, mut v): (Vector, Vector) = (supply.clone(), demand.clone());
+    for _ in 0..10 {
+        u = (&supply / gibbs.dot(&v)).persist()?;
+        v = (&demand / u.dot(&gibbs)).persist()?;
     }
-    let (rate, volatility): (f32, f32) = (0.02, 0.3);
-    let s: Matrix = 50.0 + 100.0 * spot;
-    let k: Matrix = 50.0 + 100.0 * strike;
-    let t: Matrix = 0.25 + years;
-    let spread: Matrix = volatility * t.sqrt();
-    let d1: Matrix = ((&s / &k).ln() + (rate + 0.5 * volatility * volatility) * &t) / &spread;
-    let d2: Matrix = &d1 - &spread;
-    let discounted: Matrix = &k * (-rate * &t).exp();
-    let call: Matrix = &s * cdf(&d1) - &discounted * cdf(&d2);
-    let put: Matrix = &call - &s + &discounted;
-    (call, put)
+    Ok(u.insert_axis(Axis(1)) * gibbs * v)
 }
 
-/// Takes one step of an LSTM cell on centred inputs, and gives the new hidden and cell states.
-pub fn lstm_cell(
-    x: &Matrix,
-    h: &Matrix,
-    c: &Matrix,
-    w: &Matrix,
-    u: &Matrix,
-    bw: &Vector,
-    bu: &Vector,
-) -> Result<(Matrix, Matrix)> {
-    let sigmoid = |z: Matrix| -> Matrix { 1.0 / (1.0 + (-z).exp()) };
-    let m: usize = h.ncols()?;
-    let x: Matrix = 0.2 * (x - 0.48);
-    let h: Matrix = 0.2 * (h - 0.48);
-    let gates: Matrix = x.dot(w.t()) + bw + h.dot(u.t()) + bu;
-    let input: Matrix = sigmoid(gates.slice(s![.., ..m]));
-    let forget: Matrix = sigmoid(gates.slice(s![.., m..2 * m]));
-    let candidate: Matrix = gates.slice(s![.., 2 * m..3 * m]).tanh();
-    let output: Matrix = sigmoid(gates.slice(s![.., 3 * m..]));
-    let cell: Matrix = forget * c + input * candidate;
-    Ok((output * cell.tanh(), cell))
-}
-
-/// Estimates the density of the samples at each point, with a Gaussian kernel and Scott's bandwidth.
-pub fn kernel_density(samples: &Vector, points: &Vector) -> Result<Vector> {
-    let bandwidth = samples.std(1.0) * (samples.len()? as f32).powf(-0.2);
-    let z: Matrix = (points.insert_axis(Axis(1)) - samples) / &bandwidth;
-    let kernels: Matrix = (-0.5 * z.powi(2)).exp();
-    Ok(kernels.mean_axis(Axis(1)) / (bandwidth * std::f32::consts::TAU.sqrt()))
-}
-
-/// Gives the Gini coefficient of each row of incomes.
-pub fn gini(incomes: &Matrix) -> Result<Vector> {
-    let m: f32 = incomes.ncols()? as f32;
-    let sorted: Matrix = incomes.sort(Axis(1));
-    let ranks: Vector = incomes.engine().range(1.0, m + 1.0, 1.0);
-    let weights: Vector = 2.0 * ranks - (m + 1.0);
-    Ok((weights * &sorted).sum_axis(Axis(1)) / (m * sorted.sum_axis(Axis(1))))
-}
-
-/// Rotates each image about its centre by 0.3 radians, with bilinear interpolation and repeated borders.
-pub fn rotate_images(images: &Cube) -> Result<Cube> {
-    let (count, height, width): (usize, usize, usize) = images.dim()?;
-    let (bottom, right): (f32, f32) = (height as f32 - 1.0, width as f32 - 1.0);
-    let (sin, cos): (f32, f32) = 0.3_f32.sin_cos();
-    let rows: Matrix =
-        images.engine().range(0.0, height as f32, 1.0).insert_axis(Axis(1)) - bottom / 2.0;
-    let columns: Vector = images.engine().range(0.0, width as f32, 1.0) - right / 2.0;
-    let y: Matrix = (cos * &rows + sin * &columns + bottom / 2.0).clamp(0.0, bottom);
-    let x: Matrix = (cos * &columns - sin * &rows + right / 2.0).clamp(0.0, right);
-    let y0: Matrix = y.floor().clamp(0.0, bottom - 1.0);
-    let x0: Matrix = x.floor().clamp(0.0, right - 1.0);
-    let (fy, fx): (Matrix, Matrix) = (y - &y0, x - &x0);
-    let corner = (y0.cast::<i32>() * width as i32 + x0.cast::<i32>()).flatten();
-    let flat: Matrix = images.reshape((count, height * width));
-    let at = |step: usize| -> Cube {
-        flat.select(Axis(1), &corner + step as i32).reshape((count, height, width))
-    };
-    let upper: Cube = at(0) * (1.0 - &fx) + at(1) * &fx;
-    let lower: Cube = at(width) * (1.0 - &fx) + at(width + 1) * &fx;
-    Ok(upper * (1.0 - &fy) + lower * &fy)
-}
-
-/// Estimates each row's power spectrum by Welch's method, with half-overlapping Hann windows of 128 samples.
-pub fn welch(signals: &Matrix) -> Matrix {
-    let phase: Vector = signals.engine().range(0.0, 128.0, 1.0) * (std::f32::consts::TAU / 128.0);
-    let window: Vector = 0.5 - 0.5 * phase.cos();
-    let frames: Cube = signals.axis_windows(Axis(1), 128, 64);
-    let detrended: Cube = &frames - frames.mean_axis(Keep(Axis(2)));
-    let power: Cube = (detrended * &window).rfft(Axis(2)).norm().powi(2);
-    power.mean_axis(Axis(1)) / window.powi(2).sum()
-}
-
-/// Gives each node's local clustering coefficient, in the undirected graph of the strongest affinities.
-pub fn clustering_coefficients(affinity: &Matrix) -> Vector {
-    let upper: Matrix = affinity.gt(0.875).cast::<f32>().triu(1);
-    let adjacency: Matrix = &upper + upper.t();
-    let degree: Vector = adjacency.sum_axis(Axis(1));
-    let closed: Vector = (adjacency.dot(&adjacency) * &adjacency).sum_axis(Axis(1));
-    closed / (&degree * (&degree - 1.0)).fmax(1.0)
-}
-
-/// Gives each point's distance to the nearest segment of a polyline.
-pub fn polyline_distance(points: &Matrix, vertices: &Matrix) -> Vector {
-    let starts: Matrix = vertices.slice(s![..-1, ..]);
-    let edges: Matrix = vertices.slice(s![1.., ..]) - &starts;
-    let offsets: Cube = points.insert_axis(Axis(1)) - &starts;
-    let lengths: Vector = edges.powi(2).sum_axis(Axis(1)).fmax(1e-12);
-    let along: Matrix = ((&offsets * &edges).sum_axis(Axis(2)) / lengths).clamp(0.0, 1.0);
-    let gaps: Cube = &offsets - along.insert_axis(Axis(2)) * &edges;
-    gaps.powi(2).sum_axis(Axis(2)).sqrt().min_axis(Axis(1))
-}
-
-/// Advances an ensemble of damped pendulums by eight Runge-Kutta steps.
-pub fn pendulums(angle: &Matrix, speed: &Matrix) -> (Matrix, Matrix) {
-    let acceleration = |q: &Matrix, v: &Matrix| -> Matrix { -9.81 * q.sin() - 0.1 * v };
-    let dt: f32 = 0.02;
-    let (mut q, mut v): (Matrix, Matrix) = (angle.clone(), speed.clone());
-    for _ in 0..8 {
-        let a1: Matrix = acceleration(&q, &v);
-        let v2: Matrix = &v + 0.5 * dt * &a1;
-        let a2: Matrix = acceleration(&(&q + 0.5 * dt * &v), &v2);
-        let v3: Matrix = &v + 0.5 * dt * &a2;
-        let a3: Matrix = acceleration(&(&q + 0.5 * dt * &v2), &v3);
-        let v4: Matrix = &v + dt * &a3;
-        let a4: Matrix = acceleration(&(&q + dt * &v3), &v4);
-        q = &q + dt / 6.0 * (&v + 2.0 * v2 + 2.0 * v3 + v4);
-        v = &v + dt / 6.0 * (a1 + 2.0 * a2 + 2.0 * a3 + a4);
+/// The non-negative factors of a matrix, after ten of Lee and Seung's multiplicative updates.
+pub fn nmf(data: &Matrix, w: &Matrix, h: &Matrix) -> Result<(Matrix, Matrix)> {
+    let (mut w, mut h): (Matrix, Matrix) = (w.clone(), h.clone());
+    for _ in 0..10 {
+        h = (&h * w.t().dot(data) / (w.t().dot(&w).dot(&h) + 1e-6)).persist()?;
+        w = (&w * data.dot(h.t()) / (w.dot(h.dot(h.t())) + 1e-6)).persist()?;
     }
-    (q, v)
+    Ok((w, h))
 }
 
-/// Turns each document's word counts into TF-IDF weights of unit length.
-pub fn tf_idf(usage: &Matrix) -> Result<Matrix> {
-    let documents: f32 = usage.nrows()? as f32;
-    let counts: Matrix = (4.0 * usage).floor();
-    let frequency: Vector = counts.gt(0.0).cast::<f32>().sum_axis(Axis(0));
-    let ratio: Vector = (1.0 + documents) / (1.0 + frequency);
-    let weights: Matrix = counts * (ratio.ln() + 1.0);
-    Ok(&weights / weights.powi(2).sum_axis(Keep(Axis(1))).sqrt().fmax(1e-12))
+/// The two components of the velocity, and the weight, of each direction of the D2Q9 lattice.
+const LATTICE: [(isize, isize, f32); 9] = [
+    (0, 0, 4.0 / 9.0),
+    (1, 0, 1.0 / 9.0),
+    (0, 1, 1.0 / 9.0),
+    (-1, 0, 1.0 / 9.0),
+    (0, -1, 1.0 / 9.0),
+    (1, 1, 1.0 / 36.0),
+    (-1, 1, 1.0 / 36.0),
+    (-1, -1, 1.0 / 36.0),
+    (1, -1, 1.0 / 36.0),
+];
+
+/// The populations of a periodic lattice Boltzmann fluid, after ten steps from a perturbed rest.
+pub fn lattice_boltzmann(noise: &Cube) -> Result<Cube> {
+    let weights: Vector = noise.engine().lazy_owned(arr1(&LATTICE.map(|d| d.2)));
+    let mut populations: Cube = weights.reshape((9, 1, 1)) * (0.8 + 0.4 * noise);
+    for _ in 0..10 {
+        let f: Vec<Matrix> = populations.unstack(Axis(0))?.collect();
+        let density: Matrix = populations.sum_axis(Axis(0));
+        let ux: Matrix = (&f[1] - &f[3] + &f[5] - &f[6] - &f[7] + &f[8]) / &density;
+        let uy: Matrix = (&f[2] - &f[4] + &f[5] + &f[6] - &f[7] - &f[8]) / &density;
+        let base: Matrix = 1.0 - 1.5 * (&ux * &ux + &uy * &uy);
+        let mut streamed: Vec<Matrix> = Vec::new();
+        for (f, (cx, cy, weight)) in f.iter().zip(LATTICE) {
+            let along: Matrix = cx as f32 * &ux + cy as f32 * &uy;
+            let equilibrium: Matrix =
+                weight * &density * (&base + 3.0 * &along + 4.5 * &along * &along);
+            let collided: Matrix = f + 1.2 * (equilibrium - f);
+            streamed.push(collided.roll(Axis(0), cx).roll(Axis(1), cy));
+        }
+        populations = stack(Axis(0), &streamed)?.persist()?;
+    }
+    Ok(populations)
+}
+
+/// The colour and the expected depth of each ray through a radiance field, from its samples.
+pub fn volume_rendering(density: &Matrix, colour: &Cube) -> Result<(Matrix, Vector)> {
+    let samples: usize = density.ncols()?;
+    let step: f32 = 4.0 / samples as f32;
+    let distance: Vector = 2.0 + step * density.engine().range(0.0, samples as f32, 1.0);
+    let thickness: Matrix = density * step;
+    let transmittance: Matrix = (&thickness - thickness.cumsum(Axis(1))).exp();
+    let weights: Matrix = transmittance * (1.0 - (-&thickness).exp());
+    let pixels: Matrix = (weights.insert_axis(Axis(2)) * colour).sum_axis(Axis(1));
+    Ok((pixels, (weights * distance).sum_axis(Axis(1))))
+}
+
+/// The mass on a periodic 512 by 512 mesh, where each particle is shared among four nodes.
+pub fn cloud_in_cell(x: &Vector, y: &Vector, mass: &Vector) -> Matrix {
+    const SIDE: i32 = 512;
+    let (x, y): (Vector, Vector) = (x * SIDE as f32, y * SIDE as f32);
+    let (i, j): (Lazy<'static, i32, Ix1>, Lazy<'static, i32, Ix1>) = (x.cast(), y.cast());
+    let (dx, dy): (Vector, Vector) = (&x - x.floor(), &y - y.floor());
+    let side: usize = SIDE as usize;
+    let mut mesh: Vector = mass.engine().zeros(side * side);
+    for (di, wx) in [(0, 1.0 - &dx), (1, dx)] {
+        for (dj, wy) in [(0, 1.0 - &dy), (1, dy.clone())] {
+            let node: Lazy<'static, i32, Ix1> = (&i + di) % SIDE * SIDE + (&j + dj) % SIDE;
+            mesh = mesh + (mass * &wx * wy).scatter_add(&node, side * side);
+        }
+    }
+    mesh.reshape((side, side))
+}
+
+/// The word2vec loss of each word, whose first context is true and whose others are negative samples.
+pub fn skip_gram(
+    inputs: &Matrix,
+    outputs: &Matrix,
+    words: &Vector,
+    contexts: &Matrix,
+) -> Result<Vector> {
+    let vocabulary: f32 = inputs.nrows()? as f32;
+    let words: Lazy<'static, i32, Ix1> = (words * vocabulary).cast();
+    let contexts: Lazy<'static, i32, Ix2> = (contexts * vocabulary).cast();
+    let centre: Matrix = inputs.select(Axis(0), &words) - 0.5;
+    let around: Cube = outputs.take(Axis(0), &contexts) - 0.5;
+    let scores: Matrix = (around * centre.insert_axis(Axis(1))).sum_axis(Axis(2));
+    let positive: Vector = (-scores.column(0)).exp().ln_1p();
+    let negative: Matrix = scores.slice(s![.., 1..]).exp().ln_1p();
+    Ok(positive + negative.sum_axis(Axis(1)))
+}
+
+/// The log-probability of each sequence's best path to each state of a hidden Markov model.
+pub fn viterbi(emissions: &Cube, transitions: &Matrix) -> Result<Matrix> {
+    let counts: Matrix = transitions + 0.01;
+    let moves: Matrix = (&counts / counts.sum_axis(Axis(1)).insert_axis(Axis(1))).ln().persist()?;
+    let evidence: Cube = (emissions + 0.01).ln();
+    let mut best: Matrix = evidence.index_axis(Axis(0), 0);
+    for time in 1..emissions.len_of(Axis(0))? {
+        let paths: Cube = best.insert_axis(Axis(2)) + &moves;
+        best = (paths.max_axis(Axis(1)) + evidence.index_axis(Axis(0), time)).persist()?;
+    }
+    Ok(best)
+}
+
+/// A stack of images with a known blur removed by Wiener deconvolution.
+pub fn wiener(images: &Cube, blur: &Matrix) -> Result<Cube> {
+    let (_, rows, columns): (usize, usize, usize) = images.dim()?;
+    let padded: FftAxes = FftAxes::from([Axis(0), Axis(1)]).lengths(&[rows, columns]);
+    let transfer: Lazy<'static, Complex<f32>, Ix2> = (blur / blur.sum()).rfft(padded);
+    let power: Matrix = transfer.norm().powi(2) + 0.01;
+    let filter: Lazy<'static, Complex<f32>, Ix2> = transfer.conj() / power.cast::<Complex<f32>>();
+    let spectra: Lazy<'static, Complex<f32>, Ix3> = images.rfft([Axis(1), Axis(2)]);
+    Ok((spectra * filter).irfft([Axis(1), Axis(2)]))
+}
+
+/// The Lomb-Scargle periodogram of a light curve that was sampled at uneven times.
+pub fn lomb_scargle(times: &Vector, flux: &Vector, frequencies: &Vector) -> Vector {
+    let centred: Vector = flux - flux.mean();
+    let phase: Matrix = (0.5 + 10.0 * frequencies).insert_axis(Axis(1)) * (100.0 * times);
+    let double: Matrix = 2.0 * &phase;
+    let offset: Vector = 0.5 * double.sin().sum_axis(Axis(1)).atan2(double.cos().sum_axis(Axis(1)));
+    let shifted: Matrix = phase - offset.insert_axis(Axis(1));
+    let (cos, sin): (Matrix, Matrix) = (shifted.cos(), shifted.sin());
+    let even: Vector = cos.dot(&centred).powi(2) / cos.powi(2).sum_axis(Axis(1));
+    let odd: Vector = sin.dot(&centred).powi(2) / sin.powi(2).sum_axis(Axis(1));
+    0.5 * (even + odd)
+}
+
+/// The position of each body in its orbit's plane at each time, by Newton's method on Kepler's equation.
+pub fn kepler(axes: &Vector, eccentricities: &Vector, times: &Vector) -> (Matrix, Matrix) {
+    let a: Matrix = (1.0 + 4.0 * axes).insert_axis(Axis(1));
+    let e: Matrix = (0.7 * eccentricities).insert_axis(Axis(1));
+    let mean: Matrix = TAU / (&a * a.sqrt()) * (10.0 * times);
+    let mut anomaly: Matrix = &mean + &e * mean.sin();
+    for _ in 0..5 {
+        anomaly = &anomaly - (&anomaly - &e * anomaly.sin() - &mean) / (1.0 - &e * anomaly.cos());
+    }
+    (&a * (anomaly.cos() - &e), &a * (1.0 - &e * &e).sqrt() * anomaly.sin())
 }

@@ -5,6 +5,7 @@
 
 #![allow(clippy::reversed_empty_ranges, reason = "in `s!`, a negative end counts from the back")]
 
+mod applications;
 mod cold;
 mod linear;
 mod loops;
@@ -74,6 +75,16 @@ pub fn tuned(bench: &mut Bench) -> Outcome {
     measure!(trial, others::batch_norm(x: (64, 64, n / 16, n / 16)));
     measure!(trial, others::log_sum_exp(x: large));
     measure!(trial, others::transpose(a: large));
+    measure!(trial, applications::black_scholes(spot: (wide, n), strike: (wide, n), years: (wide, n)));
+    measure!(trial, applications::lstm_cell(x: (256, n), h: (256, n), c: (256, n), w: (wide, n), u: (wide, n), bw: wide, bu: wide)?);
+    measure!(trial, applications::kernel_density(samples: wide, points: wide)?);
+    measure!(trial, applications::gini(incomes: (wide, n))?);
+    measure!(trial, applications::rotate_images(images: (n, 96, 96))?);
+    measure!(trial, applications::welch(signals: (n, wide)));
+    measure!(trial, applications::clustering_coefficients(affinity: (n, n)));
+    measure!(trial, applications::polyline_distance(points: (wide, 3), vertices: (n, 3)));
+    measure!(trial, applications::pendulums(angle: (n, n), speed: (n, n)));
+    measure!(trial, applications::tf_idf(usage: (wide, n))?);
     trial.compare(include_str!("../../peers/programs.py"), ratios::TUNED)?;
 
     // The peers fuse multiplications and additions by default, and this program does nothing else.
@@ -88,15 +99,15 @@ pub fn cold(bench: &mut Bench) -> Outcome {
     let engine: Engine = Engine::new(&bench.device)?;
     let mut trial: Trial<'_> = Trial::new(bench, engine);
     let (n, wide): (usize, usize) = (trial.wide() / 4, trial.wide());
-    measure!(trial, cold::black_scholes(spot: (wide, n), strike: (wide, n), years: (wide, n)));
-    measure!(trial, cold::lstm_cell(x: (256, n), h: (256, n), c: (256, n), w: (wide, n), u: (wide, n), bw: wide, bu: wide)?);
-    measure!(trial, cold::kernel_density(samples: wide, points: wide)?);
-    measure!(trial, cold::gini(incomes: (wide, n))?);
-    measure!(trial, cold::rotate_images(images: (n, 96, 96))?);
-    measure!(trial, cold::welch(signals: (n, wide)));
-    measure!(trial, cold::clustering_coefficients(affinity: (n, n)));
-    measure!(trial, cold::polyline_distance(points: (wide, 3), vertices: (n, 3)));
-    measure!(trial, cold::pendulums(angle: (n, n), speed: (n, n)));
-    measure!(trial, cold::tf_idf(usage: (wide, n))?);
+    measure!(trial, cold::sinkhorn(cost: (wide, 2 * n), supply: wide, demand: 2 * n)?);
+    measure!(trial, cold::nmf(data: (wide, n), w: (wide, 32), h: (32, n))?);
+    measure!(trial, cold::lattice_boltzmann(noise: (9, n, n))?);
+    measure!(trial, cold::volume_rendering(density: (32 * wide, n / 16), colour: (32 * wide, n / 16, 3))?);
+    measure!(trial, cold::cloud_in_cell(x: wide * n, y: wide * n, mass: wide * n));
+    measure!(trial, cold::skip_gram(inputs: (16 * wide, 128), outputs: (16 * wide, 128), words: 32 * wide, contexts: (32 * wide, 6))?);
+    measure!(trial, cold::viterbi(emissions: (11, 2 * wide, n / 16), transitions: (n / 16, n / 16))?);
+    measure!(trial, cold::wiener(images: (8, n, n), blur: (15, 15))?);
+    measure!(trial, cold::lomb_scargle(times: wide, flux: wide, frequencies: 2 * wide));
+    measure!(trial, cold::kepler(axes: 2 * wide, eccentricities: 2 * wide, times: n));
     trial.compare(include_str!("../../peers/cold.py"), ratios::COLD)
 }
