@@ -5,7 +5,7 @@
 
 use super::unroll::with_loops_unrolled;
 use crate::Result;
-use crate::graph::{IndexMap, Node, NodeKind, PerAxis, SourceArray, Value, rewritten};
+use crate::graph::{IndexMap, Node, NodeKind, PerAxis, Picking, SourceArray, Value, rewritten};
 use crate::job::TableField;
 use ndstream_kernels::__private::EdgeRule;
 use ndstream_kernels::builtin::pieces::{self, Type, table};
@@ -90,7 +90,8 @@ fn looked_up(table: &Value, indices: &Value, otherwise: &Value) -> Value {
     let first: Option<usize> = longest.filter(|_| has_long_rows);
     let look_up = || -> Result<Value> {
         let turned: Value = first.map_or(Ok(nearest.clone()), |axis| nearest.moved(axis, 0))?;
-        let line: Value = table.select(0, &turned.reshaped(&[turned.map.len()])?)?;
+        let line: Value =
+            table.select(0, &turned.reshaped(&[turned.map.len()])?, Picking::Scattered)?;
         let found: Value = line.reshaped(turned.shape())?;
         first.map_or(Ok(found.clone()), |axis: usize| found.moved(0, axis))
     };
@@ -121,7 +122,9 @@ fn neighbours(array: &Value, steps: &[isize], rule: EdgeRule, outside: Option<&V
                 operate(table::min(), &[&turn, &operate(table::sub(), &[&last, &turn])])
             }
         };
-        found = found.select(axis, &indices).expect("the axis exists, and the shape stays");
+        found = found
+            .select(axis, &indices, Picking::Rising)
+            .expect("the axis exists, and the shape stays");
         let along: PerAxis<Option<usize>> =
             (0..shape.len()).map(|other: usize| (other == axis).then_some(0)).collect();
         masks.push(is_inside.view(&IndexMap::picking(shape, 1, along)));

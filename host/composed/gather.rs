@@ -3,7 +3,7 @@
 //! Where the array can be a table, each element is looked up inside the kernel that uses it, and
 //! nothing is stored. Any other array goes through `select`, which fetches only what is picked.
 
-use crate::graph::{NodeKind, PerAxis, Value, check_shape};
+use crate::graph::{NodeKind, PerAxis, Picking, Value, check_shape};
 use crate::job::TableField;
 use crate::{Error, Result};
 use ndstream_kernels::builtin::pieces::{Type, table};
@@ -70,7 +70,9 @@ impl Value {
             .unwrap_or_else(|| Self::zeros(shape, Type::I64));
 
         if !self.suits_as_table(picks, bytes) {
-            return line.select(0, &positions.reshaped(&[picks])?)?.reshaped(shape);
+            return line
+                .select(0, &positions.reshaped(&[picks])?, Picking::Scattered)?
+                .reshaped(shape);
         }
         let [len, first, stride]: [Self; 3] =
             [TableField::Len, TableField::First, TableField::Stride].map(|field: TableField| {

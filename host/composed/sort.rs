@@ -5,6 +5,7 @@
 
 use super::reduce::comparable;
 use crate::Result;
+use crate::files::{cache_share, most_merged_runs};
 use crate::graph::Value;
 use crate::ops::{Direction, SortInput, regroup_runs, sort_rows};
 use ndstream_kernels::builtin::pieces::Type;
@@ -14,6 +15,8 @@ use ndstream_kernels::builtin::pieces::Type;
 const LEAST_SHARE: usize = 16;
 const FEWEST_RUNS: usize = 4;
 const MOST_RUNS: usize = 1024;
+/// A budget is this many times the bytes that one step may take.
+const STEPS_IN_BUDGET: usize = 8;
 
 /// Sorts along the last axis, stably. The keys may have any real type. No step takes more than `bytes`.
 pub(crate) fn sorted(input: &SortInput, direction: Direction, bytes: usize) -> Result<SortInput> {
@@ -30,14 +33,19 @@ pub(crate) fn sorted(input: &SortInput, direction: Direction, bytes: usize) -> R
     let rows: SortInput = match len <= longest {
         true => sort_rows(&rows, direction)?,
         // A block's length is rounded down to a power of two. Slabs end at multiples of one, and so split no block.
-        false => merge_sorted(&rows, direction, 1 << longest.ilog2())?,
+        false => merge_sorted(&rows, direction, 1 << longest.ilog2(), bytes)?,
     };
     let lanes: SortInput = rows.map(|array: &Value| array.reshaped(shape))?;
     Ok(SortInput { keys: lanes.keys.cast(dtype)?, ..lanes })
 }
 
-/// Sorts the rows of a matrix in blocks, and merges those until each row is one run.
-fn merge_sorted(input: &SortInput, direction: Direction, block: usize) -> Result<SortInput> {
+/// Sorts the rows of a matrix in blocks, and merges those until each row is one run. A step takes up to `bytes`.
+fn merge_sorted(
+    input: &SortInput,
+    direction: Direction,
+    block: usize,
+    bytes: usize,
+) -> Result<SortInput> {
     let &[rows, len] = input.keys.shape() else { unreachable!("the input is a matrix") };
     let padded_len: usize = len.next_multiple_of(block);
     // The sort is stable, so padding that has the last key stays behind all elements.
@@ -53,7 +61,11 @@ fn merge_sorted(input: &SortInput, direction: Direction, block: usize) -> Result
             .map(|payload| padded(payload, zero(payload)))
             .transpose()?,
     };
-    let runs_in_group: usize = (block / LEAST_SHARE).clamp(FEWEST_RUNS, MOST_RUNS);
+    // Spilled runs are read through a cache for each array, which must hold the front of every run.
+    let cache: usize =
+        cache_share(Some(bytes.saturating_mul(STEPS_IN_BUDGET)), input.arrays().count());
+    let runs_in_group: usize =
+        (block / LEAST_SHARE).min(most_merged_runs(cache)).clamp(FEWEST_RUNS, MOST_RUNS);
     let mut run: usize = block;
     loop {
         let blocks: SortInput =

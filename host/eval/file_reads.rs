@@ -1,13 +1,12 @@
 //! Works out what each pass reads of each file, and puts a cache before the files that need one.
 
 use super::file_writes::written_files;
-use super::memory::cache_share;
 use super::walk::{Visits, Walk};
-use crate::files::{Demand, cached};
+use crate::files::{Demand, PickTraffic, cache_share, cached};
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel};
-use crate::graph::{Bounds, IndexMap, Reading, elements, placed, whole};
+use crate::graph::{Bounds, IndexMap, Picking, elements, placed, whole};
 use crate::job::{Job, Location, Operand, Port, Store};
-use crate::schedule::{Schedule, Step};
+use crate::schedule::{Schedule, Step, pick_traffic, picking_of};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -49,6 +48,18 @@ impl FileRead {
         let visits: Visits = walks.iter().map(Walk::visits).max().expect("the array is read");
         let demand: Demand =
             Demand::new(source, walks.iter().map(Walk::view).collect(), visits == Visits::Once);
+        if let [Walk { picking: Some(Picking::Runs(runs)), elements, .. }] = *walks {
+            return Self {
+                demand: demand.in_runs(runs, share),
+                capacity: Some(share),
+                is_of_view: false,
+                is_crossed: false,
+                bytes: elements.saturating_mul(source.size),
+                is_bound: true,
+                unfinished: 0,
+                spilled: 0,
+            };
+        }
         let (touched, by_each): (usize, usize) = demand.touched_bytes();
         // A chunk that several views share stays until the last of them has come to it.
         let apart =
@@ -74,13 +85,14 @@ impl FileRead {
             return with_cache;
         }
 
-        let each = walks.iter().map(|walk: &Walk| walk.uncached_bytes(source, budget));
+        let each = walks.iter().map(|walk: &Walk| walk.uncached_bytes(source));
         let bytes: usize = each.fold(0, usize::saturating_add);
-        let is_bound: bool = walks.iter().any(|walk: &Walk| walk.is_picking);
+        let is_bound: bool = walks.iter().any(|walk: &Walk| walk.picking.is_some());
         // A cache saves nothing if it must spill what it keeps, since that too is read again.
         let starts_again = |walk: &Walk| walk.elements / MOST_READS > walk.len();
-        let fits: bool = touched <= share || !(is_crossed || walks.iter().any(starts_again));
-        if fits && !is_bound && bytes > touched.saturating_mul(MOST_READS) {
+        let fits: bool =
+            touched <= share || !(is_crossed || is_bound || walks.iter().any(starts_again));
+        if fits && bytes > touched.saturating_mul(MOST_READS) {
             return with_cache;
         }
         Self { capacity: None, bytes, is_bound, unfinished: 0, spilled: 0, ..with_cache }
@@ -147,6 +159,7 @@ pub(super) fn file_reads(
                     (*number, &schedule.kernels[*number]),
                     bounds,
                     (source_of, &written),
+                    budget,
                     walks,
                 );
             }
@@ -216,14 +229,15 @@ fn add_run<'a>(
         impl Fn(&KernelPort) -> Option<&'a Operand>,
         &FxHashMap<ArrayId, Operand>,
     ),
+    budget: Option<usize>,
     walks: &mut Walks,
 ) {
+    let picked: Option<PickTraffic> = (kernel.inputs.first().and_then(&source_of))
+        .and_then(|file: &Operand| pick_traffic(kernel, file, bounds, budget));
     for (input, port) in kernel.inputs.iter().enumerate() {
         let Some((source, used)) = source_of(port).zip(port.used_within(bounds)) else { continue };
         let reach: Bounds = kernel.reach(port, &used);
-        // An operation that picks within each row, as a merge does, reads long stretches of it.
-        let picks_in_rows = || kernel.reading(input) == Reading::Picked && port.map.moves(0);
-        if elements(&reach) == 0 || (source.store.is_none() && picks_in_rows()) {
+        if elements(&reach) == 0 {
             continue;
         }
         let new = || {
@@ -245,18 +259,20 @@ fn add_run<'a>(
                     && (axis >= used.len() || kernel.has_whole_lanes_along(axis))
             };
             let whole_axes: Vec<usize> = (0..reach.len()).filter(is_whole).collect();
-            let mut walk: Walk = match kernel.reading(input) {
-                Reading::Picked => Walk::picking(port.map.clone(), &view),
-                _ if matches!(kernel.kind, KernelKind::Call { .. }) => {
-                    Walk::of_operation(port.map.clone(), &view, leader.as_ref(), &whole_axes)
-                }
-                _ => Walk::new(port.map.clone(), &view, leader.as_ref(), &whole_axes),
+            let start = if matches!(kernel.kind, KernelKind::Call { .. }) {
+                Walk::of_operation
+            } else {
+                Walk::new
             };
+            let mut walk: Walk = start(port.map.clone(), &view, leader.as_ref(), &whole_axes);
+            walk.picking = picking_of(kernel, input);
             walk.kernel = port.region.is_none().then_some(number);
             walk
         };
         let walk: &mut Walk = find_or_add(walks, (port.array, 0), Some((number, input)), new);
-        walk.add_step(reach, kernel.elements_read(input, bounds));
+        let times: usize = picked.filter(|_| input > 0).map_or(1, |picked| picked.reads_of_indices);
+        walk.add_step(reach, kernel.elements_read(input, bounds).saturating_mul(times));
+        picked.into_iter().filter(|_| input == 0).for_each(|picked| walk.add_picks(picked));
     }
 }
 

@@ -1,9 +1,9 @@
 //! Gives the files that an evaluation writes long runs, and works out how much must wait in temporary files for that.
 
-use super::memory::{self, cache_share};
+use super::memory;
 use crate::Result;
 use crate::backend::cpu::cores;
-use crate::files::{SHORT_WRITE, with_long_writes};
+use crate::files::{SHORT_WRITE, cache_share, with_long_writes};
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::{Bounds, Reading, placed, whole};
 use crate::job::{Operand, Store};

@@ -1,23 +1,15 @@
-//! Gives a box of an array memory: on the device, on the host or in a file. Files get memory for their caches too.
+//! Gives a box of an array memory: on the device, on the host or in a file.
 
 use crate::backend::Address;
 use crate::fuse::{PlannedArray, Storage};
-use crate::graph::{Bounds, PerAxis, zeroed_memory};
+use crate::graph::{Bounds, zeroed_memory};
 use crate::job::Operand;
 use crate::runtime::memory::layout::row_major_strides;
 use crate::runtime::memory::region::{Access, Region};
 use crate::{Result, files};
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-/// The bytes that the caches of one pass hold in all: half of the budget, within these bounds.
-const CACHE_BYTES: RangeInclusive<usize> = 8 << 20..=512 << 20;
-
-/// Returns the memory for each cache of a pass that reads so many `files`.
-pub(super) fn cache_share(budget: Option<usize>, files: usize) -> usize {
-    let half: usize = budget.map_or(usize::MAX, |budget: usize| budget / 2);
-    half.clamp(*CACHE_BYTES.start(), *CACHE_BYTES.end()) / files.max(1)
-}
+pub(super) use crate::schedule::dense;
 
 /// Without a budget, an evaluation may hold this much more than planned, so that it need not wait for
 /// the device before it can allocate.
@@ -39,21 +31,6 @@ pub(super) fn stored(array: &PlannedArray, targets: &[Operand]) -> Result<Option
             ..targets[number].clone()
         }),
     })
-}
-
-/// The operand for an array of which the memory at `first` holds the box `bounds` without gaps.
-pub(super) fn dense(array: &PlannedArray, bounds: &Bounds, first: Address) -> Operand {
-    let mut innermost_first: PerAxis<usize> = (0..bounds.len()).rev().collect();
-    // Subtracting 1 wraps a stride of 0 round, which puts an axis without a preference outermost.
-    innermost_first.sort_by_key(|&axis: &usize| array.strides[axis].wrapping_sub(1));
-    let mut strides: Vec<isize> = vec![0; bounds.len()];
-    let (mut step, mut address): (usize, Address) = (array.dtype.size(), first);
-    for axis in innermost_first {
-        strides[axis] = step as isize;
-        address = address.wrapping_sub(bounds[axis].start.wrapping_mul(step));
-        step *= bounds[axis].len();
-    }
-    Operand::new(address, array.shape.to_vec(), strides, array.dtype.size())
 }
 
 /// The operand for an array of which `memory` holds the box `bounds`. The operand keeps the memory.

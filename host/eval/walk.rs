@@ -5,10 +5,9 @@
 //! little of many chunks, or many short runs.
 
 use crate::chunking::{LEAST_RUN_IN_FILE, SIDE_OVER_REACH_IN_FILE, STORED_CHUNK_SIZE};
-use crate::files::{Demand, Steps, bytes_read};
-use crate::graph::{Bounds, IndexMap, elements, placed, unite, whole};
+use crate::files::{Demand, PickTraffic, Steps, bytes_read};
+use crate::graph::{Bounds, IndexMap, Picking, elements, placed, unite, whole};
 use crate::job::{Operand, Role};
-use crate::ops::{MOST_SKIPPED, rows_in_part};
 use ndstream_kernels::builtin::movement::Axis;
 use std::ops::Range;
 
@@ -35,15 +34,16 @@ pub(super) struct Walk {
     bounds: Option<Bounds>,
     /// The elements that the steps read, each as often as it is read.
     pub elements: usize,
-    steps: usize,
     /// The sides of a typical request.
     request: Vec<usize>,
     /// The view's axes in the order in which they are walked, innermost first.
     order: Vec<usize>,
     /// Whether an operation reads the view, in ways of its own.
     is_by_operation: bool,
-    /// Whether that operation picks the requests by their indices.
-    pub is_picking: bool,
+    /// The order in which that operation picks elements, if it does. It then chooses requests that suit the file.
+    pub picking: Option<Picking>,
+    /// The traffic of all steps together, if the picks are by indices.
+    pub picked: Option<PickTraffic>,
     /// The box of the array that the first step reads.
     first_box: Bounds,
     /// The elements of the array that other walks have read before that step.
@@ -91,11 +91,11 @@ impl Walk {
             role: view.role.clone(),
             bounds: None,
             elements: 0,
-            steps: 0,
             request,
             order,
             is_by_operation: false,
-            is_picking: false,
+            picking: None,
+            picked: None,
             first_box: Bounds::new(),
             read_before: 0,
             kernel: None,
@@ -115,23 +115,23 @@ impl Walk {
         }
     }
 
-    /// Starts a walk that takes whole slices of `view`, one at a time, at any indices along its last axis.
-    pub fn picking(map: IndexMap, view: &Operand) -> Self {
-        let (mut walk, last): (Self, usize) =
-            (Self::of_operation(map, view, None, &[]), view.shape.len() - 1);
-        walk.request = [&view.shape[..last], &[1]].concat();
-        walk.order.sort_by_key(|&axis: &usize| axis == last);
-        walk.is_picking = true;
-        walk
-    }
-
     pub fn add_step(&mut self, bounds: Bounds, elements: usize) {
         if self.bounds.is_none() {
             self.first_box = self.map.image(&bounds);
         }
         self.elements = self.elements.saturating_add(elements);
-        self.steps += 1;
         unite(&mut self.bounds, bounds);
+    }
+
+    /// Adds the traffic of a step that picks by indices.
+    pub fn add_picks(&mut self, step: PickTraffic) {
+        let sum = |before: PickTraffic| PickTraffic {
+            read: before.read.saturating_add(step.read),
+            spilled: before.spilled.saturating_add(step.spilled),
+            comes_back: self.picking == Some(Picking::Scattered),
+            ..step
+        };
+        self.picked = Some(self.picked.map_or(step, sum));
     }
 
     fn bounds(&self) -> &Bounds {
@@ -196,13 +196,16 @@ impl Walk {
     pub fn has_short_runs(&self, source: &Operand) -> bool {
         let view: Operand = placed(source, &self.map, self.bounds());
         let (run, all): (usize, usize) = view.run_and_box_bytes(&self.request);
-        let is_small: bool = self.is_by_operation && !self.is_picking;
-        run < all.min(if is_small { OPERATION_RUN } else { LEAST_RUN_IN_FILE })
+        let least: usize = if self.is_by_operation { OPERATION_RUN } else { LEAST_RUN_IN_FILE };
+        self.picking.is_none() && run < all.min(least)
     }
 
     /// Returns about how many bytes the walk reads of a file without chunks, if it has no cache. Those include the
-    /// halos of its requests, and the gaps that are read over. For picks, the figure is a bound.
-    pub fn uncached_bytes(&self, source: &Operand, budget: Option<usize>) -> usize {
+    /// halos of its requests, and the gaps that are read over.
+    pub fn uncached_bytes(&self, source: &Operand) -> usize {
+        if let Some(picked) = self.picked {
+            return picked.read;
+        }
         let view: Operand = placed(source, &self.map, self.bounds());
         let with_halo = |(from_last, (&side, &len)): (usize, (&usize, &usize))| {
             len.min(side.saturating_add(self.role.reach(from_last).saturating_mul(2)))
@@ -212,16 +215,7 @@ impl Walk {
         let wanted: usize = view.run_and_box_bytes(&self.request).1;
         let read: usize = bytes_read(&view.requested_axes(&sides), view.size);
         let bytes: usize = self.elements.saturating_mul(view.size);
-        if !self.is_picking {
-            return usize::try_from(bytes as u128 * read as u128 / wanted as u128)
-                .unwrap_or(usize::MAX);
-        }
-        let requests: usize = bytes.div_ceil(wanted);
-        // Near picks are read together with those between them, but each part of the picks goes over the view only once.
-        let parts: usize = self.steps
-            + requests.saturating_sub(1) / rows_in_part(wanted, budget.unwrap_or(usize::MAX));
-        let all: usize = bytes_read(&view.requested_axes(&view.shape), view.size);
-        requests.saturating_mul(read.max(MOST_SKIPPED)).min(parts.saturating_mul(all))
+        usize::try_from(bytes as u128 * read as u128 / wanted as u128).unwrap_or(usize::MAX)
     }
 
     /// Returns about how many bytes of the array the pass reads between this walk's visit to an element and
@@ -248,6 +242,9 @@ impl Walk {
     /// Returns about how many bytes of chunks have been begun, but not finished, at any one time. Those are
     /// one layer of chunks across the outermost axis along which the requests cut through them.
     pub fn unfinished_bytes(&self, demand: &Demand) -> usize {
+        if self.picking.is_some() {
+            return 0;
+        }
         let (mut layer, mut inner): (usize, usize) = (0, demand.source.size);
         for &axis in self.order.iter().filter(|&&axis: &&usize| self.map.moves(axis)) {
             let (len, (moved, step)): (usize, (usize, isize)) =

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// Reading over a gap of up to this size is quicker than another system call.
-const MOST_GAP: usize = 4096;
+pub(super) const MOST_GAP: usize = 4096;
 /// The most bytes that one read with gaps covers, so that its buffer stays in a core's cache.
 const MOST_SPAN: usize = 256 << 10;
 
@@ -99,14 +99,21 @@ fn steps_together(axes: &[Axis], size: usize) -> usize {
     outer.map_or(0, |outer: &Axis| MOST_SPAN / outer.from as usize)
 }
 
-/// Returns about how many bytes of a file are read for a box, with the gaps that are read too.
-pub(crate) fn bytes_read(axes: &[Axis], size: usize) -> usize {
+/// Returns about how many reads a box takes, and the bytes of each, with the gaps that are read too.
+pub(super) fn reads_for(axes: &[Axis], size: usize) -> (usize, usize) {
     match axes.split_last() {
         Some((outer, inner)) if steps_together(axes, size) == 0 => {
-            outer.len.saturating_mul(bytes_read(inner, size))
+            let (reads, each): (usize, usize) = reads_for(inner, size);
+            (reads.saturating_mul(outer.len), each)
         }
-        _ => span(axes, size),
+        _ => (1, span(axes, size)),
     }
+}
+
+/// Returns about how many bytes of a file are read for a box.
+pub(crate) fn bytes_read(axes: &[Axis], size: usize) -> usize {
+    let (reads, each): (usize, usize) = reads_for(axes, size);
+    reads.saturating_mul(each)
 }
 
 fn is_gapless(axes: &[Axis]) -> bool {

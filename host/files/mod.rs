@@ -25,6 +25,7 @@ mod open;
 mod opened;
 mod output;
 mod packing;
+mod picks;
 mod position;
 mod shape;
 mod short_writes;
@@ -32,7 +33,7 @@ mod workers;
 #[cfg(feature = "zarr")]
 mod zarr;
 
-pub(crate) use chunked::{Demand, Steps, cached};
+pub(crate) use chunked::{Demand, Steps, cache_share, cached, most_merged_runs};
 pub use dtype::{Dtype, DtypeKind};
 pub(crate) use flat::{bytes_read, temporary};
 pub(crate) use joined::Joined;
@@ -45,6 +46,6 @@ pub(crate) use output::create::Created;
 pub use output::draft::discard_unfinished_files;
 pub use output::options::SaveOptions;
 pub(crate) use output::replacement::Replacement;
+pub(crate) use picks::{PickLayout, PickTraffic, Picks, read_picks, rows_in_part};
 pub use shape::format_shape;
 pub(crate) use short_writes::{SHORT_WRITE, with_long_writes};
-pub(crate) use workers::on_all_cores;

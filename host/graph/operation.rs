@@ -28,6 +28,9 @@ pub(crate) trait Operation: Send + Sync {
     /// How the operation reads its input with this number.
     fn reading(&self, input: usize) -> Reading;
 
+    /// The order in which the operation comes to the elements of its [`Picked`](Reading::Picked) inputs, if it has any.
+    fn picking(&self) -> Option<Picking>;
+
     /// The arrays that the operation writes. One that nothing reads serves as scratch memory: it
     /// counts towards the budget, and lives only while the operation runs.
     fn outputs(&self) -> Vec<Output>;
@@ -84,6 +87,17 @@ impl Reading {
     pub fn is_fused(&self) -> bool {
         matches!(self, Self::Fused | Self::AtLoads { .. })
     }
+}
+
+/// The order in which an operation picks along an input's one core axis. It decides how a file is read, and never a result.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Picking {
+    /// The operation picks at any indices, which are its next input, and lie along the domain's first axis.
+    Scattered,
+    /// The same, but the indices are known to go through the array about in order.
+    Rising,
+    /// The operation goes forwards through so many stretches of the array side by side, and takes each element once.
+    Runs(usize),
 }
 
 /// Where an operation can write its outputs.

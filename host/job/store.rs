@@ -38,6 +38,11 @@ pub(crate) trait Store: Send + Sync {
         None
     }
 
+    /// Returns how many steps of `stride` lead out of the chunk that holds `address`, if the store is a cache.
+    fn steps_left(&self, _address: Address, _stride: isize) -> Option<usize> {
+        None
+    }
+
     /// Tells a store with a cache that reads will come back to its chunks in no order.
     fn expect_scattered_reads(&self) {}
 

@@ -4,13 +4,19 @@
 //! gives each *block* of the result just the elements that belong there, though not yet in order. The
 //! host finds those by bisecting the runs, so each element crosses the link once. Sorting the blocks
 //! then finishes the merge.
+//!
+//! The search starts where the block before has ended, and looks no further ahead than it must. So it goes
+//! forwards through each run, and a cache before a spilled array reads each part of that about once.
 
 use super::sort::{Direction, SortInput};
 use crate::Result;
 use crate::backend::Address;
-use crate::graph::{IndexMap, Invocation, Operation, Output, Reading, Runner, Value, Writing};
+use crate::graph::{
+    IndexMap, Invocation, Operation, Output, Picking, Reading, Runner, Value, Writing,
+};
 use crate::graph::{copy_job, placed, zeroed_memory};
 use crate::job::{Job, Operand, fetch};
+use crate::sync::lock;
 use ndstream_kernels::builtin::movement::Axis;
 use ndstream_kernels::builtin::order::Order;
 use ndstream_kernels::builtin::pieces::Type;
@@ -18,9 +24,14 @@ use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 use std::hash::Hasher;
 use std::ops::Range;
+use std::sync::Mutex;
 
 /// The host reads this many keys at once, since the last steps of a bisection lie close together.
 const PAGE: usize = 256;
+
+/// A search first looks so many elements beyond where it expects a share to end. Each further try looks this many times as far.
+const LEAST_REACH: usize = 8;
+const GROWTH: usize = 4;
 
 /// Shares of fewer bytes than this are packed on the host, since a job for each would cost more.
 const LEAST_COPIED: usize = 64 << 10;
@@ -31,6 +42,9 @@ struct Merge {
     order: Order,
     /// The lengths of a block, a run and a group. Each is a multiple of the one before.
     lengths: [usize; 3],
+    /// For each row of the last invocation, where its last block ended in each run. The next search starts there, but
+    /// takes nothing on trust, since that invocation may have been part of another evaluation.
+    last_ends: Mutex<FxHashMap<usize, Vec<usize>>>,
 }
 
 /// Regroups each row of a matrix, whose length is a multiple of a block's. `lengths` are those of a
@@ -42,7 +56,8 @@ pub(crate) fn regroup_runs(
 ) -> Result<SortInput> {
     let &[rows, len] = runs.keys.shape() else { unreachable!("the runs are the rows of a matrix") };
     let dtypes: Vec<Type> = runs.arrays().map(Value::dtype).collect();
-    let operation: Merge = Merge { order: direction.order(dtypes[0]), dtypes, lengths };
+    let operation: Merge =
+        Merge { order: direction.order(dtypes[0]), dtypes, lengths, last_ends: Mutex::default() };
     let whole_row: IndexMap = IndexMap::picking(&[rows, len, len], 2, [Some(0), None, Some(1)]);
     let inputs = runs.arrays().map(|array: &Value| array.view(&whole_row));
     Ok(runs.like(&Value::call(operation, &[rows, len], inputs)?))
@@ -55,6 +70,10 @@ impl Operation for Merge {
 
     fn reading(&self, _input: usize) -> Reading {
         Reading::Picked
+    }
+
+    fn picking(&self) -> Option<Picking> {
+        Some(Picking::Runs(self.lengths[2].div_ceil(self.lengths[1])))
     }
 
     fn outputs(&self) -> Vec<Output> {
@@ -81,7 +100,9 @@ impl Operation for Merge {
         let Invocation { bounds, inputs, outputs, .. } = &invocation;
         let (wanted, len): (&Range<usize>, usize) = (&bounds[1], inputs[0].shape[2]);
         let [block, run, group]: [usize; 3] = self.lengths;
-        for row in 0..bounds[0].len() {
+        let mut last_ends: FxHashMap<usize, Vec<usize>> =
+            std::mem::take(&mut lock(&self.last_ends));
+        for (row, number) in bounds[0].clone().enumerate() {
             let all_keys: Operand = part_of_row(&inputs[0], row, 0..len);
             // Each block starts in each run where the block before has ended.
             let mut starts: Vec<usize> = Vec::new();
@@ -96,13 +117,26 @@ impl Operation for Merge {
                 let mut keys: Keys<'_> =
                     Keys { merge: self, all: &all_keys, runner, pages: FxHashMap::default() };
                 if starts.is_empty() || first == in_group.start {
+                    let before: usize = first - in_group.start;
+                    let in_proportion = |run: &Range<usize>| {
+                        run.start
+                            + (run.len() as f64 * before as f64 / in_group.len() as f64) as usize
+                    };
+                    let is_in_group = |ends: &Vec<usize>| {
+                        before > 0
+                            && ends.len() == runs.len()
+                            && (runs[0].start..=runs[0].end).contains(&ends[0])
+                    };
+                    let guesses: Vec<usize> = (last_ends.remove(&number).filter(is_in_group))
+                        .unwrap_or_else(|| runs.iter().map(in_proportion).collect());
                     // SAFETY: the keys are an input of the invocation, and the runs lie within them.
-                    starts = unsafe { keys.ends_of_lowest(runs.clone(), first - in_group.start)? };
+                    starts = unsafe { keys.ends_near(&runs, &guesses, before)? };
                 }
                 let candidates =
                     starts.iter().zip(&runs).map(|(&start, run)| start..run.end.min(start + block));
                 // SAFETY: the keys are an input of the invocation, and the candidates lie within them.
-                let ends: Vec<usize> = unsafe { keys.ends_of_lowest(candidates.collect(), block)? };
+                let ends: Vec<usize> =
+                    unsafe { keys.ends_near(&Vec::from_iter(candidates), &starts, block)? };
 
                 // The box may hold only a part of the block, and so of what each run gives to it.
                 let (mut place, mut shares): (usize, Vec<Range<usize>>) = (first, Vec::new());
@@ -124,6 +158,7 @@ impl Operation for Merge {
                 }
                 starts = ends;
             }
+            lock(&self.last_ends).insert(number, starts);
         }
         Ok(())
     }
@@ -228,6 +263,49 @@ impl Keys<'_> {
             }
         };
         Ok((page[position % PAGE], position))
+    }
+
+    /// As [`ends_of_lowest`](Self::ends_of_lowest), but the search keeps as near to the `guesses` as it can.
+    ///
+    /// # Safety
+    /// `self.all` must be readable, and hold the runs.
+    unsafe fn ends_near(
+        &mut self,
+        runs: &[Range<usize>],
+        guesses: &[usize],
+        count: usize,
+    ) -> Result<Vec<usize>> {
+        let guesses: Vec<usize> =
+            runs.iter().zip(guesses).map(|(run, &guess)| guess.clamp(run.start, run.end)).collect();
+        let guessed: usize = runs.iter().zip(&guesses).map(|(run, guess)| guess - run.start).sum();
+        let mut reaches: Vec<usize> =
+            vec![2 * count.abs_diff(guessed) / runs.len() + LEAST_REACH; runs.len()];
+        loop {
+            let window = |k: usize| {
+                let (run, guess, reach): (&Range<usize>, usize, usize) =
+                    (&runs[k], guesses[k], reaches[k]);
+                guess.saturating_sub(reach).max(run.start)..run.end.min(guess.saturating_add(reach))
+            };
+            let windows: Vec<Range<usize>> = (0..runs.len()).map(window).collect();
+            let below: usize =
+                runs.iter().zip(&windows).map(|(run, window)| window.start - run.start).sum();
+            let within: usize =
+                count.saturating_sub(below).min(windows.iter().map(Range::len).sum());
+            // SAFETY: the windows lie within the runs.
+            let ends: Vec<usize> = unsafe { self.ends_of_lowest(windows.clone(), within)? };
+            // The ends are right if each has a key of its window on either side, or is an end of its run.
+            let mut are_right: bool = true;
+            for (k, &end) in ends.iter().enumerate() {
+                if (end == windows[k].start && end > runs[k].start)
+                    || (end == windows[k].end && end < runs[k].end)
+                {
+                    (reaches[k], are_right) = (reaches[k].saturating_mul(GROWTH), false);
+                }
+            }
+            if are_right {
+                return Ok(ends);
+            }
+        }
     }
 
     /// For each of the sorted `runs`, the end of its share of the `count` lowest elements of all.

@@ -30,5 +30,5 @@ pub(crate) use nonzero::true_positions;
 pub(crate) use on_host::factorise_on_host;
 pub(crate) use product::{MOST_STACK_AXES, matrix_product};
 pub(crate) use row_kernel::{RowArray, RowInput, RowWork, run_on_rows};
-pub(crate) use select::{MOST_SKIPPED, rows_in_part, select_rows};
+pub(crate) use select::select_rows;
 pub(crate) use sort::{Direction, SortInput, sort_rows};

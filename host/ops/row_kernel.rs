@@ -6,7 +6,7 @@
 
 use crate::backend::Address;
 use crate::graph::{IndexMap, Value, copy_job};
-use crate::graph::{Invocation, Operation, Output, Reading, Runner, Writing};
+use crate::graph::{Invocation, Operation, Output, Picking, Reading, Runner, Writing};
 use crate::job::{HookChunk, Job, Operand, Program};
 use crate::runtime::device::label::Label;
 use crate::runtime::memory::layout::row_major_strides;
@@ -176,6 +176,10 @@ impl Operation for RowKernel {
 
     fn reading(&self, _input: usize) -> Reading {
         Reading::OnDevice
+    }
+
+    fn picking(&self) -> Option<Picking> {
+        None
     }
 
     fn outputs(&self) -> Vec<Output> {

@@ -5,9 +5,11 @@
 //! rows that are picked, so that no other row crosses the link.
 
 use crate::backend::Address;
-use crate::files::on_all_cores;
-use crate::graph::{Bounds, Invocation, Operation, Output, Reading, Runner, Writing};
-use crate::graph::{IndexMap, PerAxis, Value, copy_job, placed, whole, zeroed_memory};
+use crate::files::{PickLayout, Picks, read_picks, rows_in_part};
+use crate::graph::{
+    Bounds, IndexMap, PerAxis, Value, copy_job, elements, placed, whole, zeroed_memory,
+};
+use crate::graph::{Invocation, Operation, Output, Picking, Reading, Runner, Writing};
 use crate::job::{Dataflow, Formula, Job, Operand, Program, Role, TableField, Term, TermId};
 use crate::job::{fetch, piece_for};
 use crate::runtime::memory::layout::row_major_strides;
@@ -15,26 +17,17 @@ use crate::{Error, Result};
 use ndstream_kernels::builtin::movement::Axis;
 use ndstream_kernels::builtin::pieces::{self, Type, table};
 use std::hash::Hasher;
-
-/// The host packs at most these bytes at once, and at most a quarter of a job's staging memory.
-const MOST_PACKED: usize = 16 << 20;
-
-/// One more read of a file takes as long as copying these bytes, so rows that lie no further apart
-/// are read together.
-pub(crate) const MOST_SKIPPED: usize = 4 << 10;
-/// One read of several rows spans at most these bytes.
-const MOST_SPANNED: usize = 1 << 20;
-/// The picks from an array in chunks are shared among threads in this many parts.
-const STRETCHES: usize = 64;
+use std::ops::Range;
 
 struct Select {
     dtype: Type,
     /// How many indices there are, in all invocations together.
     picks: usize,
+    picking: Picking,
 }
 
 /// The rows of `array` at `indices`, which is one axis of `i64`. The array must have an axis.
-pub(crate) fn select_rows(array: &Value, indices: &Value) -> Result<Value> {
+pub(crate) fn select_rows(array: &Value, indices: &Value, picking: Picking) -> Result<Value> {
     let (rows, rank): (usize, usize) = (array.shape()[0], array.shape().len());
     let domain: Vec<usize> = [indices.shape(), &array.shape()[1..]].concat();
     let axes = [None].into_iter().chain((1..rank).map(Some)).chain([Some(0)]);
@@ -42,7 +35,8 @@ pub(crate) fn select_rows(array: &Value, indices: &Value) -> Result<Value> {
         array.view(&IndexMap::picking(&[&domain[..], &[rows]].concat(), rank, axes)),
         indices.view(&IndexMap::leading(&domain, 1)),
     ];
-    Ok(Value::call(Select { dtype: array.dtype(), picks: domain[0] }, &domain, inputs)?.remove(0))
+    Ok(Value::call(Select { dtype: array.dtype(), picks: domain[0], picking }, &domain, inputs)?
+        .remove(0))
 }
 
 impl Operation for Select {
@@ -52,6 +46,10 @@ impl Operation for Select {
 
     fn reading(&self, input: usize) -> Reading {
         if input == 0 { Reading::Picked } else { Reading::Streamed(Role::Elements) }
+    }
+
+    fn picking(&self) -> Option<Picking> {
+        Some(self.picking)
     }
 
     fn outputs(&self) -> Vec<Output> {
@@ -81,8 +79,9 @@ impl Operation for Select {
         array.shape.swap_remove(0);
         array.strides.swap_remove(0);
         if array.store.is_some() || (array.on_device.is_none() && runner.has_link()) {
-            // SAFETY: the array is on the host, and the operands are those of a valid invocation.
-            return unsafe { self.pack_on_host(&array, &indices, &output, runner) };
+            let mut on_host: OnHost<'_> =
+                OnHost { select: self, array: &array, indices, output, runner };
+            return on_host.pack();
         }
         let job: Job<'_> = self.look_up_job(array, indices, output)?;
         // SAFETY: the table's memory holds all rows, and kernels read it where it lies. So each offset
@@ -124,121 +123,85 @@ impl Select {
         let program: Program<'_> = Program::Formula(Formula { dataflow, constants: vec![0; 2] });
         Ok(Job { name: self.name(), ..Job::new(vec![table, indices, offsets, output], program)? })
     }
+}
 
+/// An invocation whose rows the host packs.
+///
+/// Only `Select::run` makes one, so its `unsafe` blocks all rest on the same facts: `array` is readable on the host,
+/// `indices` are readable, and `output` is writable.
+struct OnHost<'a> {
+    select: &'a Select,
+    array: &'a Operand,
+    indices: Operand,
+    output: Operand,
+    runner: &'a mut dyn Runner,
+}
+
+impl OnHost<'_> {
     /// Fetches a part of the indices, packs their rows, copies those to the output, and so on.
-    ///
-    /// # Safety
-    /// `array` must be readable on the host, `indices` be readable, and `output` writable.
-    unsafe fn pack_on_host(
-        &self,
-        array: &Operand,
-        indices: &Operand,
-        output: &Operand,
-        runner: &mut dyn Runner,
-    ) -> Result<()> {
-        let size: usize = self.dtype.size();
-        let row_bytes: usize = output.shape[1..].iter().product::<usize>() * size;
-        let rows_at_once: usize = rows_in_part(row_bytes, runner.staging_bytes());
-        let first_column: IndexMap =
-            IndexMap::picking(&output.shape[..1], output.shape.len(), [Some(0)]);
-
-        for start in (0..output.shape[0]).step_by(rows_at_once) {
-            let mut part: Bounds = whole(&output.shape);
-            part[0] = start..output.shape[0].min(start + rows_at_once);
-            let from: Operand = placed(indices, &first_column, &part[..1]);
-            let to: Operand = placed(output, &IndexMap::identity(&output.shape), &part);
-
-            let mut picked: Vec<i64> = vec![0; part[0].len()];
-            let on_host: Operand = row_major(picked.as_mut_ptr() as Address, &from.shape, 8);
-            // SAFETY: the vector has room for the part's indices, and outlives the job.
-            unsafe { runner.execute_uncounted(copy_job(Type::I64, from, on_host)?)? };
-
-            // One part reads its rows in order, but other parts will want the same chunks of a file.
-            if picked.len() < self.picks && !picked.is_sorted() {
-                array.store.iter().for_each(|store| store.expect_scattered_reads());
-            }
-
-            let mut memory: Vec<u128> = zeroed_memory(picked.len() * row_bytes)?;
-            let packed: Operand = row_major(memory.as_mut_ptr() as Address, &to.shape, size);
-            // SAFETY: the array is readable on the host, and `memory` has a row for each index.
-            unsafe { pack_rows(array, &picked, &packed)? };
-            // SAFETY: `memory` outlives the job, and `to` is a part of the writable output.
-            unsafe {
-                runner.execute(Job { name: self.name(), ..copy_job(self.dtype, packed, to)? })?
-            };
+    fn pack(&mut self) -> Result<()> {
+        let (array, picks, staging_bytes): (&Operand, usize, usize) =
+            (self.array, self.output.shape[0], self.runner.staging_bytes());
+        if array.store.is_some() {
+            let layout: PickLayout = PickLayout::new(array, picks, staging_bytes);
+            return read_picks(array, &layout, picks < self.select.picks, self);
+        }
+        let strides: Vec<isize> = row_major_strides(&self.output.shape, array.size);
+        let row_bytes: usize = array.shape[1..].iter().product::<usize>() * array.size;
+        let along = |k: usize| Axis { len: array.shape[k], from: array.strides[k], to: strides[k] };
+        let axes: PerAxis<Axis> = (1..array.shape.len()).rev().map(along).collect();
+        let rows_at_once: usize = rows_in_part(row_bytes, staging_bytes);
+        for start in (0..picks).step_by(rows_at_once) {
+            let mut part: Bounds = whole(&self.output.shape);
+            part[0] = start..picks.min(start + rows_at_once);
+            let indices: Vec<usize> = self.indices(part[0].clone())?;
+            self.deliver(&part, &mut |packed: &mut [u8]| {
+                packed.chunks_exact_mut(row_bytes).zip(&indices).try_for_each(|(to, &index)| {
+                    let from: Address =
+                        array.address.wrapping_add_signed(index as isize * array.strides[0]);
+                    // SAFETY: the index lies within the array, and `to` has room for a row.
+                    unsafe { fetch(None, (from, to.as_mut_ptr() as Address), &axes, array.size) }
+                })
+            })?;
         }
         Ok(())
     }
 }
 
-/// How many rows of `row_bytes` the host packs at once, if a job may stage `staging_bytes`.
-pub(crate) fn rows_in_part(row_bytes: usize, staging_bytes: usize) -> usize {
-    (MOST_PACKED.min(staging_bytes / 4) / (row_bytes + size_of::<i64>())).max(1)
+impl Picks for OnHost<'_> {
+    fn indices(&mut self, positions: Range<usize>) -> Result<Vec<usize>> {
+        let shape: &[usize] = &self.output.shape;
+        let first_column: IndexMap = IndexMap::picking(&shape[..1], shape.len(), [Some(0)]);
+        let mut picked: Vec<i64> = vec![0; positions.len()];
+        let from: Operand = placed(&self.indices, &first_column, &[positions]);
+        let on_host: Operand = row_major(picked.as_mut_ptr() as Address, &from.shape, 8);
+        // SAFETY: the vector has room for the part's indices, and outlives the job.
+        unsafe { self.runner.execute_uncounted(copy_job(Type::I64, from, on_host)?)? };
+        let len: usize = self.array.shape[0];
+        match picked.iter().find(|&&index: &&i64| index as u64 >= len as u64) {
+            Some(&index) => Err(Error::BadIndex { index, len }),
+            None => Ok(picked.into_iter().map(|index: i64| index as usize).collect()),
+        }
+    }
+
+    fn deliver(
+        &mut self,
+        bounds: &[Range<usize>],
+        fill: &mut dyn FnMut(&mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        let to: Operand = placed(&self.output, &IndexMap::identity(&self.output.shape), bounds);
+        let bytes: usize = elements(bounds) * to.size;
+        let mut memory: Vec<u128> = zeroed_memory(bytes)?;
+        fill(&mut bytemuck::cast_slice_mut(&mut memory)[..bytes])?;
+        let packed: Operand = row_major(memory.as_mut_ptr() as Address, &to.shape, to.size);
+        let job: Job<'_> =
+            Job { name: self.select.name(), ..copy_job(self.select.dtype, packed, to)? };
+        // SAFETY: `memory` outlives the job, and the box is a part of the output.
+        unsafe { self.runner.execute(job) }
+    }
 }
 
 /// The operand for host memory at `first` that holds elements of `size` bytes in row-major order.
 fn row_major(first: Address, shape: &[usize], size: usize) -> Operand {
     Operand::new(first, shape.to_vec(), row_major_strides(shape, size), size)
-}
-
-/// The index of a row, and the address that the row is copied to.
-type Pick = (i64, Address);
-
-/// Copies the rows of `array` at `indices` to the rows of `packed`, in order.
-///
-/// # Safety
-/// `array` must be readable on the host. `packed` must be writable memory in row-major order, with one
-/// row of the same shape for each index.
-unsafe fn pack_rows(array: &Operand, indices: &[i64], packed: &Operand) -> Result<()> {
-    let len: usize = array.shape[0];
-    if let Some(&index) = indices.iter().find(|&&index: &&i64| index as u64 >= len as u64) {
-        return Err(Error::BadIndex { index, len });
-    }
-    let row_bytes: usize = packed.strides[0] as usize;
-    let along = |axis: usize| Axis {
-        len: packed.shape[axis],
-        from: array.strides[axis],
-        to: packed.strides[axis],
-    };
-    let copy_rows = |first: i64, count: usize, to: Address| {
-        let from: Address = array.address.wrapping_add_signed(first as isize * array.strides[0]);
-        let mut axes: PerAxis<Axis> = (1..packed.shape.len()).rev().map(along).collect();
-        axes.extend((count > 1).then(|| Axis { len: count, ..along(0) }));
-        // SAFETY: all indices are inside `array`, and each call below has room of its own for its rows at `to`.
-        unsafe { fetch(array.store.as_deref(), (from, to), &axes, array.size) }
-    };
-
-    let mut picks = indices.iter().copied().zip((packed.address..).step_by(row_bytes));
-    if array.store.is_none() {
-        return picks.try_for_each(|(index, to): Pick| copy_rows(index, 1, to));
-    }
-    // A file is read in order, and rows that lie near each other are read in one go.
-    let mut picks: Vec<Pick> = picks.collect();
-    picks.sort_unstable();
-    let (most_apart, most_rows): (usize, usize) =
-        (MOST_SKIPPED / row_bytes, (MOST_SPANNED / row_bytes).max(1));
-    let are_near = |&(a, _): &Pick, &(b, _): &Pick| {
-        (b - a) as usize <= most_apart && a as usize / most_rows == b as usize / most_rows
-    };
-    let copy_near = |near: &[Pick], span: &mut Vec<u8>| {
-        if let [(index, to)] = *near {
-            return copy_rows(index, 1, to);
-        }
-        let first: i64 = near[0].0;
-        let count: usize = (near[near.len() - 1].0 - first) as usize + 1;
-        span.resize(count * row_bytes, 0);
-        copy_rows(first, count, span.as_mut_ptr() as Address)?;
-        for &(index, to) in near {
-            let row: &[u8] = &span[(index - first) as usize * row_bytes..][..row_bytes];
-            // SAFETY: `to` is the start of one of the rows of `packed`, which lies apart from the span.
-            unsafe { (to as *mut u8).copy_from_nonoverlapping(row.as_ptr(), row_bytes) };
-        }
-        Ok(())
-    };
-    // Each thread takes a long stretch of the picks, so that threads decode different chunks.
-    let is_decoded: bool = array.stored_chunk().is_some();
-    let stretch: usize = picks.len().div_ceil(if is_decoded { STRETCHES } else { 1 });
-    on_all_cores(picks.chunks(stretch), |picks: &[Pick], span: &mut Vec<u8>| {
-        picks.chunk_by(are_near).try_for_each(|near: &[Pick]| copy_near(near, span))
-    })
 }

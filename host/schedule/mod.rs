@@ -7,6 +7,7 @@
 mod keeping;
 mod limits;
 mod needs;
+mod picks;
 mod row_folds;
 mod scheduler;
 mod slabs;
@@ -16,6 +17,7 @@ mod steps;
 pub(crate) use limits::{Excess, Limits};
 #[cfg(feature = "mpi")]
 pub(crate) use needs::Needs;
+pub(crate) use picks::{pick_traffic, picking_of};
 pub(crate) use row_folds::with_row_folds;
 pub(crate) use scheduler::schedule;
-pub(crate) use steps::{Schedule, Step, is_written_to_file};
+pub(crate) use steps::{Schedule, Step, dense, is_written_to_file};

@@ -7,6 +7,7 @@
 use super::keeping::{Group, Keeping};
 use super::limits::Limits;
 use super::needs::Needs;
+use super::picks::picks_again_and_again;
 use super::slabs::{Cut, KernelRun, Pass, count_slabs};
 use super::spilling::{Obstacle, Spilling};
 use super::steps::{Allocations, Schedule, Step, allocations, peak, with_frees};
@@ -304,11 +305,49 @@ impl<'a> Scheduler<'a> {
                 optional.clear();
                 continue;
             }
+            if let Some(arrays) = self.spills_for_picks(&pass, &runs, count_slabs(&cuts)) {
+                return Err(Obstacle::MustSpill(arrays));
+            }
             return match self.most_recomputed(&runs, count_slabs(&cuts)) {
                 Some(array) => Err(self.halved(&pass).unwrap_or(Obstacle::MustSpill(vec![array]))),
                 None => Ok((pass, cuts)),
             };
         }
+    }
+
+    /// If each of `slabs` slabs with about these `runs` would pick from all over a file, the temporaries to spill so that
+    /// one run has all indices. Those are the picked rows, or if they are stored already, the indices.
+    fn spills_for_picks(
+        &self,
+        pass: &Pass<'_>,
+        runs: &[KernelRun],
+        slabs: usize,
+    ) -> Option<Vec<ArrayId>> {
+        let read = runs.iter().flat_map(|(number, _)| &self.kernels[*number].inputs);
+        let files: BTreeSet<ArrayId> = read
+            .map(|port| port.array)
+            .filter(|&k: &ArrayId| self.arrays[k].is_in_store())
+            .collect();
+        let is_loaded = |port: &KernelPort| {
+            self.keeping.is_kept[port.array] || pass.loads.contains(&port.array)
+        };
+        let spills = |(number, bounds): &KernelRun| {
+            let kernel: &PlannedKernel = &self.kernels[*number];
+            let boxes: (&Bounds, &Bounds, usize) = (&self.needs.kernels[*number], bounds, slabs);
+            if kernel.inputs.first().is_some_and(is_loaded)
+                || !picks_again_and_again(
+                    kernel,
+                    self.arrays,
+                    boxes,
+                    (self.limits.budget, files.len()),
+                )
+            {
+                return None;
+            }
+            let mut arrays = kernel.products().chain(kernel.inputs.iter().map(|port| port.array));
+            arrays.find(|array: &ArrayId| self.rerun_writers.contains_key(array))
+        };
+        Some(Vec::from_iter(runs.iter().filter_map(spills))).filter(|arrays| !arrays.is_empty())
     }
 
     /// The latest temporary that `slabs` slabs, each with about these `runs`, compute far too often.

@@ -1,7 +1,9 @@
 //! An evaluation as a list of steps, and the device memory that those take.
 
+use crate::backend::Address;
 use crate::fuse::{ArrayId, KernelPort, PlannedArray, PlannedKernel, Storage};
-use crate::graph::Bounds;
+use crate::graph::{Bounds, PerAxis};
+use crate::job::Operand;
 use rustc_hash::FxHashMap;
 
 #[derive(Clone)]
@@ -45,6 +47,21 @@ impl Schedule {
 /// Whether an array is a result that goes to a file, or is spilled.
 pub(crate) fn is_written_to_file(array: &PlannedArray) -> bool {
     matches!(array.storage, Storage::Spilled | Storage::Result { is_in_file: true, .. })
+}
+
+/// The operand for an array of which the memory at `first` holds the box `bounds` without gaps.
+pub(crate) fn dense(array: &PlannedArray, bounds: &Bounds, first: Address) -> Operand {
+    let mut innermost_first: PerAxis<usize> = (0..bounds.len()).rev().collect();
+    // Subtracting 1 wraps a stride of 0 round, which puts an axis without a preference outermost.
+    innermost_first.sort_by_key(|&axis: &usize| array.strides[axis].wrapping_sub(1));
+    let mut strides: Vec<isize> = vec![0; bounds.len()];
+    let (mut step, mut address): (usize, Address) = (array.dtype.size(), first);
+    for axis in innermost_first {
+        strides[axis] = step as isize;
+        address = address.wrapping_sub(bounds[axis].start.wrapping_mul(step));
+        step *= bounds[axis].len();
+    }
+    Operand::new(address, array.shape.to_vec(), strides, array.dtype.size())
 }
 
 /// The same steps, with each allocation freed right after the last step that uses it.

@@ -63,7 +63,7 @@ impl DynLazy<'_> {
         let (values, ends): (Self, Self) =
             (values.expect("the sort has carried them"), counts.cumsum(Axis(0)));
         let at = |places: Self| {
-            values.select(Axis(0), &places.maximum(0).minimum(rows - 1)).astype(dtype)
+            values.select_rising(Axis(0), &places.maximum(0).minimum(rows - 1)).astype(dtype)
         };
         Ok([is_used, at(&ends - counts), at(ends - 1)])
     }

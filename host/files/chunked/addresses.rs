@@ -59,6 +59,11 @@ impl Addresses {
         Some((axis, stride / self.strides[axis]))
     }
 
+    /// Returns the index of the element at `address` along `axis`, which must have several elements.
+    pub fn index_of(&self, address: usize, axis: usize) -> usize {
+        address / self.strides[axis] % (2 * self.shape[axis])
+    }
+
     /// Returns how many steps of `stride` a chunk of the shape `chunk` spans.
     pub fn steps_in(&self, chunk: &[usize], stride: usize) -> usize {
         self.step_of(stride).map_or(1, |(axis, step): (usize, usize)| chunk[axis] / step)

@@ -6,7 +6,7 @@
 //!
 //! Where the pass cannot say what it wants, the oldest chunk is dropped, and is spilled only if it
 //! comes up again. Such a pass decodes a chunk at most twice. A gather that finds its indices scattered says
-//! so, and then no chunk is dropped.
+//! so, and then no chunk is dropped. A merge soon finishes the chunks that it reads, so nothing is spilled for it.
 //!
 //! One request may need more chunks than memory holds, as a time series does of an array in frames. Each
 //! chunk would then give that request only a few elements. From that point on, the cache takes the chunks in
@@ -22,9 +22,18 @@ use crate::job::{Operand, Request, Store, zeroed_bytes};
 use crate::sync::lock;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+
+/// The bytes that the caches of one pass hold in all: half of the budget, within these bounds.
+const CACHE_BYTES: RangeInclusive<usize> = 8 << 20..=512 << 20;
+
+/// Returns the memory for each cache of a pass that reads so many `files`.
+pub(crate) fn cache_share(budget: Option<usize>, files: usize) -> usize {
+    let half: usize = budget.map_or(usize::MAX, |budget: usize| budget / 2);
+    half.clamp(*CACHE_BYTES.start(), *CACHE_BYTES.end()) / files.max(1)
+}
 
 /// Returns an operand with the elements of the demand's source, which reads that through a new cache. The
 /// cache holds about `capacity` bytes of memory, and at least one chunk.
@@ -115,6 +124,13 @@ impl Store for ChunkCache {
 
     fn steps_in_chunk(&self, stride: usize) -> Option<usize> {
         Some(self.addresses.steps_in(&self.demand.chunk, stride))
+    }
+
+    fn steps_left(&self, address: usize, stride: isize) -> Option<usize> {
+        let (axis, step): (usize, usize) = self.addresses.step_of(stride.unsigned_abs())?;
+        let index: usize = self.addresses.index_of(address, axis);
+        let chunk: Range<usize> = self.demand.chunk_at(axis, index);
+        Some(if stride > 0 { chunk.end - 1 - index } else { index - chunk.start } / step + 1)
     }
 
     fn expect_scattered_reads(&self) {
@@ -230,7 +246,7 @@ impl ChunkCache {
             state.release(&chunk, self.demand.bytes_of(&chunk));
             if !state.must_keep(&chunk) {
                 state.chunks.remove(&chunk);
-                state.dropped.insert(chunk);
+                state.dropped.extend(self.demand.may_spill.then_some(chunk));
                 continue;
             }
             let slot: Slot = Arc::clone(&state.chunks[&chunk].slot);

@@ -10,6 +10,15 @@ const MOST_VIEWS: usize = 64;
 /// The bytes of the chunks that an array without any is given. They are runs in the order of its file.
 const RUN_BYTES: usize = 256 << 10;
 
+/// A merge reads at least these bytes of a run at a time. Its runs' chunks fill one part in so many of the cache.
+const LEAST_MERGED: usize = 4 << 10;
+const MERGED_IN_CACHE: usize = 4;
+
+/// Returns how many runs a merge may read side by side through a cache of `capacity`.
+pub(crate) fn most_merged_runs(capacity: usize) -> usize {
+    capacity / MERGED_IN_CACHE / LEAST_MERGED
+}
+
 /// An array in a store, and the views of it that a pass reads.
 pub(crate) struct Demand {
     pub source: Operand,
@@ -20,6 +29,8 @@ pub(crate) struct Demand {
     /// Whether the pass reads each element of each view once. If not, it may read any of them any number
     /// of times, as a stencil or a gather does.
     pub is_exact: bool,
+    /// Whether a chunk that is wanted again goes to a spill file. If not, it is read from the source again.
+    pub(super) may_spill: bool,
     /// The indices of each view along each axis.
     views: Vec<Vec<Steps>>,
 }
@@ -38,7 +49,15 @@ impl Demand {
         }
         let run = || source.grown(vec![1; source.shape.len()], RUN_BYTES);
         let chunk: Vec<usize> = source.stored_chunk().unwrap_or_else(run);
-        Self { source: source.clone(), chunk, region, is_exact, views }
+        Self { source: source.clone(), chunk, region, is_exact, may_spill: true, views }
+    }
+
+    /// The demand of a pass that goes forwards through so many `runs` of a file without chunks, side by side. The
+    /// chunks are so small that a cache of `capacity` holds a few for each run.
+    pub fn in_runs(self, runs: usize, capacity: usize) -> Self {
+        let bytes: usize = (capacity / MERGED_IN_CACHE / runs).clamp(LEAST_MERGED, RUN_BYTES);
+        let chunk: Vec<usize> = self.source.grown(vec![1; self.chunk.len()], bytes);
+        Self { chunk, may_spill: false, ..self }
     }
 
     /// Returns the range along `axis` of the source's chunk that holds `index`.

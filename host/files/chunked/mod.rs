@@ -19,15 +19,13 @@ mod selection;
 mod spill;
 
 pub(super) use addresses::Addresses;
-pub(crate) use cache::cached;
+pub(crate) use cache::{cache_share, cached};
 #[cfg(feature = "zarr")]
 pub(super) use compression::with_room;
 #[cfg(any(feature = "hdf5", feature = "zarr"))]
 pub(super) use compression::{Compression, unshuffled, wrong_size, zeroed};
-pub(crate) use demand::Demand;
+pub(crate) use demand::{Demand, most_merged_runs};
 #[cfg(any(feature = "hdf5", feature = "zarr"))]
 pub(super) use reader::{ChunkDecoder, ChunkGrid, ChunkReader, row_major_chunk};
-#[cfg(any(feature = "hdf5", feature = "zarr"))]
-pub(super) use selection::Region;
 pub(crate) use selection::Steps;
-pub(super) use selection::{Selection, piece_of};
+pub(super) use selection::{Region, Selection, piece_of};

@@ -27,7 +27,7 @@ impl<'a> DynLazy<'a> {
                 ));
             }
             let picked = |(rows, positions): (Range<usize>, Self)| {
-                self.part(axis, rows).select(axis, &positions)
+                self.part(axis, rows).select_rising(axis, &positions)
             };
             Self::concatenate(axis, &Vec::from_iter(mask.true_positions_by_part()?.map(picked)))
         })

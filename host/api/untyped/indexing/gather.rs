@@ -2,14 +2,23 @@
 //! [`Error::BadIndex`].
 
 use crate::api::untyped::array::{DynLazy, broadcasting_rule};
-use crate::graph::{IndexMap, Value, check_axis, common_shape};
+use crate::graph::{IndexMap, Picking, Value, check_axis, common_shape};
 use crate::{Dtype, DtypeKind, Error, Result};
 use ndarray::Axis;
 
 impl DynLazy<'_> {
     /// The slices along `axis` at `indices`, which are integers along one axis. An index that does not
     /// exist makes the evaluation fail with [`Error::BadIndex`].
-    pub fn select(&self, Axis(axis): Axis, indices: &Self) -> Self {
+    pub fn select(&self, axis: Axis, indices: &Self) -> Self {
+        self.select_with(axis, indices, Picking::Scattered)
+    }
+
+    /// [`select`](Self::select), for indices that are known to rise. A file is then read without any spill.
+    pub(crate) fn select_rising(&self, axis: Axis, indices: &Self) -> Self {
+        self.select_with(axis, indices, Picking::Rising)
+    }
+
+    fn select_with(&self, Axis(axis): Axis, indices: &Self, picking: Picking) -> Self {
         self.then(|value: &Value| {
             let indices: &Value = indices.as_index_list("select")?;
             check_axis(axis, value.shape())?;
@@ -17,7 +26,7 @@ impl DynLazy<'_> {
             let len: usize = std::mem::replace(&mut shape[axis], indices.map.len());
             let picks: usize = shape.iter().copied().fold(1, usize::saturating_mul);
             if picks == 0 || !value.suits_as_table(picks, self.part_bytes()) {
-                return value.select(axis, indices);
+                return value.select(axis, indices, picking);
             }
             let along = (0..shape.len()).map(|other: usize| (other == axis).then_some(0));
             let picked: Value = indices.checked(len)?.view(&IndexMap::picking(&shape, 1, along));

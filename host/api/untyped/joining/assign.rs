@@ -81,7 +81,7 @@ impl<'a> DynLazy<'a> {
                 return Ok(self.clone());
             }
             let numbers: Self = (mask.flatten().cumsum(Axis(0)) - 1).maximum(0);
-            Ok(is_replaced.if_else(rows.select(Axis(0), &numbers).reshape(shape), self))
+            Ok(is_replaced.if_else(rows.select_rising(Axis(0), &numbers).reshape(shape), self))
         })
     }
 
@@ -108,8 +108,10 @@ impl<'a> DynLazy<'a> {
             let last: Self = (sorted.searchsorted_right(&places) - 1).maximum(0);
             let mut along: Vec<usize> = vec![1; shape.len()];
             along[axis.0] = len;
-            let is_replaced: Self = sorted.select(Axis(0), &last).equal(&places).reshape(along);
-            Ok(is_replaced.if_else(values.select(axis, &origins.select(Axis(0), &last)), self))
+            let is_replaced: Self =
+                sorted.select_rising(Axis(0), &last).equal(&places).reshape(along);
+            Ok(is_replaced
+                .if_else(values.select(axis, &origins.select_rising(Axis(0), &last)), self))
         })
     }
 

@@ -85,7 +85,7 @@ impl DynLazy<'_> {
                 true => self.with_copies(axis, Axis(axis.0 + 1), times),
                 false => {
                     let places: Self = Self::counting(self.engine(), len.saturating_mul(times));
-                    self.select(axis, &places.floor_divide(times))
+                    self.select_rising(axis, &places.floor_divide(times))
                 }
             })
         })
@@ -121,7 +121,7 @@ impl DynLazy<'_> {
                 ));
             }
             let places: Self = Self::counting(self.engine(), total as usize);
-            Ok(self.select(axis, &counts.cumsum(Axis(0)).searchsorted_right(&places)))
+            Ok(self.select_rising(axis, &counts.cumsum(Axis(0)).searchsorted_right(&places)))
         })
     }
 

@@ -100,7 +100,7 @@ impl DynLazy<'_> {
                     Self::scalar(self.engine(), true, Dtype::Bool).broadcast(len.min(1));
                 let is_new: Self = Self::joined(axis, [first, differs]);
                 let starts: Self = is_new.flatnonzero();
-                let values: Self = sorted.select(axis, &starts);
+                let values: Self = sorted.select_rising(axis, &starts);
                 // The distinct NaN come last, in the array's order. A search gives each the index of the first, so
                 // the number of NaN before it is added.
                 let earlier_nan: Self =
@@ -111,7 +111,7 @@ impl DynLazy<'_> {
                     values.searchsorted(self) + earlier_nan
                 };
                 let counts: Self = starts.run_lengths(len);
-                Ok([values, counts, line.argsort(axis).select(axis, &starts), inverse])
+                Ok([values, counts, line.argsort(axis).select_rising(axis, &starts), inverse])
             });
         Unique { values, counts, first_indices, inverse }
     }
@@ -148,7 +148,7 @@ impl DynLazy<'_> {
                     Self::scalar(self.engine(), true, Dtype::Bool).broadcast(len.min(1));
                 let is_new: Self = Self::joined(down, [first, differs]).computed_now()?;
                 let starts: Self = is_new.flatnonzero();
-                let first_indices: Self = order.select(down, &starts);
+                let first_indices: Self = order.select_rising(down, &starts);
                 let inverse: Self = (is_new.cumsum(down) - 1).select(down, &order.argsort(down));
                 Ok([
                     self.select(axis, &first_indices),
