@@ -6,7 +6,7 @@ use super::operand::{Allocate, OnDevice, OnHost, Place, Target, dimension};
 use super::untyped::array::DynLazy;
 use super::untyped::evaluated::DynArray;
 use super::untyped::number::PlainNumber;
-use crate::eval::{EvalOptions, Explanation, HostBuffer};
+use crate::eval::{EvalOptions, Explanation, set_aside};
 use crate::expr::Scalar;
 use crate::graph::Value;
 use crate::job::Operand;
@@ -364,7 +364,7 @@ impl DynLazy<'_> {
         self.engine().persist(self)
     }
 
-    /// Computes the array for a function whose shape depends on it. A large one is kept on the host, since
+    /// Computes the array for a function whose shape depends on it. A large one is kept on the host or in a file, since
     /// the caller has not asked to spend the device's memory on it.
     pub(crate) fn computed_now(&self) -> Result<DynLazy<'static>> {
         if let Some(collected) = self.collected()? {
@@ -374,17 +374,8 @@ impl DynLazy<'_> {
             return self.persist();
         }
         let (engine, value): (&Engine, &Value) = (self.engine(), self.value()?);
-        let outcome: &mut Outcome = &mut engine.executor.blank_outcome();
         // SAFETY: this array holds the borrows of its sources until the call returns.
-        let buffers = unsafe {
-            HostBuffer::evaluated(
-                &engine.executor,
-                std::slice::from_ref(value),
-                EvalOptions::PLAIN,
-                outcome,
-            )
-        };
-        Ok(DynLazy::new(engine, Ok(buffers?.remove(0).into_value())))
+        Ok(DynLazy::new(engine, Ok(unsafe { set_aside(&engine.executor, value)? })))
     }
 
     /// [`item`](Self::item), for a function whose shape or whose errors depend on it.

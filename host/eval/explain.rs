@@ -1,6 +1,6 @@
 //! Says what an evaluation would do on a GPU.
 
-use super::file_reads::{FileRead, file_reads};
+use super::file_reads::{Traffic, file_reads};
 use super::file_writes::waiting_bytes;
 use super::plan::{EvalPlan, goals_for, goals_on_host, plan};
 use super::plan_text::{counted, describe_array, describe_kernel, describe_schedule};
@@ -34,6 +34,8 @@ pub struct Explanation {
     spilled: usize,
     /// The most bytes of results and of spilled values that one pass reorders in temporary files.
     waiting: usize,
+    /// The bytes that all passes write to temporary files, and those that they read back.
+    temporary: [Saturating<usize>; 2],
     plan: String,
 }
 
@@ -53,7 +55,7 @@ struct InputSummary {
     /// The elements that the input has, and those that kernels read.
     len: usize,
     read: f64,
-    /// The bytes that all passes read from the input's file, once decoded, and whether that is only a bound.
+    /// The bytes that all passes read from the input's file, once decoded, and whether that is only an estimate.
     from_file: (Saturating<usize>, bool),
     /// The most bytes of the input that wait in a temporary file, because a pass reads it across its order.
     reordered: usize,
@@ -74,18 +76,28 @@ pub(crate) fn explain(
         || schedule.arrays.iter().any(is_written_to_file);
     let own: Option<EvalPlan> =
         has_files.then(|| plan(executor, &goals, targets, |limits| limits)).transpose()?;
-    let (mut reads, mut waiting): (Vec<(u64, FileRead)>, usize) = (Vec::new(), 0);
+    let (mut reads, mut waiting): (Vec<(u64, Traffic)>, usize) = (Vec::new(), 0);
+    let [mut written, mut read_back]: [Saturating<usize>; 2] = Default::default();
     if let Some(EvalPlan { schedule, limits, .. }) = &own {
         let [on_device, pinned]: [usize; 2] = executor.settings().limits();
         let held: usize = if limits.budget.is_some() { schedule.peak } else { 0 };
+        written += schedule.spilled_bytes();
         let mut passes = file_reads(schedule, targets, limits.budget).into_iter();
         for mut bytes in
             waiting_bytes(schedule, targets, on_device.saturating_sub(held).min(pinned))
         {
+            written += bytes;
+            read_back += bytes;
             for ((array, _), read) in passes.next().into_iter().flatten() {
+                let traffic: Traffic = read.traffic;
+                written += traffic.reordered;
+                read_back += traffic.read_back;
                 match &schedule.arrays[array].storage {
-                    Storage::Source(node) => reads.push((node.id, read)),
-                    _ => bytes = bytes.saturating_add(read.spilled),
+                    Storage::Source(node) => reads.push((node.id, traffic)),
+                    _ => {
+                        read_back += traffic.read;
+                        bytes = bytes.saturating_add(traffic.reordered);
+                    }
                 }
             }
             waiting = waiting.max(bytes);
@@ -93,6 +105,7 @@ pub(crate) fn explain(
     }
     Ok(Explanation {
         waiting,
+        temporary: [written, read_back],
         passes: merge_minor(passes(&schedule)),
         inputs: inputs(&schedule, reads.into_iter()),
         held: schedule.peak,
@@ -188,7 +201,7 @@ fn merge_minor(all: Vec<PassSummary>) -> Vec<PassSummary> {
 /// `file_reads` comes with the id of its source.
 fn inputs(
     Schedule { arrays, kernels, steps, .. }: &Schedule,
-    file_reads: impl Iterator<Item = (u64, FileRead)>,
+    file_reads: impl Iterator<Item = (u64, Traffic)>,
 ) -> Vec<InputSummary> {
     let mut by_node: BTreeMap<u64, InputSummary> = BTreeMap::new();
     for step in steps {
@@ -208,12 +221,13 @@ fn inputs(
             }
         }
     }
-    for (node, read) in file_reads {
-        if let Some(InputSummary { from_file: (bytes, is_bound), reordered, .. }) =
+    for (node, traffic) in file_reads {
+        if let Some(InputSummary { from_file: (bytes, is_estimate), reordered, .. }) =
             by_node.get_mut(&node)
         {
-            (*bytes, *is_bound) = (*bytes + Saturating(read.bytes), *is_bound || read.is_bound);
-            *reordered = read.spilled.max(*reordered);
+            (*bytes, *is_estimate) =
+                (*bytes + Saturating(traffic.read), *is_estimate || traffic.is_estimate);
+            *reordered = traffic.reordered.max(*reordered);
         }
     }
     by_node.into_values().collect()
@@ -296,14 +310,24 @@ impl Explanation {
         reordered.chain([self.waiting]).fold(self.spilled, usize::saturating_add)
     }
 
-    /// The bytes that are read from the inputs' files, once decoded. A stored chunk counts whole. For a stencil,
-    /// a gather or an operation such as a product, the figure is an upper bound.
+    /// The bytes that are read from the inputs' files, once decoded. A stored chunk counts whole. For a stencil or an operation
+    /// the figure is an estimate, and for a gather it supposes indices that are spread evenly.
     pub fn file_bytes(&self) -> usize {
         self.inputs
             .iter()
             .map(|input: &InputSummary| input.from_file.0)
             .fold(Saturating(0), Add::add)
             .0
+    }
+
+    /// About how many bytes all passes write to temporary files.
+    pub fn temporary_bytes_written(&self) -> usize {
+        self.temporary[0].0
+    }
+
+    /// About how many bytes all passes read back from temporary files.
+    pub fn temporary_bytes_read(&self) -> usize {
+        self.temporary[1].0
     }
 }
 
@@ -326,9 +350,9 @@ impl fmt::Display for Explanation {
         }
         for ((number, input), reads) in (1..).zip(&self.inputs).zip(self.reads()) {
             write!(f, "\ninput {number}, {}: {}", input.description, reads_text(reads))?;
-            if let (Saturating(bytes @ 1..), is_bound) = input.from_file {
-                let bound: &str = if is_bound { "at most " } else { "" };
-                write!(f, "; {bound}{} from its file", bytes_text(bytes))?;
+            if let (Saturating(bytes @ 1..), is_estimate) = input.from_file {
+                let about: &str = if is_estimate { "about " } else { "" };
+                write!(f, "; {about}{} from its file", bytes_text(bytes))?;
             }
             if input.reordered > 0 {
                 write!(f, "; up to {} reordered in a temporary file", bytes_text(input.reordered))?;
@@ -340,6 +364,10 @@ impl fmt::Display for Explanation {
                 "\nresults and spills: up to {} reordered in a temporary file",
                 bytes_text(self.waiting)
             )?;
+        }
+        if self.temporary_bytes_written() > 0 {
+            let [written, read] = self.temporary.map(|Saturating(bytes)| bytes_text(bytes));
+            write!(f, "\ntemporary files: about {written} written, and {read} read back")?;
         }
         if f.alternate() {
             write!(f, "\n\n{}", self.plan)?;

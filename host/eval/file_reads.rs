@@ -26,14 +26,22 @@ pub(super) struct FileRead {
     is_of_view: bool,
     /// Whether the pass goes across the array's chunks, so that it will come back to each.
     is_crossed: bool,
-    /// The bytes that are read, once decoded.
-    pub bytes: usize,
-    /// Whether `bytes` is only a bound, because the pass cannot tell beforehand what it will read.
-    pub is_bound: bool,
     /// About how many bytes of chunks must be kept at once, in memory or in a temporary file.
     pub unfinished: usize,
-    /// The most bytes that wait in a temporary file.
-    pub spilled: usize,
+    pub traffic: Traffic,
+}
+
+/// The bytes that one pass moves to read one array in a file.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Traffic {
+    /// The bytes that are read of the array, once decoded.
+    pub read: usize,
+    /// Whether `read` is only an estimate, because the pass cannot tell beforehand what it will read.
+    pub is_estimate: bool,
+    /// The bytes that are written to temporary files, to be reordered there.
+    pub reordered: usize,
+    /// The bytes that are read from those.
+    pub read_back: usize,
 }
 
 impl FileRead {
@@ -48,18 +56,6 @@ impl FileRead {
         let visits: Visits = walks.iter().map(Walk::visits).max().expect("the array is read");
         let demand: Demand =
             Demand::new(source, walks.iter().map(Walk::view).collect(), visits == Visits::Once);
-        if let [Walk { picking: Some(Picking::Runs(runs)), elements, .. }] = *walks {
-            return Self {
-                demand: demand.in_runs(runs, share),
-                capacity: Some(share),
-                is_of_view: false,
-                is_crossed: false,
-                bytes: elements.saturating_mul(source.size),
-                is_bound: true,
-                unfinished: 0,
-                spilled: 0,
-            };
-        }
         let (touched, by_each): (usize, usize) = demand.touched_bytes();
         // A chunk that several views share stays until the last of them has come to it.
         let apart =
@@ -68,34 +64,38 @@ impl FileRead {
         let unfinished = walks.iter().map(|walk: &Walk| walk.unfinished_bytes(&demand));
         let unfinished: usize = unfinished.fold(shared, usize::max);
         let is_crossed: bool = unfinished > share / 2;
-        let (wanted, is_bound): (usize, bool) =
-            (demand.bytes_of(&demand.region), visits == Visits::Unknown);
-        let times: usize = if is_bound && wanted > share && !is_crossed { 2 } else { 1 };
+        let traffic: Traffic = Traffic {
+            is_estimate: visits == Visits::Unknown,
+            ..cached_traffic(&demand, walks, share, is_crossed)
+        };
         let with_cache: Self = Self {
             demand,
             capacity: Some(share),
             is_of_view: false,
             is_crossed,
-            bytes: touched.saturating_mul(times),
-            is_bound,
             unfinished,
-            spilled: if wanted > share && (is_crossed || is_bound) { wanted } else { 0 },
+            traffic,
         };
+        if let [Walk { picking: Some(Picking::Runs(runs)), .. }] = *walks {
+            return Self { demand: with_cache.demand.in_runs(runs, share), ..with_cache };
+        }
         if source.stored_chunk().is_some() || walks.iter().any(|walk| walk.has_short_runs(source)) {
             return with_cache;
         }
 
-        let each = walks.iter().map(|walk: &Walk| walk.uncached_bytes(source));
-        let bytes: usize = each.fold(0, usize::saturating_add);
-        let is_bound: bool = walks.iter().any(|walk: &Walk| walk.picking.is_some());
+        let read: usize = sum_over(walks, |walk: &Walk| walk.uncached_bytes(source));
+        let is_estimate: bool = walks.iter().any(|walk: &Walk| walk.picked.is_some());
         // A cache saves nothing if it must spill what it keeps, since that too is read again.
         let starts_again = |walk: &Walk| walk.elements / MOST_READS > walk.len();
         let fits: bool =
-            touched <= share || !(is_crossed || is_bound || walks.iter().any(starts_again));
-        if fits && bytes > touched.saturating_mul(MOST_READS) {
+            touched <= share || !(is_crossed || is_estimate || walks.iter().any(starts_again));
+        if fits && read > touched.saturating_mul(MOST_READS) {
             return with_cache;
         }
-        Self { capacity: None, bytes, is_bound, unfinished: 0, spilled: 0, ..with_cache }
+        let in_buckets: usize = bytes_in_buckets(walks);
+        let traffic: Traffic =
+            Traffic { read, is_estimate, reordered: in_buckets, read_back: in_buckets };
+        Self { capacity: None, unfinished: 0, traffic, ..with_cache }
     }
 
     /// Returns the cache through which the pass should read the array, if it needs one. `file` is the store of
@@ -107,6 +107,48 @@ impl FileRead {
             operand.store.iter().for_each(|cache| cache.expect_scattered_reads());
         }
         Some(if self.is_of_view { Cache::OfView(operand) } else { Cache::OfArray(operand) })
+    }
+}
+
+fn sum_over(walks: &[Walk], bytes: impl Fn(&Walk) -> usize) -> usize {
+    walks.iter().map(bytes).fold(0, usize::saturating_add)
+}
+
+/// Returns the bytes that distributing the walks' picks takes through temporary files.
+fn bytes_in_buckets(walks: &[Walk]) -> usize {
+    sum_over(walks, |walk: &Walk| walk.picked.map_or(0, |picked: PickTraffic| picked.spilled))
+}
+
+/// Returns the traffic of `walks` that go through a cache of `capacity`.
+fn cached_traffic(demand: &Demand, walks: &[Walk], capacity: usize, is_crossed: bool) -> Traffic {
+    let (size, wanted): (usize, usize) = (demand.source.size, demand.bytes_of(&demand.region));
+    let requested: usize = sum_over(walks, |walk: &Walk| {
+        walk.picked.map_or(walk.elements.saturating_mul(size), |picked: PickTraffic| picked.read)
+    });
+    let (mut touched, _): (usize, usize) = demand.touched_bytes();
+    if walks.iter().all(|walk: &Walk| walk.picked.is_some()) {
+        touched = touched.min(requested);
+    }
+    let is_scattered = |walk: &Walk| walk.picked.is_some_and(|picked| picked.comes_back);
+    let goes_round = |walk: &Walk| {
+        walk.picking.is_none() && walk.round.is_some_and(|len| len.saturating_mul(size) > capacity)
+    };
+    let kept: usize = wanted.min(touched);
+    let (read, reordered, read_back): (usize, usize, usize) = match wanted > capacity {
+        true if is_crossed => (touched, kept, requested),
+        true if walks.iter().any(is_scattered) => (touched, kept, requested.saturating_sub(kept)),
+        // The first round drops each chunk, the second spills it, and the others read it back.
+        true if walks.iter().any(goes_round) => {
+            (touched.saturating_mul(2), kept, requested.saturating_sub(kept.saturating_mul(2)))
+        }
+        _ => (touched, 0, 0),
+    };
+    let in_buckets: usize = bytes_in_buckets(walks);
+    Traffic {
+        read,
+        is_estimate: false,
+        reordered: reordered.saturating_add(in_buckets),
+        read_back: read_back.saturating_add(in_buckets),
     }
 }
 

@@ -7,6 +7,7 @@
 //! [`plan`] takes the first two arrows, and [`evaluate`](mod@evaluate) the last. A graph like an earlier one
 //! skips the first two, as [`reuse`] describes. On a GPU it may skip the last too, as [`rehearse`] does.
 
+mod aside;
 mod evaluate;
 mod explain;
 mod file_reads;
@@ -23,6 +24,7 @@ mod rehearse;
 mod reuse;
 mod walk;
 
+pub(crate) use aside::set_aside;
 pub(crate) use evaluate::{EvalOptions, evaluate};
 pub use explain::Explanation;
 pub(crate) use explain::explain;

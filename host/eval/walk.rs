@@ -46,6 +46,8 @@ pub(super) struct Walk {
     pub picked: Option<PickTraffic>,
     /// The box of the array that the first step reads.
     first_box: Bounds,
+    /// The elements that the walk reads before a step has that box again, if one does.
+    pub round: Option<usize>,
     /// The elements of the array that other walks have read before that step.
     pub read_before: usize,
     /// The number of the kernel, if its jobs read this view at every element of their domain.
@@ -97,6 +99,7 @@ impl Walk {
             picking: None,
             picked: None,
             first_box: Bounds::new(),
+            round: None,
             read_before: 0,
             kernel: None,
         }
@@ -118,6 +121,8 @@ impl Walk {
     pub fn add_step(&mut self, bounds: Bounds, elements: usize) {
         if self.bounds.is_none() {
             self.first_box = self.map.image(&bounds);
+        } else if self.round.is_none() && self.first_box == self.map.image(&bounds) {
+            self.round = Some(self.elements);
         }
         self.elements = self.elements.saturating_add(elements);
         unite(&mut self.bounds, bounds);

@@ -12,7 +12,7 @@ use super::slabs::{Cut, KernelRun, Pass, count_slabs};
 use super::spilling::{Obstacle, Spilling};
 use super::steps::{Allocations, Schedule, Step, allocations, peak, with_frees};
 use crate::Result;
-use crate::fuse::{ArrayId, Fused, KernelPort, PlannedArray, PlannedKernel, Storage};
+use crate::fuse::{ArrayId, Fused, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::{Bounds, Reading, elements};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
@@ -308,6 +308,9 @@ impl<'a> Scheduler<'a> {
             if let Some(arrays) = self.spills_for_picks(&pass, &runs, count_slabs(&cuts)) {
                 return Err(Obstacle::MustSpill(arrays));
             }
+            if let Some(array) = self.better_in_parts(&runs, count_slabs(&cuts), room) {
+                return Err(Obstacle::MustSpill(vec![array]));
+            }
             return match self.most_recomputed(&runs, count_slabs(&cuts)) {
                 Some(array) => Err(self.halved(&pass).unwrap_or(Obstacle::MustSpill(vec![array]))),
                 None => Ok((pass, cuts)),
@@ -348,6 +351,47 @@ impl<'a> Scheduler<'a> {
             arrays.find(|array: &ArrayId| self.rerun_writers.contains_key(array))
         };
         Some(Vec::from_iter(runs.iter().filter_map(spills))).filter(|arrays| !arrays.is_empty())
+    }
+
+    /// The output of a rerun operation that would read far less of files in a pass of its own. Only there can the axes
+    /// along which it merges be cut, so that a slab of a product need not hold whole rows and columns of the factors.
+    fn better_in_parts(&self, runs: &[KernelRun], slabs: usize, room: usize) -> Option<ArrayId> {
+        let from_files = |runs: &[KernelRun], slabs: usize| {
+            let in_run = |(number, bounds): &KernelRun| {
+                let kernel: &PlannedKernel = &self.kernels[*number];
+                let arrays = kernel.inputs.iter().map(|port| port.array).enumerate();
+                let is_file = |k: ArrayId| self.arrays[k].is_in_store() && !self.keeping.is_kept[k];
+                let bytes = arrays.filter(|&(_, array)| is_file(array)).map(|(input, array)| {
+                    kernel
+                        .elements_read(input, bounds)
+                        .saturating_mul(self.arrays[array].dtype.size())
+                });
+                bytes.fold(0, usize::saturating_add)
+            };
+            runs.iter().map(in_run).fold(0, usize::saturating_add).saturating_mul(slabs)
+        };
+        runs.iter().find_map(|(number, _): &KernelRun| {
+            let kernel: &PlannedKernel = &self.kernels[*number];
+            let is_merged: bool =
+                matches!(kernel.kind, KernelKind::Call { .. }) && !kernel.folded.is_empty();
+            let output: ArrayId =
+                kernel.products().find(|k| is_merged && self.rerun_writers.contains_key(k))?;
+            let mut own: Pass<'_> = self.pass(&[*number]);
+            let is_own = |(k, _): &&KernelRun| k == number || own.rerun.contains(k);
+            let now: usize =
+                from_files(&Vec::from_iter(runs.iter().filter(is_own).cloned()), slabs);
+            let whole_runs: Vec<KernelRun> = own.typical_runs(&[]);
+            if now / MOST_FILE_READS <= from_files(&whole_runs, 1) {
+                return None;
+            }
+            own.loads = self.loads(&whole_runs).required.into_iter().collect();
+            let cuts: Vec<Cut> = own.cuts(room).ok()?;
+            // The spilled output is written once and read once.
+            let spill: usize =
+                self.arrays[output].bytes(self.needs.arrays[output].as_ref()?).saturating_mul(2);
+            let by_itself: usize = from_files(&own.typical_runs(&cuts), count_slabs(&cuts));
+            (now / MOST_FILE_READS >= by_itself.saturating_add(spill)).then_some(output)
+        })
     }
 
     /// The latest temporary that `slabs` slabs, each with about these `runs`, compute far too often.

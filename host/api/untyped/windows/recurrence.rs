@@ -20,18 +20,11 @@ impl<'a> DynLazy<'a> {
             let dtype: Dtype = result_type(&[self.into(), factor.clone()])?;
             let terms: Self = self.astype(dtype).widened();
             let factors: Self = factor.to_array(self.engine(), terms.dtype()?);
-            let last: Axis = Axis(shape.len() - 1);
-            let all: Self = factors.broadcast(shape).move_axis(axis, last);
+            let all: Self = factors.broadcast(shape);
             // A single factor stays a single number, so that its powers take no memory.
             let factors: Self =
                 if factors.ndim()? == 0 { all.value().map(|_| factors)? } else { all };
-            Ok(solve(
-                &Factors { mantissas: factors, exponents: None },
-                &terms.move_axis(axis, last),
-                last,
-            )?
-            .move_axis(last, axis)
-            .astype(dtype))
+            Ok(solve(&Factors { mantissas: factors, exponents: None }, &terms, axis)?.astype(dtype))
         })
     }
 
@@ -113,15 +106,15 @@ fn times_power_of_two<'a>(values: &DynLazy<'a>, exponents: &DynLazy<'a>) -> DynL
     values * &large * &large * &large * rest
 }
 
-/// The recurrence along the `last` axis.
-fn solve<'a>(factors: &Factors<'a>, terms: &DynLazy<'a>, last: Axis) -> Result<DynLazy<'a>> {
-    let (shape, len): (&[usize], usize) = (terms.value()?.shape(), terms.len_of(last)?);
+/// The recurrence along `axis`. That stays in its place, so that slabs follow the order of a file.
+fn solve<'a>(factors: &Factors<'a>, terms: &DynLazy<'a>, axis: Axis) -> Result<DynLazy<'a>> {
+    let (shape, len): (&[usize], usize) = (terms.value()?.shape(), terms.len_of(axis)?);
     if len <= 1 {
         return Ok(terms.clone());
     }
     let (pairs, is_single): (usize, bool) = (len / 2, factors.mantissas.ndim()? == 0);
     let every_second = |x: &DynLazy<'a>, start: usize, count: usize| {
-        x.slice_axis(last, Slice::new(start as isize, None, 2)).part(last, 0..count)
+        x.slice_axis(axis, Slice::new(start as isize, None, 2)).part(axis, 0..count)
     };
     let factors_at = |start: usize, count: usize| {
         let picked =
@@ -137,13 +130,14 @@ fn solve<'a>(factors: &Factors<'a>, terms: &DynLazy<'a>, last: Axis) -> Result<D
     let pair_factors: Factors<'a> = factors_at(1, pairs).product(&factors_at(0, pairs))?;
     let pair_terms =
         step(factors_at(1, pairs), every_second(terms, 0, pairs), every_second(terms, 1, pairs));
-    let odd: DynLazy<'a> = solve(&pair_factors, &pair_terms.stored(), last)?;
+    let odd: DynLazy<'a> = solve(&pair_factors, &pair_terms.stored(), axis)?;
     let later: usize = (len - 1) / 2;
     let later_even =
-        step(factors_at(2, later), odd.part(last, 0..later), every_second(terms, 2, later));
-    let even: DynLazy<'a> = DynLazy::joined(last, [terms.part(last, 0..1), later_even]);
+        step(factors_at(2, later), odd.part(axis, 0..later), every_second(terms, 2, later));
+    let even: DynLazy<'a> = DynLazy::joined(axis, [terms.part(axis, 0..1), later_even]);
     let in_pairs: DynLazy<'a> =
-        DynLazy::stack(Axis(shape.len()), &[even.part(last, 0..pairs), odd])?;
-    let paired: DynLazy<'a> = in_pairs.reshape([&shape[..last.0], &[2 * pairs]].concat());
-    Ok(DynLazy::joined(last, [paired, even.part(last, pairs..later + 1)]))
+        DynLazy::stack(Axis(axis.0 + 1), &[even.part(axis, 0..pairs), odd])?;
+    let paired: DynLazy<'a> =
+        in_pairs.reshape([&shape[..axis.0], &[2 * pairs], &shape[axis.0 + 1..]].concat());
+    Ok(DynLazy::joined(axis, [paired, even.part(axis, pairs..later + 1)]))
 }
