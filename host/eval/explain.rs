@@ -83,9 +83,12 @@ pub(crate) fn explain(
         let held: usize = if limits.budget.is_some() { schedule.peak } else { 0 };
         written += schedule.spilled_bytes();
         let mut passes = file_reads(schedule, targets, limits.budget).into_iter();
-        for mut bytes in
-            waiting_bytes(schedule, targets, on_device.saturating_sub(held).min(pinned))
-        {
+        for mut bytes in waiting_bytes(
+            schedule,
+            targets,
+            on_device.saturating_sub(held).min(pinned),
+            limits.budget,
+        ) {
             written += bytes;
             read_back += bytes;
             for ((array, _), read) in passes.next().into_iter().flatten() {

@@ -13,6 +13,8 @@ use std::sync::Arc;
 
 /// A file without chunks gets a cache if the pass would otherwise read it more than so many times.
 const MOST_READS: usize = 2;
+/// A stencil gets one once its halos add one part in so many, since its jobs may choose thinner chunks than expected.
+const HALO_IN_FILE: usize = 4;
 
 /// A source array, and the number of one of its parts.
 pub(super) type PartId = (ArrayId, usize);
@@ -60,13 +62,17 @@ impl FileRead {
         // A chunk that several views share stays until the last of them has come to it.
         let apart =
             walks.iter().skip(1).map(|walk: &Walk| walk.bytes_apart(&walks[0], source.size));
-        let shared: usize = apart.max().unwrap_or(0).min(by_each - touched);
-        let unfinished = walks.iter().map(|walk: &Walk| walk.unfinished_bytes(&demand));
-        let unfinished: usize = unfinished.fold(shared, usize::max);
+        // The parts of a mask follow each other through the array, so each shares chunks only with the next.
+        let follow: bool = walks.iter().all(|walk: &Walk| walk.picking == Some(Picking::Rising));
+        let shared: usize =
+            if follow { 0 } else { apart.max().unwrap_or(0).min(by_each - touched) };
+        let in_layers = walks.iter().map(|walk: &Walk| walk.unfinished_bytes(&demand));
+        let in_layers: usize = in_layers.max().unwrap_or(0);
+        let unfinished: usize = in_layers.max(shared);
         let is_crossed: bool = unfinished > share / 2;
         let traffic: Traffic = Traffic {
             is_estimate: visits == Visits::Unknown,
-            ..cached_traffic(&demand, walks, share, is_crossed)
+            ..cached_traffic(&demand, walks, share, [in_layers, shared])
         };
         let with_cache: Self = Self {
             demand,
@@ -86,10 +92,14 @@ impl FileRead {
         let read: usize = sum_over(walks, |walk: &Walk| walk.uncached_bytes(source));
         let is_estimate: bool = walks.iter().any(|walk: &Walk| walk.picked.is_some());
         // A cache saves nothing if it must spill what it keeps, since that too is read again.
-        let starts_again = |walk: &Walk| walk.elements / MOST_READS > walk.len();
+        let starts_again = |walk: &Walk| walk.goes_round(source.size, share);
         let fits: bool =
             touched <= share || !(is_crossed || is_estimate || walks.iter().any(starts_again));
-        if fits && read > touched.saturating_mul(MOST_READS) {
+        let most: usize = match walks.iter().any(Walk::has_halo) {
+            true => touched.saturating_add(touched / HALO_IN_FILE),
+            false => touched.saturating_mul(MOST_READS),
+        };
+        if fits && read > most {
             return with_cache;
         }
         let in_buckets: usize = bytes_in_buckets(walks);
@@ -119,8 +129,14 @@ fn bytes_in_buckets(walks: &[Walk]) -> usize {
     sum_over(walks, |walk: &Walk| walk.picked.map_or(0, |picked: PickTraffic| picked.spilled))
 }
 
-/// Returns the traffic of `walks` that go through a cache of `capacity`.
-fn cached_traffic(demand: &Demand, walks: &[Walk], capacity: usize, is_crossed: bool) -> Traffic {
+/// Returns the traffic of `walks` that go through a cache of `capacity`. It must keep `in_layers` bytes of chunks that
+/// requests cut through, and `shared` bytes until another view comes to them.
+fn cached_traffic(
+    demand: &Demand,
+    walks: &[Walk],
+    capacity: usize,
+    [in_layers, shared]: [usize; 2],
+) -> Traffic {
     let (size, wanted): (usize, usize) = (demand.source.size, demand.bytes_of(&demand.region));
     let requested: usize = sum_over(walks, |walk: &Walk| {
         walk.picked.map_or(walk.elements.saturating_mul(size), |picked: PickTraffic| picked.read)
@@ -130,13 +146,14 @@ fn cached_traffic(demand: &Demand, walks: &[Walk], capacity: usize, is_crossed: 
         touched = touched.min(requested);
     }
     let is_scattered = |walk: &Walk| walk.picked.is_some_and(|picked| picked.comes_back);
-    let goes_round = |walk: &Walk| {
-        walk.picking.is_none() && walk.round.is_some_and(|len| len.saturating_mul(size) > capacity)
-    };
+    let goes_round = |walk: &Walk| walk.goes_round(size, capacity);
     let kept: usize = wanted.min(touched);
     let (read, reordered, read_back): (usize, usize, usize) = match wanted > capacity {
-        true if is_crossed => (touched, kept, requested),
-        true if walks.iter().any(is_scattered) => (touched, kept, requested.saturating_sub(kept)),
+        true if in_layers > capacity / 2 => (touched, kept, requested),
+        // The first reader of a chunk finds it in memory.
+        true if shared > capacity / 2 || walks.iter().any(is_scattered) => {
+            (touched, kept, requested.saturating_sub(kept))
+        }
         // The first round drops each chunk, the second spills it, and the others read it back.
         true if walks.iter().any(goes_round) => {
             (touched.saturating_mul(2), kept, requested.saturating_sub(kept.saturating_mul(2)))

@@ -7,7 +7,7 @@ use crate::files::{SHORT_WRITE, cache_share, with_long_writes};
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::{Bounds, Reading, placed, whole};
 use crate::job::{Operand, Store};
-use crate::schedule::{Schedule, Step, is_written_to_file};
+use crate::schedule::{Schedule, Step, is_written_to_file, pick_layout};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use std::sync::Arc;
@@ -64,7 +64,12 @@ pub(super) fn written_files(
 
 /// Returns the bytes that wait in temporary files while each pass writes: short runs, and parts of stored
 /// chunks. Each figure is a bound, since each job chooses its own chunks, within `memory`.
-pub(super) fn waiting_bytes(schedule: &Schedule, targets: &[Operand], memory: usize) -> Vec<usize> {
+pub(super) fn waiting_bytes(
+    schedule: &Schedule,
+    targets: &[Operand],
+    memory: usize,
+    budget: Option<usize>,
+) -> Vec<usize> {
     let files: FxHashMap<ArrayId, Operand> = written_files(schedule, targets);
     let (mut waiting, mut passes): (FxHashSet<ArrayId>, Vec<usize>) = Default::default();
     for step in &schedule.steps {
@@ -73,7 +78,22 @@ pub(super) fn waiting_bytes(schedule: &Schedule, targets: &[Operand], memory: us
             else {
                 return;
             };
-            let waits = |bounds: &Bounds| Write { kernel, port, bounds, file }.may_wait(memory);
+            let first_file: Option<&Operand> = kernel.inputs.first().and_then(|input| {
+                let source: Option<&Operand> = schedule.arrays[input.array].parts().next();
+                source.filter(|source| source.store.is_some()).or(files.get(&input.array))
+            });
+            let waits = |bounds: &Bounds| {
+                // Picks from a file are written a band at a time.
+                let mut bounds: Bounds = bounds.clone();
+                if let Some(layout) =
+                    first_file.and_then(|source| pick_layout(kernel, source, &bounds, budget))
+                {
+                    for (range, side) in bounds[1..].iter_mut().zip(layout.band()) {
+                        range.end = range.start + side;
+                    }
+                }
+                Write { kernel, port, bounds: &bounds, file }.may_wait(memory)
+            };
             let may_wait: bool = match kernel.has_concatenations() {
                 true => kernel.cells(bounds.clone()).any(|(cell, _)| waits(&cell)),
                 false => waits(bounds),

@@ -47,7 +47,7 @@ pub(super) struct Walk {
     /// The box of the array that the first step reads.
     first_box: Bounds,
     /// The elements that the walk reads before a step has that box again, if one does.
-    pub round: Option<usize>,
+    round: Option<usize>,
     /// The elements of the array that other walks have read before that step.
     pub read_before: usize,
     /// The number of the kernel, if its jobs read this view at every element of their domain.
@@ -185,6 +185,15 @@ impl Walk {
     /// Returns how many of the array's elements the walk has.
     pub fn len(&self) -> usize {
         self.view().iter().map(|steps: &Steps| steps.len).product()
+    }
+
+    /// Whether the walk starts again after it has read more than a cache of `capacity` holds of elements of `size`.
+    pub fn goes_round(&self, size: usize, capacity: usize) -> bool {
+        self.picking.is_none() && self.round.is_some_and(|len| len.saturating_mul(size) > capacity)
+    }
+
+    pub fn has_halo(&self) -> bool {
+        matches!(self.role, Role::Window { .. })
     }
 
     pub fn visits(&self) -> Visits {

@@ -29,8 +29,8 @@ use std::sync::Mutex;
 /// The host reads this many keys at once, since the last steps of a bisection lie close together.
 const PAGE: usize = 256;
 
-/// A search first looks so many elements beyond where it expects a share to end. Each further try looks this many times as far.
-const LEAST_REACH: usize = 8;
+/// A search first looks at least so many elements around where it expects a share to end. Each further try looks this many times as far.
+const LEAST_REACH: usize = 32;
 const GROWTH: usize = 4;
 
 /// Shares of fewer bytes than this are packed on the host, since a job for each would cost more.
@@ -275,11 +275,14 @@ impl Keys<'_> {
         guesses: &[usize],
         count: usize,
     ) -> Result<Vec<usize>> {
-        let guesses: Vec<usize> =
-            runs.iter().zip(guesses).map(|(run, &guess)| guess.clamp(run.start, run.end)).collect();
+        let clamped = |(run, guess): (&Range<usize>, usize)| guess.clamp(run.start, run.end);
+        let guesses: Vec<usize> = runs.iter().zip(guesses.iter().copied()).map(clamped).collect();
         let guessed: usize = runs.iter().zip(&guesses).map(|(run, guess)| guess - run.start).sum();
-        let mut reaches: Vec<usize> =
-            vec![2 * count.abs_diff(guessed) / runs.len() + LEAST_REACH; runs.len()];
+        // Each run is expected to make up an equal part of what the guesses lack, or have too much.
+        let shift: isize = (count as isize - guessed as isize) / runs.len() as isize;
+        let shifted = guesses.iter().map(|guess: &usize| guess.saturating_add_signed(shift));
+        let guesses: Vec<usize> = runs.iter().zip(shifted).map(clamped).collect();
+        let mut reaches: Vec<usize> = vec![shift.unsigned_abs() / GROWTH + LEAST_REACH; runs.len()];
         loop {
             let window = |k: usize| {
                 let (run, guess, reach): (&Range<usize>, usize, usize) =

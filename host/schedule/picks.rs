@@ -16,13 +16,13 @@ pub(crate) fn picking_of(kernel: &PlannedKernel, input: usize) -> Option<Picking
     operation.picking().filter(|_| kernel.reading(input) == Reading::Picked)
 }
 
-/// What a run on `bounds` reads of `file`, if the kernel picks from that by indices. The file is its first input.
-pub(crate) fn pick_traffic(
+/// How a run on `bounds` reads `file`, if the kernel picks from that by indices. The file is its first input.
+pub(crate) fn pick_layout(
     kernel: &PlannedKernel,
     file: &Operand,
     bounds: &Bounds,
     budget: Option<usize>,
-) -> Option<PickTraffic> {
+) -> Option<PickLayout> {
     let rises: bool = match picking_of(kernel, 0)? {
         Picking::Runs(_) => return None,
         picking => picking == Picking::Rising,
@@ -37,7 +37,20 @@ pub(crate) fn pick_traffic(
         rows.shape[0] = (rows.shape[0] as f64 * share).ceil() as usize;
     }
     let staging_bytes: usize = budget.unwrap_or(usize::MAX).min(DEFAULT_PINNED_BYTES);
-    (elements(bounds) > 0).then(|| PickLayout::new(&rows, picks, staging_bytes).traffic(rises))
+    (elements(bounds) > 0).then(|| PickLayout::new(&rows, picks, staging_bytes))
+}
+
+/// What that run reads and spills.
+pub(crate) fn pick_traffic(
+    kernel: &PlannedKernel,
+    file: &Operand,
+    bounds: &Bounds,
+    budget: Option<usize>,
+) -> Option<PickTraffic> {
+    Some(
+        pick_layout(kernel, file, bounds, budget)?
+            .traffic(picking_of(kernel, 0)? == Picking::Rising),
+    )
 }
 
 /// Whether a kernel picks from a file, and would go over that again and again if it ran on `slabs` boxes like `in_slab`

@@ -3,7 +3,7 @@
 
 use crate::common;
 use crate::support::{random, whole};
-use ndarray::{Array3, Axis, Ix3, Order, s};
+use ndarray::{Array1, Array3, Axis, Ix1, Ix3, Order, s};
 use ndstream::{ArrayFile, Dtype, DynLazy, Engine, NewDynFile, NewFile, SaveOptions};
 use std::path::Path;
 
@@ -70,7 +70,7 @@ fn results_that_arrive_a_few_columns_at_a_time() {
     for mut lane in expected.lanes_mut(Axis(0)) {
         let mut sorted = lane.to_vec();
         sorted.sort_by(f64::total_cmp);
-        lane.assign(&ndarray::Array1::from(sorted));
+        lane.assign(&Array1::from(sorted));
     }
     let sorted = engine.lazy(&cube).sort(Axis(0));
     let sorted: &DynLazy<'_> = sorted.as_ref();
@@ -98,9 +98,41 @@ fn explain_gives_the_bytes_that_are_read_and_reordered() {
     let figures = |array: &DynLazy<'_>| {
         let file = NewDynFile::create_for(array, &output, &SaveOptions::new()).unwrap();
         let plan = array.explain_into(&file).unwrap();
+        assert_eq!(plan.temporary_bytes_written(), plan.spilled_bytes());
+        assert_eq!(plan.temporary_bytes_read(), plan.spilled_bytes());
         (plan.file_bytes(), plan.spilled_bytes())
     };
     assert_eq!(figures(&x), (bytes, 0));
     assert_eq!(figures(&x.permuted_axes([1, 2, 0])), (bytes, bytes));
     assert_eq!(figures(&(&x - x.mean())), (2 * bytes, 0));
+}
+
+#[test]
+fn scattered_picks_go_over_a_file_once() {
+    let (cube, folder) = (cube(), tempfile::tempdir().unwrap());
+    let (line, path) = (cube.flatten(), folder.path().join("x.npy"));
+    common::engine().lazy(&line).save(&path).unwrap();
+    let engine = Engine::builder(&common::device()).budget(512 << 10).build().unwrap();
+    let (x, mut random) = (engine.load::<f64, Ix1>(&path).unwrap(), fastrand::Rng::with_seed(3));
+    let mut picks = Vec::from_iter((0..200_000).map(|_| random.usize(..line.len())));
+    let doubled = x.select(Axis(0), &picks) * 2.0;
+    assert_eq!(doubled.explain().unwrap().file_bytes(), line.len() * 8);
+    assert_eq!(doubled.eval().unwrap(), line.select(Axis(0), &picks) * 2.0);
+
+    picks[150_000] = line.len();
+    assert!(x.select(Axis(0), &picks).eval().is_err());
+}
+
+#[test]
+fn a_large_mask_of_a_file_waits_in_a_file_too() {
+    let (engine, folder) = (small_budget(), tempfile::tempdir().unwrap());
+    let (mut mask, path) = (Array1::from_elem(9 << 20, false), folder.path().join("x.npy"));
+    (mask[5], mask[9_000_000]) = (true, true);
+    common::engine().lazy(&mask).save(&path).unwrap();
+    let positions = engine.load_untyped(&path).unwrap().flatnonzero();
+    assert!(positions.explain().unwrap().file_bytes() > 0);
+    assert_eq!(
+        positions.into_typed::<i64, Ix1>().unwrap().eval().unwrap().to_vec(),
+        [5, 9_000_000]
+    );
 }

@@ -18,7 +18,7 @@ from command import COMMAND, RNG, succeed
 CUBE: np.ndarray = RNG.integers(1, 9, (120, 256, 256)).astype("f4")
 # Half of this is the cache, which then holds a quarter of the cube.
 BUDGET: tuple[str, str] = ("--budget", "16MiB")
-UNITS: dict[str, int] = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20}
+UNITS: dict[str, int] = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 
 
 def traffic(folder: Path, *arguments: str) -> dict[str, int]:
@@ -44,9 +44,10 @@ def check(folder: Path, source: str, expression: str, output: str, *options: str
     shutil.rmtree(folder / "out.zarr", ignore_errors=True)
 
     # The sources are not compressed, so these bytes are the decoded ones. Headers and libraries add a little.
-    from_file, reordered, slack = explained(plan, "from its file"), explained(plan, "reordered"), CUBE.nbytes / 8
-    assert counts["rchar"] <= from_file + reordered + slack and counts["wchar"] <= expected.nbytes + reordered + slack, case
-    assert "at most" in plan or counts["rchar"] >= from_file - slack, case
+    from_file, slack = explained(plan, "from its file"), CUBE.nbytes / 8
+    assert counts["rchar"] <= from_file + explained(plan, "read back") + slack, case
+    assert counts["wchar"] <= expected.nbytes + explained(plan, "written") + slack, case
+    assert re.search("about .* from its file", plan) or counts["rchar"] >= from_file - slack, case
     assert from_file <= 2 * CUBE.nbytes + slack and counts["syscw"] <= max(counts["wchar"], CUBE.nbytes) / (16 << 10), case
 
 
@@ -99,7 +100,52 @@ def check_kinds_of_operation(folder: Path) -> None:
         np.testing.assert_allclose(result, expected, atol=1e-5 * np.abs(expected).max(), err_msg=str(case))
         assert counts["rchar"] <= reads * x.nbytes + slack, case
         assert counts["syscw"] <= max(counts["wchar"], x.nbytes) / (16 << 10), case
-        assert "spilled" in plan or counts["wchar"] <= result.nbytes + explained(plan, "reordered") + slack, case
+        assert counts["wchar"] <= result.nbytes + explained(plan, "written") + slack, case
+
+
+def check_amounts(folder: Path) -> None:
+    """Each job comes with how often it may read its array's bytes, spills included. `--explain` must come near the counts."""
+    line = RNG.random(1 << 22, dtype="f4")
+    tall, wide, square = line.reshape(-1, 32), line.reshape(32, -1), line.reshape(1024, -1)
+    np.save(folder / "few.npy", RNG.integers(0, len(line), len(line) // 16))
+    np.save(folder / "i.npy", RNG.integers(0, len(tall), len(tall)))
+    blur = "convolve1d({}, ones(9, dtype=float32), axis=0, mode='constant')"
+    windows = np.lib.stride_tricks.sliding_window_view
+    functions = {
+        **vars(np),
+        "convolve1d": lambda x, *_, **__: windows(np.pad(x, ((4, 4), (0, 0))), 9, axis=0).sum(axis=-1),
+        "recurrence": lambda x, _, axis: np.cumsum(x, axis=axis, dtype="f8"),
+    }
+    jobs = [
+        (line, None, "x[few]", "1MiB", 1.75),
+        (line, (100_000,), "x[few]", "1MiB", 1.75),
+        (tall, None, "x[i]", "2MiB", 2.25),
+        (tall, (5000, 32), "x[i] * 2", "2MiB", 3.25),
+        (wide, None, "x[:, i]", "2MiB", 3.25),
+        (wide, (8, 20_000), "x[:, i]", "2MiB", 3.25),
+        (tall, None, "repeat(x[:, :8], 9, axis=0)", "2MiB", 1),
+        (line, None, "sort(x)", "8MiB", 2),
+        (np.sort(line)[::-1], None, "sort(x)", "8MiB", 2.25),
+        (tall, None, "recurrence(x, 1, axis=0)", "4MiB", 3),
+        (square, None, blur.format(blur.format(blur.format("x"))), "1MiB", 1),
+        (line[: 1 << 20].reshape(64, -1), None, "x @ x.T", "512KiB", 4),
+        (tall, None, "tile(x, (3, 1))", "2MiB", 3),
+    ]
+    for array, chunks, expression, budget, reads in jobs:
+        if chunks:
+            zarr.create_array(folder / "x.zarr", data=array, chunks=chunks, compressors=None, overwrite=True)
+        else:
+            np.save(folder / "x.npy", array)
+        indices = {name: np.load(folder / f"{name}.npy") for name in ("few", "i") if f"{name}]" in expression}
+        sources = (f"x=x.{'zarr' if chunks else 'npy'}", *(f"{name}={name}.npy" for name in indices))
+        arguments = ("eval", expression, *sources, "-o", "out.npy", "--budget", budget)
+        plan, counts = succeed(folder, *arguments, "--explain"), traffic(folder, *arguments)
+        case, slack = (arguments, plan, counts), line.nbytes / 4
+        result, expected = np.load(folder / "out.npy"), eval(expression, {**functions, "x": array, **indices})
+        np.testing.assert_allclose(result, expected, rtol=0 if indices or "sort" in expression else 1e-4, err_msg=str(case))
+        assert counts["rchar"] <= reads * array.nbytes + slack and counts["syscr"] <= counts["rchar"] / (4 << 10), case
+        assert abs(counts["rchar"] - explained(plan, "from its file") - explained(plan, "read back")) <= 1.5 * slack, case
+        assert abs(counts["wchar"] - result.nbytes - explained(plan, "written")) <= slack, case
 
 
 if __name__ == "__main__":
@@ -119,4 +165,5 @@ if __name__ == "__main__":
                 check(scratch, source, *job)
         check_long_rows(scratch)
         check_kinds_of_operation(scratch)
+        check_amounts(scratch)
     print(f"{4 * len(jobs)} jobs read and wrote what their plans said")

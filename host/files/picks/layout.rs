@@ -160,6 +160,11 @@ impl PickLayout {
         index.saturating_sub(before).max(within.start)..within.end.min(index + len - before)
     }
 
+    /// Returns the sides of a band along all axes but the first.
+    pub fn band(&self) -> &[usize] {
+        &self.band[1..]
+    }
+
     /// Returns the box of each band, which has all of the first axis.
     pub(super) fn bands(&self) -> impl Iterator<Item = Region> + use<> {
         let all: Region = self.shape.iter().map(|&len: &usize| 0..len).collect();

@@ -218,3 +218,106 @@ fn read_part(
     };
     on_all_cores(0..layers.len() * cells.len(), read_cell)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::files::chunked::{Addresses, Demand, Steps, cached};
+    use crate::job::{Request, Store};
+    use ndarray::{ArrayD, Axis, IxDyn, Slice};
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    /// An array that counts the bytes that it gives out.
+    struct Counting {
+        addresses: Addresses,
+        elements: ArrayD<u32>,
+        chunk: Option<Vec<usize>>,
+        read: AtomicUsize,
+    }
+
+    impl Store for Counting {
+        fn read(&self, request: Request<'_>, packed: &mut [u8]) -> Result<()> {
+            let whole: Region = self.addresses.shape.iter().map(|&len| 0..len).collect();
+            let all = bytemuck::cast_slice(self.elements.as_slice().unwrap());
+            for selection in self.addresses.selections(request) {
+                selection.copy_from((&whole, all), 4, packed);
+            }
+            self.read.fetch_add(packed.len(), Relaxed);
+            Ok(())
+        }
+
+        fn steps_in_chunk(&self, stride: usize) -> Option<usize> {
+            Some(self.addresses.steps_in(self.chunk.as_ref()?, stride))
+        }
+    }
+
+    struct InMemory(Vec<usize>, ArrayD<u32>);
+
+    impl Picks for InMemory {
+        fn indices(&mut self, positions: Range<usize>) -> Result<Vec<usize>> {
+            Ok(self.0[positions].to_vec())
+        }
+
+        fn deliver(
+            &mut self,
+            bounds: &[Range<usize>],
+            fill: &mut dyn FnMut(&mut [u8]) -> Result<()>,
+        ) -> Result<()> {
+            let mut to = self.1.slice_each_axis_mut(|k| bounds[k.axis.0].clone().into());
+            let mut packed = ArrayD::<u32>::zeros(to.raw_dim());
+            fill(bytemuck::cast_slice_mut(packed.as_slice_mut().unwrap()))?;
+            to += &packed;
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn picks_in_any_order_from_any_view_get_their_rows() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for case in 0..300 {
+            let rank = random.usize(1..4);
+            let shape =
+                Vec::from_iter((0..rank).map(|_| random.usize(1..[3000, 70, 16][rank - 1])));
+            let store = Arc::new(Counting {
+                addresses: Addresses::new(&shape, 4, "".as_ref()).unwrap(),
+                elements: ArrayD::from_shape_simple_fn(IxDyn(&shape), || random.u32(..)),
+                chunk: (case % 2 == 0)
+                    .then(|| shape.iter().map(|&len| random.usize(1..=len.min(40))).collect()),
+                read: AtomicUsize::new(0),
+            });
+            let (mut array, mut view) =
+                (store.addresses.operand(store.clone()), store.elements.view());
+            if store.chunk.is_some() {
+                let all = shape.iter().map(|&len| Steps::over(0..len)).collect();
+                array = cached(Demand::new(&array, vec![all], false), 1 << random.usize(6..14));
+            }
+            for (axis, &len) in shape.iter().enumerate() {
+                let (start, step) = (random.usize(..len.min(4)), [1, 1, 2, -1][random.usize(..4)]);
+                view.slice_axis_inplace(Axis(axis), Slice::new(start as isize, None, step));
+                array.address +=
+                    if step < 0 { len - 1 } else { start } * array.strides[axis] as usize;
+                (array.shape[axis], array.strides[axis]) =
+                    (view.shape()[axis], array.strides[axis] * step);
+            }
+            let along = random.usize(..rank);
+            view.swap_axes(0, along);
+            array.shape.swap(0, along);
+            array.strides.swap(0, along);
+
+            let mut indices =
+                Vec::from_iter((0..random.usize(1..400)).map(|_| random.usize(..array.shape[0])));
+            let sorted = [0, 0, indices.len() / 2, indices.len()][random.usize(..4)];
+            indices[..sorted].sort();
+            let (staging, memory) = (1 << random.usize(8..14), 1 << random.usize(5..13));
+            let layout = PickLayout::within(&array, indices.len(), staging, memory);
+            let expected = view.select(Axis(0), &indices);
+            let mut picks = InMemory(indices, ArrayD::zeros(expected.raw_dim()));
+            read_picks(&array, &layout, false, &mut picks).unwrap();
+            assert!(picks.1 == expected, "case {case}");
+            if store.chunk.is_some() {
+                assert!(store.read.load(Relaxed) <= 2 * 4 * store.elements.len(), "case {case}");
+            }
+        }
+    }
+}
