@@ -47,6 +47,36 @@ impl Value {
     /// The elements at `indices`, which has integers for each axis. Those broadcast to `shape`, and each
     /// must lie within its axis. `bytes` is as for [`suits_as_table`](Self::suits_as_table).
     pub(crate) fn gather(&self, indices: &[Self], shape: &[usize], bytes: usize) -> Result<Self> {
+        self.gather_with(indices, shape, bytes, Picking::Scattered)
+    }
+
+    /// [`gather`](Self::gather), if each row of the result picks from the same row of this array. Where those rows follow
+    /// each other in memory and are short, the picks go through the array about in order.
+    pub(crate) fn gather_in_rows(
+        &self,
+        indices: &[Self],
+        shape: &[usize],
+        bytes: usize,
+    ) -> Result<Self> {
+        let row: usize = self.shape()[1..].iter().product();
+        let strides: PerAxis<usize> = self.strides();
+        let rises: bool = strides.iter().all(|&stride: &usize| stride <= strides[0])
+            && row.saturating_mul(self.dtype().size()) <= bytes;
+        self.gather_with(
+            indices,
+            shape,
+            bytes,
+            if rises { Picking::Rising } else { Picking::Scattered },
+        )
+    }
+
+    fn gather_with(
+        &self,
+        indices: &[Self],
+        shape: &[usize],
+        bytes: usize,
+        picking: Picking,
+    ) -> Result<Self> {
         check_shape(shape)?;
         let picks: usize = shape.iter().product();
         if picks == 0 {
@@ -70,9 +100,7 @@ impl Value {
             .unwrap_or_else(|| Self::zeros(shape, Type::I64));
 
         if !self.suits_as_table(picks, bytes) {
-            return line
-                .select(0, &positions.reshaped(&[picks])?, Picking::Scattered)?
-                .reshaped(shape);
+            return line.select(0, &positions.reshaped(&[picks])?, picking)?.reshaped(shape);
         }
         let [len, first, stride]: [Self; 3] =
             [TableField::Len, TableField::First, TableField::Stride].map(|field: TableField| {

@@ -93,8 +93,9 @@ impl FileRead {
         let is_estimate: bool = walks.iter().any(|walk: &Walk| walk.picked.is_some());
         // A cache saves nothing if it must spill what it keeps, since that too is read again.
         let starts_again = |walk: &Walk| walk.goes_round(source.size, share);
-        let fits: bool =
-            touched <= share || !(is_crossed || is_estimate || walks.iter().any(starts_again));
+        let wanted: usize = with_cache.demand.bytes_of(&with_cache.demand.region);
+        let fits: bool = touched.min(wanted) <= share
+            || !(is_crossed || is_estimate || walks.iter().any(starts_again));
         let most: usize = match walks.iter().any(Walk::has_halo) {
             true => touched.saturating_add(touched / HALO_IN_FILE),
             false => touched.saturating_mul(MOST_READS),

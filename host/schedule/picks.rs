@@ -7,7 +7,7 @@ use crate::fuse::{KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::{Bounds, Picking, Reading, elements, placed, whole};
 use crate::job::Operand;
 
-/// Slabs may read an array up to so many times as much as all picks together would.
+/// Whatever a spill costs, slabs may read only so many times as much of an array as all picks together would.
 const MOST_READS: usize = 2;
 
 /// The order in which a kernel picks from its input with this number, if it does.
@@ -53,28 +53,28 @@ pub(crate) fn pick_traffic(
     )
 }
 
-/// Whether a kernel picks from a file, and would go over that again and again if it ran on `slabs` boxes like `in_slab`
-/// in place of `all`. Its pass reads so many `files`.
+/// Whether a kernel that picks has its array in a file, and would go over that again and again if it ran on `slabs` boxes like `in_slab`
+/// in place of `all`. Its pass reads so many `files`, and to run on `all` it would have to spill `spilled` bytes.
 pub(super) fn picks_again_and_again(
     kernel: &PlannedKernel,
     arrays: &[PlannedArray],
     (all, in_slab, slabs): (&Bounds, &Bounds, usize),
     (budget, files): (Option<usize>, usize),
+    spilled: usize,
 ) -> bool {
-    let Some(array) = kernel.inputs.first().map(|port: &KernelPort| &arrays[port.array]) else {
-        return false;
-    };
+    let port: &KernelPort = &kernel.inputs[0];
+    let array: &PlannedArray = &arrays[port.array];
     let file: Operand = match array.parts().next() {
-        _ if picking_of(kernel, 0).is_none() => return false,
         Some(source) if source.store.is_some() => source.clone(),
         _ if matches!(array.storage, Storage::Spilled) => dense(array, &whole(&array.shape), 0),
         _ => return false,
     };
-    let port: &KernelPort = &kernel.inputs[0];
     let fits_in_cache: bool =
         array.bytes(&port.map.image(&port.with_core_axes(all))) <= cache_share(budget, files);
     let read = |bounds: &Bounds| pick_traffic(kernel, &file, bounds, budget).map_or(0, |t| t.read);
     // Rows that are read just as they are picked would only make the same way through a spill.
     let at_once: usize = read(all).max(array.bytes(all));
-    !fits_in_cache && read(in_slab).saturating_mul(slabs) / MOST_READS > at_once
+    let most: usize =
+        at_once.saturating_mul(MOST_READS).min(at_once.saturating_add(spilled.saturating_mul(2)));
+    !fits_in_cache && read(in_slab).saturating_mul(slabs) > most
 }

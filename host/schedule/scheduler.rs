@@ -7,7 +7,7 @@
 use super::keeping::{Group, Keeping};
 use super::limits::Limits;
 use super::needs::Needs;
-use super::picks::picks_again_and_again;
+use super::picks::{picking_of, picks_again_and_again};
 use super::slabs::{Cut, KernelRun, Pass, count_slabs};
 use super::spilling::{Obstacle, Spilling};
 use super::steps::{Allocations, Schedule, Step, allocations, peak, with_frees};
@@ -337,18 +337,19 @@ impl<'a> Scheduler<'a> {
         let spills = |(number, bounds): &KernelRun| {
             let kernel: &PlannedKernel = &self.kernels[*number];
             let boxes: (&Bounds, &Bounds, usize) = (&self.needs.kernels[*number], bounds, slabs);
-            if kernel.inputs.first().is_some_and(is_loaded)
-                || !picks_again_and_again(
-                    kernel,
-                    self.arrays,
-                    boxes,
-                    (self.limits.budget, files.len()),
-                )
-            {
+            if kernel.inputs.first().is_none_or(is_loaded) || picking_of(kernel, 0).is_none() {
                 return None;
             }
-            let mut arrays = kernel.products().chain(kernel.inputs.iter().map(|port| port.array));
-            arrays.find(|array: &ArrayId| self.rerun_writers.contains_key(array))
+            let arrays = kernel.products().chain(kernel.inputs.iter().map(|port| port.array));
+            let rerun: Vec<ArrayId> =
+                arrays.filter(|array: &ArrayId| self.rerun_writers.contains_key(array)).collect();
+            let bytes = |&k: &ArrayId| Some(self.arrays[k].bytes(self.needs.arrays[k].as_ref()?));
+            let spilled: usize = rerun.iter().filter_map(bytes).fold(0, usize::saturating_add);
+            let caches: (Option<usize>, usize) = (self.limits.budget, files.len());
+            rerun
+                .first()
+                .copied()
+                .filter(|_| picks_again_and_again(kernel, self.arrays, boxes, caches, spilled))
         };
         Some(Vec::from_iter(runs.iter().filter_map(spills))).filter(|arrays| !arrays.is_empty())
     }

@@ -121,6 +121,10 @@ def check_amounts(folder: Path) -> None:
         (line, (100_000,), "x[few]", "1MiB", 1.75),
         (tall, None, "x[i]", "2MiB", 2.25),
         (tall, (5000, 32), "x[i] * 2", "2MiB", 3.25),
+        (tall, None, "sum(x[i], axis=1)", "16MiB", 3.25),
+        (tall, None, "sort(x[i, :4], axis=0)", "2MiB", 1.5),
+        (tall, None, "take_along_axis(x, (x[:, :4] * 31).astype(int64), axis=1)", "2MiB", 2),
+        (np.sort(line), None, "searchsorted(x, x[few][:50000])", "4MiB", 10),
         (wide, None, "x[:, i]", "2MiB", 3.25),
         (wide, (8, 20_000), "x[:, i]", "2MiB", 3.25),
         (tall, None, "repeat(x[:, :8], 9, axis=0)", "2MiB", 1),
@@ -136,13 +140,13 @@ def check_amounts(folder: Path) -> None:
             zarr.create_array(folder / "x.zarr", data=array, chunks=chunks, compressors=None, overwrite=True)
         else:
             np.save(folder / "x.npy", array)
-        indices = {name: np.load(folder / f"{name}.npy") for name in ("few", "i") if f"{name}]" in expression}
+        indices = {name: np.load(folder / f"{name}.npy") for name in ("few", "i") if re.search(rf"\b{name}\b", expression)}
         sources = (f"x=x.{'zarr' if chunks else 'npy'}", *(f"{name}={name}.npy" for name in indices))
         arguments = ("eval", expression, *sources, "-o", "out.npy", "--budget", budget)
         plan, counts = succeed(folder, *arguments, "--explain"), traffic(folder, *arguments)
         case, slack = (arguments, plan, counts), line.nbytes / 4
         result, expected = np.load(folder / "out.npy"), eval(expression, {**functions, "x": array, **indices})
-        np.testing.assert_allclose(result, expected, rtol=0 if indices or "sort" in expression else 1e-4, err_msg=str(case))
+        np.testing.assert_allclose(result, expected, rtol=1e-4 if re.search("sum|conv|recur|@", expression) else 0, err_msg=str(case))
         assert counts["rchar"] <= reads * array.nbytes + slack and counts["syscr"] <= counts["rchar"] / (4 << 10), case
         assert abs(counts["rchar"] - explained(plan, "from its file") - explained(plan, "read back")) <= 1.5 * slack, case
         assert abs(counts["wchar"] - result.nbytes - explained(plan, "written")) <= slack, case

@@ -91,7 +91,8 @@ impl DynLazy<'_> {
                 [&lanes, indices.shape()].into_iter(),
                 broadcasting_rule!("take_along_axis"),
             )?;
-            value.gather(&with_other_axes(&lanes, axis.0, indices), &shape, self.part_bytes())
+            let gather = if axis.0 > 0 { Value::gather_in_rows } else { Value::gather };
+            gather(value, &with_other_axes(&lanes, axis.0, indices), &shape, self.part_bytes())
         })
     }
 

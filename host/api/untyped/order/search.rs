@@ -3,7 +3,7 @@
 use crate::api::untyped::array::DynLazy;
 use crate::graph::Value;
 use crate::{Dtype, Error};
-use ndarray::Axis;
+use ndarray::{Axis, Slice};
 
 /// `unique_axis` sorts once for each element of a slice, and takes slices of up to this many.
 const MOST_SORTS: usize = 1024;
@@ -50,12 +50,30 @@ impl DynLazy<'_> {
             self.check_real("searchsorted").and(values.check_real("searchsorted"))?;
             let (table, mut count): (Self, Self) =
                 (self.stored(), Self::scalar(self.engine(), 0, Dtype::I64).broadcast(shape));
+            // The first steps come only to evenly spaced elements. Of a large array those are copied, to spare it these steps.
+            let fitting: usize = (self.part_bytes() / self.dtype()?.size()).max(1);
+            let spacing: usize = match len > fitting {
+                true => len.div_ceil(fitting.min(values.len()?).max(1)).next_power_of_two(),
+                false => 1,
+            };
+            let spaced: Option<Self> = (2..=len).contains(&spacing).then(|| {
+                let step: isize = spacing as isize;
+                table
+                    .slice_axis(Axis(0), Slice::new(step - 1, None, step))
+                    .then(|spaced: &Value| Ok(spaced.stored_row_major(spaced.shape())))
+            });
             // Each step settles one bit of the count, from the highest down.
             for bit in (0..usize::BITS - len.leading_zeros()).rev() {
                 let more: Self = &count + (1_usize << bit);
-                let index: Value = (more.minimum(len) - 1).into_value()?;
+                let (from, last): (&Self, Self) = match &spaced {
+                    Some(spaced) if 1 << bit >= spacing => {
+                        (spaced, more.minimum(len) >> spacing.ilog2() as usize)
+                    }
+                    _ => (&table, more.minimum(len)),
+                };
+                let index: Value = (last - 1).into_value()?;
                 let element: Self =
-                    table.then(|table: &Value| table.gather(&[index], shape, self.part_bytes()));
+                    from.then(|from: &Value| from.gather(&[index], shape, self.part_bytes()));
                 count = (more.less_equal(len) & test(&element, values)).if_else(more, count);
             }
             Ok(count)
