@@ -136,3 +136,14 @@ fn a_large_mask_of_a_file_waits_in_a_file_too() {
         [5, 9_000_000]
     );
 }
+
+#[test]
+fn a_product_of_files_is_cut_along_its_inner_axis_too() {
+    let (folder, shape) = (tempfile::tempdir().unwrap(), (512, 4096));
+    let engine = Engine::builder(&common::device()).budget(1 << 20).build().unwrap();
+    engine.full(shape, 1.0_f32).save(folder.path().join("x.npy")).unwrap();
+    let x = engine.load::<f32, ndarray::Ix2>(folder.path().join("x.npy")).unwrap();
+    let plan = x.dot(&x.t()).explain().unwrap();
+    // Slabs with whole rows would read the file 64 times.
+    assert!(plan.file_bytes() + plan.temporary_bytes_read() <= 8 * (8 << 20), "{plan}");
+}
