@@ -3,7 +3,7 @@
 //! Where the array can be a table, each element is looked up inside the kernel that uses it, and
 //! nothing is stored. Any other array goes through `select`, which fetches only what is picked.
 
-use crate::graph::{NodeKind, PerAxis, Value, check_shape};
+use crate::graph::{NodeKind, PerAxis, Picking, Value, check_shape};
 use crate::job::TableField;
 use crate::{Error, Result};
 use ndstream_kernels::builtin::pieces::{Type, table};
@@ -47,6 +47,36 @@ impl Value {
     /// The elements at `indices`, which has integers for each axis. Those broadcast to `shape`, and each
     /// must lie within its axis. `bytes` is as for [`suits_as_table`](Self::suits_as_table).
     pub(crate) fn gather(&self, indices: &[Self], shape: &[usize], bytes: usize) -> Result<Self> {
+        self.gather_with(indices, shape, bytes, Picking::Scattered)
+    }
+
+    /// [`gather`](Self::gather), if each row of the result picks from the same row of this array. Where those rows follow
+    /// each other in memory and are short, the picks go through the array about in order.
+    pub(crate) fn gather_in_rows(
+        &self,
+        indices: &[Self],
+        shape: &[usize],
+        bytes: usize,
+    ) -> Result<Self> {
+        let row: usize = self.shape()[1..].iter().product();
+        let strides: PerAxis<usize> = self.strides();
+        let rises: bool = strides.iter().all(|&stride: &usize| stride <= strides[0])
+            && row.saturating_mul(self.dtype().size()) <= bytes;
+        self.gather_with(
+            indices,
+            shape,
+            bytes,
+            if rises { Picking::Rising } else { Picking::Scattered },
+        )
+    }
+
+    fn gather_with(
+        &self,
+        indices: &[Self],
+        shape: &[usize],
+        bytes: usize,
+        picking: Picking,
+    ) -> Result<Self> {
         check_shape(shape)?;
         let picks: usize = shape.iter().product();
         if picks == 0 {
@@ -70,7 +100,7 @@ impl Value {
             .unwrap_or_else(|| Self::zeros(shape, Type::I64));
 
         if !self.suits_as_table(picks, bytes) {
-            return line.select(0, &positions.reshaped(&[picks])?)?.reshaped(shape);
+            return line.select(0, &positions.reshaped(&[picks])?, picking)?.reshaped(shape);
         }
         Ok(line.as_table()(&positions))
     }

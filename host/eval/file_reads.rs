@@ -1,19 +1,20 @@
 //! Works out what each pass reads of each file, and puts a cache before the files that need one.
 
 use super::file_writes::written_files;
-use super::memory::cache_share;
 use super::walk::{Visits, Walk};
-use crate::files::{Demand, cached};
+use crate::files::{Demand, PickTraffic, cache_share, cached};
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel};
-use crate::graph::{Bounds, IndexMap, Reading, elements, placed, whole};
+use crate::graph::{Bounds, IndexMap, Picking, elements, placed, whole};
 use crate::job::{Job, Location, Operand, Port, Store};
-use crate::schedule::{Schedule, Step};
+use crate::schedule::{Schedule, Step, pick_traffic, picking_of};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// A file without chunks gets a cache if the pass would otherwise read it more than so many times.
 const MOST_READS: usize = 2;
+/// A stencil gets one once its halos add one part in so many, since its jobs may choose thinner chunks than expected.
+const HALO_IN_FILE: usize = 4;
 
 /// A source array, and the number of one of its parts.
 pub(super) type PartId = (ArrayId, usize);
@@ -27,14 +28,22 @@ pub(super) struct FileRead {
     is_of_view: bool,
     /// Whether the pass goes across the array's chunks, so that it will come back to each.
     is_crossed: bool,
-    /// The bytes that are read, once decoded.
-    pub bytes: usize,
-    /// Whether `bytes` is only a bound, because the pass cannot tell beforehand what it will read.
-    pub is_bound: bool,
     /// About how many bytes of chunks must be kept at once, in memory or in a temporary file.
     pub unfinished: usize,
-    /// The most bytes that wait in a temporary file.
-    pub spilled: usize,
+    pub traffic: Traffic,
+}
+
+/// The bytes that one pass moves to read one array in a file.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Traffic {
+    /// The bytes that are read of the array, once decoded.
+    pub read: usize,
+    /// Whether `read` is only an estimate, because the pass cannot tell beforehand what it will read.
+    pub is_estimate: bool,
+    /// The bytes that are written to temporary files, to be reordered there.
+    pub reordered: usize,
+    /// The bytes that are read from those.
+    pub read_back: usize,
 }
 
 impl FileRead {
@@ -53,37 +62,51 @@ impl FileRead {
         // A chunk that several views share stays until the last of them has come to it.
         let apart =
             walks.iter().skip(1).map(|walk: &Walk| walk.bytes_apart(&walks[0], source.size));
-        let shared: usize = apart.max().unwrap_or(0).min(by_each - touched);
-        let unfinished = walks.iter().map(|walk: &Walk| walk.unfinished_bytes(&demand));
-        let unfinished: usize = unfinished.fold(shared, usize::max);
+        // The parts of a mask follow each other through the array, so each shares chunks only with the next.
+        let follow: bool = walks.iter().all(|walk: &Walk| walk.picking == Some(Picking::Rising));
+        let shared: usize =
+            if follow { 0 } else { apart.max().unwrap_or(0).min(by_each - touched) };
+        let in_layers = walks.iter().map(|walk: &Walk| walk.unfinished_bytes(&demand));
+        let in_layers: usize = in_layers.max().unwrap_or(0);
+        let unfinished: usize = in_layers.max(shared);
         let is_crossed: bool = unfinished > share / 2;
-        let (wanted, is_bound): (usize, bool) =
-            (demand.bytes_of(&demand.region), visits == Visits::Unknown);
-        let times: usize = if is_bound && wanted > share && !is_crossed { 2 } else { 1 };
+        let traffic: Traffic = Traffic {
+            is_estimate: visits == Visits::Unknown,
+            ..cached_traffic(&demand, walks, share, [in_layers, shared])
+        };
         let with_cache: Self = Self {
             demand,
             capacity: Some(share),
             is_of_view: false,
             is_crossed,
-            bytes: touched.saturating_mul(times),
-            is_bound,
             unfinished,
-            spilled: if wanted > share && (is_crossed || is_bound) { wanted } else { 0 },
+            traffic,
         };
+        if let [Walk { picking: Some(Picking::Runs(runs)), .. }] = *walks {
+            return Self { demand: with_cache.demand.in_runs(runs, share), ..with_cache };
+        }
         if source.stored_chunk().is_some() || walks.iter().any(|walk| walk.has_short_runs(source)) {
             return with_cache;
         }
 
-        let each = walks.iter().map(|walk: &Walk| walk.uncached_bytes(source, budget));
-        let bytes: usize = each.fold(0, usize::saturating_add);
-        let is_bound: bool = walks.iter().any(|walk: &Walk| walk.is_picking);
+        let read: usize = sum_over(walks, |walk: &Walk| walk.uncached_bytes(source));
+        let is_estimate: bool = walks.iter().any(|walk: &Walk| walk.picked.is_some());
         // A cache saves nothing if it must spill what it keeps, since that too is read again.
-        let starts_again = |walk: &Walk| walk.elements / MOST_READS > walk.len();
-        let fits: bool = touched <= share || !(is_crossed || walks.iter().any(starts_again));
-        if fits && !is_bound && bytes > touched.saturating_mul(MOST_READS) {
+        let starts_again = |walk: &Walk| walk.goes_round(source.size, share);
+        let wanted: usize = with_cache.demand.bytes_of(&with_cache.demand.region);
+        let fits: bool = touched.min(wanted) <= share
+            || !(is_crossed || is_estimate || walks.iter().any(starts_again));
+        let most: usize = match walks.iter().any(Walk::has_halo) {
+            true => touched.saturating_add(touched / HALO_IN_FILE),
+            false => touched.saturating_mul(MOST_READS),
+        };
+        if fits && read > most {
             return with_cache;
         }
-        Self { capacity: None, bytes, is_bound, unfinished: 0, spilled: 0, ..with_cache }
+        let in_buckets: usize = bytes_in_buckets(walks);
+        let traffic: Traffic =
+            Traffic { read, is_estimate, reordered: in_buckets, read_back: in_buckets };
+        Self { capacity: None, unfinished: 0, traffic, ..with_cache }
     }
 
     /// Returns the cache through which the pass should read the array, if it needs one. `file` is the store of
@@ -95,6 +118,55 @@ impl FileRead {
             operand.store.iter().for_each(|cache| cache.expect_scattered_reads());
         }
         Some(if self.is_of_view { Cache::OfView(operand) } else { Cache::OfArray(operand) })
+    }
+}
+
+fn sum_over(walks: &[Walk], bytes: impl Fn(&Walk) -> usize) -> usize {
+    walks.iter().map(bytes).fold(0, usize::saturating_add)
+}
+
+/// Returns the bytes that distributing the walks' picks takes through temporary files.
+fn bytes_in_buckets(walks: &[Walk]) -> usize {
+    sum_over(walks, |walk: &Walk| walk.picked.map_or(0, |picked: PickTraffic| picked.spilled))
+}
+
+/// Returns the traffic of `walks` that go through a cache of `capacity`. It must keep `in_layers` bytes of chunks that
+/// requests cut through, and `shared` bytes until another view comes to them.
+fn cached_traffic(
+    demand: &Demand,
+    walks: &[Walk],
+    capacity: usize,
+    [in_layers, shared]: [usize; 2],
+) -> Traffic {
+    let (size, wanted): (usize, usize) = (demand.source.size, demand.bytes_of(&demand.region));
+    let requested: usize = sum_over(walks, |walk: &Walk| {
+        walk.picked.map_or(walk.elements.saturating_mul(size), |picked: PickTraffic| picked.read)
+    });
+    let (mut touched, _): (usize, usize) = demand.touched_bytes();
+    if walks.iter().all(|walk: &Walk| walk.picked.is_some()) {
+        touched = touched.min(requested);
+    }
+    let is_scattered = |walk: &Walk| walk.picked.is_some_and(|picked| picked.comes_back);
+    let goes_round = |walk: &Walk| walk.goes_round(size, capacity);
+    let kept: usize = wanted.min(touched);
+    let (read, reordered, read_back): (usize, usize, usize) = match wanted > capacity {
+        true if in_layers > capacity / 2 => (touched, kept, requested),
+        // The first reader of a chunk finds it in memory.
+        true if shared > capacity / 2 || walks.iter().any(is_scattered) => {
+            (touched, kept, requested.saturating_sub(kept))
+        }
+        // The first round drops each chunk, the second spills it, and the others read it back.
+        true if walks.iter().any(goes_round) => {
+            (touched.saturating_mul(2), kept, requested.saturating_sub(kept.saturating_mul(2)))
+        }
+        _ => (touched, 0, 0),
+    };
+    let in_buckets: usize = bytes_in_buckets(walks);
+    Traffic {
+        read,
+        is_estimate: false,
+        reordered: reordered.saturating_add(in_buckets),
+        read_back: read_back.saturating_add(in_buckets),
     }
 }
 
@@ -147,6 +219,7 @@ pub(super) fn file_reads(
                     (*number, &schedule.kernels[*number]),
                     bounds,
                     (source_of, &written),
+                    budget,
                     walks,
                 );
             }
@@ -216,14 +289,15 @@ fn add_run<'a>(
         impl Fn(&KernelPort) -> Option<&'a Operand>,
         &FxHashMap<ArrayId, Operand>,
     ),
+    budget: Option<usize>,
     walks: &mut Walks,
 ) {
+    let picked: Option<PickTraffic> = (kernel.inputs.first().and_then(&source_of))
+        .and_then(|file: &Operand| pick_traffic(kernel, file, bounds, budget));
     for (input, port) in kernel.inputs.iter().enumerate() {
         let Some((source, used)) = source_of(port).zip(port.used_within(bounds)) else { continue };
         let reach: Bounds = kernel.reach(port, &used);
-        // An operation that picks within each row, as a merge does, reads long stretches of it.
-        let picks_in_rows = || kernel.reading(input) == Reading::Picked && port.map.moves(0);
-        if elements(&reach) == 0 || (source.store.is_none() && picks_in_rows()) {
+        if elements(&reach) == 0 {
             continue;
         }
         let new = || {
@@ -245,18 +319,20 @@ fn add_run<'a>(
                     && (axis >= used.len() || kernel.has_whole_lanes_along(axis))
             };
             let whole_axes: Vec<usize> = (0..reach.len()).filter(is_whole).collect();
-            let mut walk: Walk = match kernel.reading(input) {
-                Reading::Picked => Walk::picking(port.map.clone(), &view),
-                _ if matches!(kernel.kind, KernelKind::Call { .. }) => {
-                    Walk::of_operation(port.map.clone(), &view, leader.as_ref(), &whole_axes)
-                }
-                _ => Walk::new(port.map.clone(), &view, leader.as_ref(), &whole_axes),
+            let start = if matches!(kernel.kind, KernelKind::Call { .. }) {
+                Walk::of_operation
+            } else {
+                Walk::new
             };
+            let mut walk: Walk = start(port.map.clone(), &view, leader.as_ref(), &whole_axes);
+            walk.picking = picking_of(kernel, input);
             walk.kernel = port.region.is_none().then_some(number);
             walk
         };
         let walk: &mut Walk = find_or_add(walks, (port.array, 0), Some((number, input)), new);
-        walk.add_step(reach, kernel.elements_read(input, bounds));
+        let times: usize = picked.filter(|_| input > 0).map_or(1, |picked| picked.reads_of_indices);
+        walk.add_step(reach, kernel.elements_read(input, bounds).saturating_mul(times));
+        picked.into_iter().filter(|_| input == 0).for_each(|picked| walk.add_picks(picked));
     }
 }
 
