@@ -20,7 +20,7 @@ mod tuning;
 pub(crate) use device_plan::DevicePlan;
 pub(crate) use packing::{Packing, Share, Strides};
 pub(crate) use planner::Plan;
-pub(crate) use problem::most_axes;
+pub(crate) use problem::{most_axes, resident_bytes};
 pub(crate) use route::{ALIGNMENT, Path, Route, Transport};
 pub(crate) use settings::{Machine, Settings};
 pub(crate) use sizer::{ChunkSizer, JobProgress};

@@ -19,6 +19,11 @@ pub(crate) fn most_axes(folds: bool) -> usize {
     MAX_AXES - if folds { 2 } else { 0 }
 }
 
+/// Returns the bytes of broadcast arrays that a job with this `budget` holds from start to end.
+pub(crate) fn resident_bytes(budget: Option<usize>) -> usize {
+    budget.map_or(usize::MAX, |budget: usize| budget / 4).min(tuning::RESIDENT_BYTES)
+}
+
 pub(super) struct Problem<'a> {
     pub job: &'a Job<'a>,
     pub settings: &'a Settings,
@@ -235,10 +240,7 @@ impl<'a> Problem<'a> {
     /// Whether a port is broadcast, and small enough to stay on the device for the whole job.
     pub fn fits_resident(&self, layout: usize) -> bool {
         let is_broadcast = |layout: usize| self.space.broadcast_axes(layout).next().is_some();
-        let room = self
-            .settings
-            .budget
-            .map_or(tuning::RESIDENT_BYTES, |budget| tuning::RESIDENT_BYTES.min(budget / 4));
+        let room: usize = resident_bytes(self.settings.budget);
         is_broadcast(layout)
             && !self.job.ports[layout].writes
             && !self.job.ports[layout].role.has_margins()

@@ -165,6 +165,14 @@ impl Tiling {
         Chunk { units: 0..self.units_in_chunk(), lengths: self.box_of(|axis| self.extents[axis]) }
     }
 
+    /// Returns about how long the largest chunk is along each axis of the job's domain.
+    pub fn sides_in_domain(&self) -> Vec<usize> {
+        let side = |mapping: &AxisMapping| {
+            (self.extents[mapping.axis] / mapping.weight.max(1)).min(mapping.len).max(1)
+        };
+        self.mappings.iter().map(side).collect()
+    }
+
     fn box_of(&self, len: impl Fn(usize) -> usize) -> Lengths {
         std::array::from_fn(|k| self.axes.get(k).map_or(1, |&axis| len(axis)))
     }

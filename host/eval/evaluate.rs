@@ -219,7 +219,7 @@ impl<'a> Evaluation<'a> {
                     self.files.clear();
                     writers.finish()?;
                     let cache = |(part, read): (PartId, FileRead)| {
-                        Some((part, read.into_cache(self.stored[part.0].as_ref()?.store.as_ref())?))
+                        Some((part, read.cache(self.stored[part.0].as_ref()?.store.as_ref())?))
                     };
                     self.files = passes.next().into_iter().flatten().filter_map(cache).collect();
                 }

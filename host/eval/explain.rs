@@ -1,9 +1,11 @@
 //! Says what an evaluation would do on a GPU.
 
-use super::file_reads::{Traffic, file_reads};
-use super::file_writes::waiting_bytes;
+use super::file_reads::{FileRead, PartId, Traffic, file_reads, with_chunks};
+use super::file_writes::{Waiting, waiting_bytes};
+use super::job_chunks::job_chunks;
 use super::plan::{EvalPlan, goals_for, goals_on_host, plan};
 use super::plan_text::{counted, describe_array, describe_kernel, describe_schedule};
+use super::walk::JobChunk;
 use crate::Result;
 use crate::fuse::{ArrayId, Goal, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::{Bounds, PerAxis, Reading, Value, elements, whole};
@@ -14,6 +16,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::num::Saturating;
 use std::ops::{Add, Range};
+use std::rc::Rc;
 
 /// Kernels whose arrays are this many times smaller than the largest are shown as a part of the pass
 /// beside them.
@@ -78,19 +81,19 @@ pub(crate) fn explain(
         has_files.then(|| plan(executor, &goals, targets, |limits| limits)).transpose()?;
     let (mut reads, mut waiting): (Vec<(u64, Traffic)>, usize) = (Vec::new(), 0);
     let [mut written, mut read_back]: [Saturating<usize>; 2] = Default::default();
-    if let Some(EvalPlan { schedule, limits, .. }) = &own {
+    if let Some(own @ EvalPlan { schedule, limits, .. }) = &own {
         let [on_device, pinned]: [usize; 2] = executor.settings().limits();
         let held: usize = if limits.budget.is_some() { schedule.peak } else { 0 };
         written += schedule.spilled_bytes();
-        let mut passes = file_reads(schedule, targets, limits.budget).into_iter();
-        for mut bytes in waiting_bytes(
-            schedule,
-            targets,
-            on_device.saturating_sub(held).min(pinned),
-            limits.budget,
-        ) {
+        let chosen: Vec<Vec<(PartId, FileRead)>> = file_reads(schedule, targets, limits.budget);
+        let chunks: Vec<Option<Rc<JobChunk>>> = job_chunks(executor, own, targets, &chosen)?;
+        let mut passes =
+            with_chunks(schedule, targets, limits.budget, &chosen, &chunks).into_iter();
+        let memory: usize = on_device.saturating_sub(held).min(pinned);
+        for pass in waiting_bytes(schedule, targets, &chunks, memory, limits.budget) {
+            let Waiting { written: mut bytes, read_back: with_padding }: Waiting = pass;
             written += bytes;
-            read_back += bytes;
+            read_back += with_padding;
             for ((array, _), read) in passes.next().into_iter().flatten() {
                 let traffic: Traffic = read.traffic;
                 written += traffic.reordered;

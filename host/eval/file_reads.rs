@@ -1,7 +1,7 @@
 //! Works out what each pass reads of each file, and puts a cache before the files that need one.
 
 use super::file_writes::written_files;
-use super::walk::{Visits, Walk};
+use super::walk::{JobChunk, Visits, Walk};
 use crate::files::{Demand, PickTraffic, cache_share, cached};
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel};
 use crate::graph::{Bounds, IndexMap, Picking, elements, placed, whole};
@@ -9,6 +9,7 @@ use crate::job::{Job, Location, Operand, Port, Store};
 use crate::schedule::{Schedule, Step, pick_traffic, picking_of};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 /// A file without chunks gets a cache if the pass would otherwise read it more than so many times.
@@ -47,12 +48,18 @@ pub(super) struct Traffic {
 }
 
 impl FileRead {
-    /// The pass reads so many `files`, whose caches share their part of the budget.
-    fn new(source: &Operand, walks: &[Walk], budget: Option<usize>, files: usize) -> Self {
+    /// The pass reads so many `files`, whose caches share their part of the budget. If the cache has been `chosen`
+    /// already, only the traffic is worked out anew.
+    fn new(
+        source: &Operand,
+        walks: &[Walk],
+        (budget, files): (Option<usize>, usize),
+        chosen: Option<&Self>,
+    ) -> Self {
         if let [walk] = walks
             && let Some((walk, view)) = walk.through_own_array(source)
         {
-            return Self { is_of_view: true, ..Self::new(&view, &[walk], budget, files) };
+            return Self { is_of_view: true, ..Self::new(&view, &[walk], (budget, files), chosen) };
         }
         let share: usize = cache_share(budget, files);
         let visits: Visits = walks.iter().map(Walk::visits).max().expect("the array is read");
@@ -69,10 +76,10 @@ impl FileRead {
         let in_layers = walks.iter().map(|walk: &Walk| walk.unfinished_bytes(&demand));
         let in_layers: usize = in_layers.max().unwrap_or(0);
         let unfinished: usize = in_layers.max(shared);
-        let is_crossed: bool = unfinished > share / 2;
+        let is_crossed: bool = chosen.map_or(unfinished > share / 2, |read| read.is_crossed);
         let traffic: Traffic = Traffic {
             is_estimate: visits == Visits::Unknown,
-            ..cached_traffic(&demand, walks, share, [in_layers, shared])
+            ..cached_traffic(&demand, walks, share, [in_layers, shared], is_crossed)
         };
         let with_cache: Self = Self {
             demand,
@@ -85,7 +92,9 @@ impl FileRead {
         if let [Walk { picking: Some(Picking::Runs(runs)), .. }] = *walks {
             return Self { demand: with_cache.demand.in_runs(runs, share), ..with_cache };
         }
-        if source.stored_chunk().is_some() || walks.iter().any(|walk| walk.has_short_runs(source)) {
+        let has_cache: Option<bool> = chosen.map(|read: &Self| read.capacity.is_some());
+        let has_short_runs = || walks.iter().any(|walk: &Walk| walk.has_short_runs(source));
+        if has_cache.unwrap_or_else(|| source.stored_chunk().is_some() || has_short_runs()) {
             return with_cache;
         }
 
@@ -100,7 +109,7 @@ impl FileRead {
             true => touched.saturating_add(touched / HALO_IN_FILE),
             false => touched.saturating_mul(MOST_READS),
         };
-        if fits && read > most {
+        if has_cache.is_none() && fits && read > most {
             return with_cache;
         }
         let in_buckets: usize = bytes_in_buckets(walks);
@@ -111,9 +120,10 @@ impl FileRead {
 
     /// Returns the cache through which the pass should read the array, if it needs one. `file` is the store of
     /// a spilled array, which did not exist when the pass was planned.
-    pub fn into_cache(mut self, file: Option<&Arc<dyn Store>>) -> Option<Cache> {
-        self.demand.source.store = self.demand.source.store.or(file.cloned());
-        let operand: Operand = cached(self.demand, self.capacity?);
+    pub fn cache(&self, file: Option<&Arc<dyn Store>>) -> Option<Cache> {
+        let (capacity, mut demand): (usize, Demand) = (self.capacity?, self.demand.clone());
+        demand.source.store = demand.source.store.or(file.cloned());
+        let operand: Operand = cached(demand, capacity);
         if self.is_crossed {
             operand.store.iter().for_each(|cache| cache.expect_scattered_reads());
         }
@@ -131,35 +141,41 @@ fn bytes_in_buckets(walks: &[Walk]) -> usize {
 }
 
 /// Returns the traffic of `walks` that go through a cache of `capacity`. It must keep `in_layers` bytes of chunks that
-/// requests cut through, and `shared` bytes until another view comes to them.
+/// requests cut through, and `shared` bytes until another view comes to them. Unless the cache knows that it
+/// `is_crossed`, or knows the demand exactly, it drops a chunk before it ever spills that.
 fn cached_traffic(
     demand: &Demand,
     walks: &[Walk],
     capacity: usize,
     [in_layers, shared]: [usize; 2],
+    is_crossed: bool,
 ) -> Traffic {
     let (size, wanted): (usize, usize) = (demand.source.size, demand.bytes_of(&demand.region));
     let requested: usize = sum_over(walks, |walk: &Walk| {
         walk.picked.map_or(walk.elements.saturating_mul(size), |picked: PickTraffic| picked.read)
     });
     let (mut touched, _): (usize, usize) = demand.touched_bytes();
-    if walks.iter().all(|walk: &Walk| walk.picked.is_some()) {
-        touched = touched.min(requested);
+    let mut decoded: usize = demand.decoded_bytes();
+    if walks.iter().all(|walk: &Walk| walk.picked.is_some()) && requested < touched {
+        (touched, decoded) = (requested, requested);
     }
     let is_scattered = |walk: &Walk| walk.picked.is_some_and(|picked| picked.comes_back);
     let goes_round = |walk: &Walk| walk.goes_round(size, capacity);
     let kept: usize = wanted.min(touched);
     let (read, reordered, read_back): (usize, usize, usize) = match wanted > capacity {
-        true if in_layers > capacity / 2 => (touched, kept, requested),
+        true if in_layers > capacity / 2 && (is_crossed || demand.is_exact) => {
+            (decoded, kept, requested)
+        }
         // The first reader of a chunk finds it in memory.
         true if shared > capacity / 2 || walks.iter().any(is_scattered) => {
-            (touched, kept, requested.saturating_sub(kept))
+            (decoded, kept, requested.saturating_sub(kept))
         }
+        true if in_layers > capacity => (decoded.saturating_mul(2), kept, requested),
         // The first round drops each chunk, the second spills it, and the others read it back.
         true if walks.iter().any(goes_round) => {
-            (touched.saturating_mul(2), kept, requested.saturating_sub(kept.saturating_mul(2)))
+            (decoded.saturating_mul(2), kept, requested.saturating_sub(kept.saturating_mul(2)))
         }
-        _ => (touched, 0, 0),
+        _ => (decoded, 0, 0),
     };
     let in_buckets: usize = bytes_in_buckets(walks);
     Traffic {
@@ -194,6 +210,17 @@ pub(super) fn file_reads(
     targets: &[Operand],
     budget: Option<usize>,
 ) -> Vec<Vec<(PartId, FileRead)>> {
+    with_chunks(schedule, targets, budget, &[], &[])
+}
+
+/// As `file_reads`, whose `chosen` caches stay as they are. The traffic is that of jobs with these `chunks`, one for each step.
+pub(super) fn with_chunks(
+    schedule: &Schedule,
+    targets: &[Operand],
+    budget: Option<usize>,
+    chosen: &[Vec<(PartId, FileRead)>],
+    chunks: &[Option<Rc<JobChunk>>],
+) -> Vec<Vec<(PartId, FileRead)>> {
     if schedule.arrays.iter().all(|array: &PlannedArray| !array.is_in_store()) {
         return Vec::new();
     }
@@ -204,20 +231,26 @@ pub(super) fn file_reads(
     };
     let mut passes: Vec<Walks> = Vec::new();
     let mut is_loaded: Vec<bool> = vec![false; schedule.arrays.len()];
-    for step in &schedule.steps {
+    for (position, step) in schedule.steps.iter().enumerate() {
+        let chunk: Option<&JobChunk> = chunks.get(position).and_then(Option::as_deref);
         match (step, passes.last_mut()) {
             (Step::Pass(_), _) => passes.push(Walks::new()),
             (&Step::Free(array), _) => is_loaded[array] = false,
             (Step::Load(array, bounds), Some(walks)) => {
                 is_loaded[*array] = true;
-                add_load((*array, &schedule.arrays[*array]), bounds, written.get(array), walks);
+                add_load(
+                    (*array, &schedule.arrays[*array]),
+                    (bounds, chunk),
+                    written.get(array),
+                    walks,
+                );
             }
             (Step::Run(number, bounds), Some(walks)) => {
                 let source_of =
                     |port: &KernelPort| file_of((port.array, 0)).filter(|_| !is_loaded[port.array]);
                 add_run(
                     (*number, &schedule.kernels[*number]),
-                    bounds,
+                    (bounds, chunk),
                     (source_of, &written),
                     budget,
                     walks,
@@ -226,18 +259,17 @@ pub(super) fn file_reads(
             _ => {}
         }
     }
-    let reads = |pass: Walks| {
-        let files: usize = pass.len();
-        let read = |((array, part), walks): (PartId, BTreeMap<_, Walk>)| {
-            let source: &Operand = file_of((array, part)).expect("it was read");
-            (
-                (array, part),
-                FileRead::new(source, &Vec::from_iter(walks.into_values()), budget, files),
-            )
+    let reads = |(number, pass): (usize, Walks)| {
+        let caches: (Option<usize>, usize) = (budget, pass.len());
+        let mut chosen = chosen.get(number).into_iter().flatten().map(|(_, read)| read);
+        let read = |(part, walks): (PartId, BTreeMap<_, Walk>)| {
+            let source: &Operand = file_of(part).expect("it was read");
+            let walks: Vec<Walk> = walks.into_values().collect();
+            (part, FileRead::new(source, &walks, caches, chosen.next()))
         };
         pass.into_iter().map(read).collect()
     };
-    passes.into_iter().map(reads).collect()
+    passes.into_iter().enumerate().map(reads).collect()
 }
 
 /// Returns the walk through `file` of a kernel's input or of the loads, which `new` starts if there is none.
@@ -260,7 +292,7 @@ fn find_or_add(
 /// `spilled` is the array's file if it is spilled.
 fn add_load(
     (array, planned): (ArrayId, &PlannedArray),
-    bounds: &Bounds,
+    (bounds, chunk): (&Bounds, Option<&JobChunk>),
     spilled: Option<&Operand>,
     walks: &mut Walks,
 ) {
@@ -275,7 +307,14 @@ fn add_load(
         }
         if let count @ 1.. = elements(&bounds) {
             let all: IndexMap = IndexMap::identity(&source.shape);
-            let new = || Walk::new(all.clone(), &placed(source, &all, &bounds), None, &[]);
+            let new = || {
+                let view: Operand = placed(source, &all, &bounds);
+                let mut walk: Walk = Walk::new(all.clone(), &view, None, &[]);
+                if let Some(chunk) = chunk {
+                    walk.follow(chunk, 0, &view);
+                }
+                walk
+            };
             find_or_add(walks, (array, part), None, new).add_step(bounds, count);
         }
     }
@@ -284,7 +323,7 @@ fn add_load(
 /// `source_of` gives a port's array if the kernel reads that from a file.
 fn add_run<'a>(
     (number, kernel): (usize, &PlannedKernel),
-    bounds: &Bounds,
+    (bounds, chunk): (&Bounds, Option<&JobChunk>),
     (source_of, written): (
         impl Fn(&KernelPort) -> Option<&'a Operand>,
         &FxHashMap<ArrayId, Operand>,
@@ -325,13 +364,20 @@ fn add_run<'a>(
                 Walk::new
             };
             let mut walk: Walk = start(port.map.clone(), &view, leader.as_ref(), &whole_axes);
+            if let Some(chunk) = chunk.filter(|_| port.role.follows_chunks()) {
+                walk.follow(chunk, input, &view);
+            }
             walk.picking = picking_of(kernel, input);
             walk.kernel = port.region.is_none().then_some(number);
             walk
         };
         let walk: &mut Walk = find_or_add(walks, (port.array, 0), Some((number, input)), new);
         let times: usize = picked.filter(|_| input > 0).map_or(1, |picked| picked.reads_of_indices);
-        walk.add_step(reach, kernel.elements_read(input, bounds).saturating_mul(times));
+        let count: usize = kernel.elements_read(input, bounds).saturating_mul(times);
+        match chunk {
+            Some(chunk) => walk.add_job(reach, count, chunk, input),
+            None => walk.add_step(reach, count),
+        }
         picked.into_iter().filter(|_| input == 0).for_each(|picked| walk.add_picks(picked));
     }
 }
@@ -364,9 +410,8 @@ pub(super) fn with_caches<T>(
         let mut walk: Walk = Walk::new(map, &view, leader.as_ref(), &[]);
         walk.add_step(whole(&job.domain), shape.iter().product());
         let read: FileRead =
-            FileRead::new(&Operand { shape, ..view }, &[walk], budget, inputs.len());
-        let Some(Cache::OfArray(Operand { address, strides, store, .. })) = read.into_cache(None)
-        else {
+            FileRead::new(&Operand { shape, ..view }, &[walk], (budget, inputs.len()), None);
+        let Some(Cache::OfArray(Operand { address, strides, store, .. })) = read.cache(None) else {
             continue;
         };
         let location: Location = Location::Stored(store.expect("a cache is a store"));

@@ -1,21 +1,26 @@
 //! Gives the files that an evaluation writes long runs, and works out how much must wait in temporary files for that.
 
 use super::memory;
+use super::walk::JobChunk;
 use crate::Result;
 use crate::backend::cpu::cores;
-use crate::files::{SHORT_WRITE, cache_share, with_long_writes};
+use crate::files::{cache_share, is_short_write, logged_bytes, with_long_writes};
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
-use crate::graph::{Bounds, Reading, placed, whole};
+use crate::graph::{Bounds, Reading, placed};
 use crate::job::{Operand, Store};
 use crate::schedule::{Schedule, Step, is_written_to_file, pick_layout};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
 /// A job that writes a file has chunks of at least these bytes, if its memory allows.
 const LEAST_REQUEST: usize = 256 << 10;
 /// Such a job has at least so many streams, each of which holds a chunk of every array.
 const LEAST_STREAMS: usize = 3;
+
+/// The chunks along an axis meet a job's requests in a pattern that repeats, so this many stand for all.
+const SAMPLED_CHUNKS: usize = 256;
 
 /// The stores through which an evaluation writes its files without chunks. They may put writes off.
 pub(super) struct FileWriters(Vec<Arc<dyn Store>>);
@@ -27,8 +32,7 @@ impl FileWriters {
         stored: &mut [Option<Operand>],
         budget: Option<usize>,
     ) -> Self {
-        let is_result = |array: &&PlannedArray| matches!(array.storage, Storage::Result { .. });
-        let share: usize = cache_share(budget, arrays.iter().filter(is_result).count());
+        let share: usize = writer_share(arrays, budget);
         let written = arrays.iter().zip(stored).filter(|(array, _)| is_written_to_file(array));
         let flat = (written.filter_map(|(_, place)| place.as_mut()))
             .filter(|file: &&mut Operand| file.stored_chunk().is_none());
@@ -43,6 +47,12 @@ impl FileWriters {
     pub fn finish(&self) -> Result<()> {
         self.0.iter().try_for_each(|store: &Arc<dyn Store>| store.finish_writes())
     }
+}
+
+/// Returns the memory in which each file's short runs are put together.
+fn writer_share(arrays: &[PlannedArray], budget: Option<usize>) -> usize {
+    let is_result = |array: &&PlannedArray| matches!(array.storage, Storage::Result { .. });
+    cache_share(budget, arrays.iter().filter(is_result).count())
 }
 
 /// Returns the layout of each array that `schedule` writes to a file. Those of spilled arrays have no stores.
@@ -62,20 +72,28 @@ pub(super) fn written_files(
     results.chain(schedule.spilled.iter().map(spilled)).collect()
 }
 
-/// Returns the bytes that wait in temporary files while each pass writes: short runs, and parts of stored
-/// chunks. Each figure is a bound, since each job chooses its own chunks, within `memory`.
+/// The bytes that one pass takes through temporary files on their way to the files that it writes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Waiting {
+    pub written: usize,
+    /// This exceeds `written` by the padding of stored chunks.
+    pub read_back: usize,
+}
+
+/// Returns what waits while each pass writes: short runs, and parts of stored chunks. `chunks` has an entry for each
+/// step. Where that is `None`, the step's jobs are taken to choose the worst chunks within `memory`.
 pub(super) fn waiting_bytes(
     schedule: &Schedule,
     targets: &[Operand],
+    chunks: &[Option<Rc<JobChunk>>],
     memory: usize,
     budget: Option<usize>,
-) -> Vec<usize> {
+) -> Vec<Waiting> {
     let files: FxHashMap<ArrayId, Operand> = written_files(schedule, targets);
-    let (mut waiting, mut passes): (FxHashSet<ArrayId>, Vec<usize>) = Default::default();
-    for step in &schedule.steps {
+    let mut passes: Vec<FxHashMap<ArrayId, usize>> = Vec::new();
+    for (step, chunk) in schedule.steps.iter().zip(chunks) {
         let mut add = |kernel: &PlannedKernel, port: &KernelPort, bounds: &Bounds| {
-            let Some(file) = files.get(&port.array).filter(|_| !waiting.contains(&port.array))
-            else {
+            let (Some(file), Some(pass)) = (files.get(&port.array), passes.last_mut()) else {
                 return;
             };
             let first_file: Option<&Operand> = kernel.inputs.first().and_then(|input| {
@@ -94,19 +112,19 @@ pub(super) fn waiting_bytes(
                 }
                 Write { kernel, port, bounds: &bounds, file }.may_wait(memory)
             };
-            let may_wait: bool = match kernel.has_concatenations() {
-                true => kernel.cells(bounds.clone()).any(|(cell, _)| waits(&cell)),
-                false => waits(bounds),
+            let share: f64 = match chunk {
+                Some(chunk) => Write { kernel, port, bounds, file }.waiting_share(chunk),
+                None if kernel.has_concatenations() => {
+                    kernel.cells(bounds.clone()).any(|(cell, _)| waits(&cell)).into()
+                }
+                None => waits(bounds).into(),
             };
-            if may_wait {
-                let array: &PlannedArray = &schedule.arrays[port.array];
-                waiting.insert(port.array);
-                let bytes: &mut usize = passes.last_mut().expect("a step is part of a pass");
-                *bytes = bytes.saturating_add(array.bytes(&whole(&array.shape)));
-            }
+            let count: usize = port.map.distinct_elements(&port.with_core_axes(bounds));
+            let bytes: &mut usize = pass.entry(port.array).or_default();
+            *bytes = bytes.saturating_add((count as f64 * file.size as f64 * share) as usize);
         };
         match step {
-            Step::Pass(_) => passes.push(0),
+            Step::Pass(_) => passes.push(FxHashMap::default()),
             Step::Run(number, bounds) => {
                 let kernel: &PlannedKernel = &schedule.kernels[*number];
                 kernel.outputs.iter().for_each(|port: &KernelPort| add(kernel, port, bounds));
@@ -118,7 +136,27 @@ pub(super) fn waiting_bytes(
             _ => {}
         }
     }
-    passes
+    let share: usize = writer_share(&schedule.arrays, budget);
+    let add = |sum: Waiting, (array, bytes): (ArrayId, usize)| {
+        let (written, read_back): (usize, usize) = match padding_of(&files[&array]) {
+            Some(padding) => (bytes, (bytes as f64 * padding) as usize),
+            None => (logged_bytes(bytes, share), logged_bytes(bytes, share)),
+        };
+        Waiting {
+            written: sum.written.saturating_add(written),
+            read_back: sum.read_back.saturating_add(read_back),
+        }
+    };
+    passes.into_iter().map(|pass| pass.into_iter().fold(Waiting::default(), add)).collect()
+}
+
+/// If a file has chunks, returns how many times as large as its array they are together.
+fn padding_of(file: &Operand) -> Option<f64> {
+    let along = |(&stride, &len): (&isize, &usize)| {
+        let side: usize = file.store.as_deref()?.steps_in_chunk(stride.unsigned_abs())?.max(1);
+        Some(len.next_multiple_of(side) as f64 / len.max(1) as f64)
+    };
+    file.stored_chunk().and(file.strides.iter().zip(&file.shape).map(along).product())
 }
 
 /// What a kernel writes to `file` through one port, when it runs on `bounds`.
@@ -130,6 +168,23 @@ struct Write<'a> {
 }
 
 impl Write<'_> {
+    /// Returns the share of the elements that waits, if the job has chunks like `chunk`.
+    fn waiting_share(&self, chunk: &JobChunk) -> f64 {
+        let Self { port, bounds, file, .. } = *self;
+        let view: Operand = placed(file, &port.map, &port.with_core_axes(bounds));
+        let request: Vec<usize> = chunk.request_for(&view);
+        let Some(stored) = file.stored_chunk() else {
+            return has_short_runs(&view, &request).into();
+        };
+        let written: Bounds = port.written_box(bounds);
+        let whole_along = |(axis, range): (usize, &Range<usize>)| {
+            let moving = |&k: &usize| port.map.moves(k) && port.map.steps[k].0 == axis;
+            let side: usize = (0..request.len()).filter(moving).map(|k| request[k]).product();
+            share_in_whole_chunks(range, side, stored[axis], file.shape[axis])
+        };
+        1.0 - written.iter().enumerate().map(whole_along).product::<f64>()
+    }
+
     fn may_wait(&self, memory: usize) -> bool {
         let Self { kernel, port, bounds, file } = *self;
         let view: Operand = placed(file, &port.map, &port.with_core_axes(bounds));
@@ -163,8 +218,7 @@ impl Write<'_> {
             return order.iter().filter(|&&axis: &&usize| port.map.moves(axis)).count() > 1;
         }
         let request: Vec<usize> = view.grown(least, in_chunk.min(LEAST_REQUEST));
-        let (_, all): (usize, usize) = view.run_and_box_bytes(&request);
-        view.gapless_bytes(&request) < all.min(SHORT_WRITE)
+        has_short_runs(&view, &request)
     }
 
     /// Whether the box that is written starts and ends where the file's chunks do.
@@ -176,4 +230,26 @@ impl Write<'_> {
         };
         written.iter().zip(&chunk).zip(&self.file.shape).all(is_aligned)
     }
+}
+
+/// Whether requests with these `sides` are put off by a file without chunks.
+fn has_short_runs(view: &Operand, sides: &[usize]) -> bool {
+    is_short_write(view.gapless_bytes(sides), view.run_and_box_bytes(sides).1)
+}
+
+/// Returns the share of `range` that lies in stored chunks which one request has whole. Along this axis, the requests
+/// have `side` steps from the start of the range, the chunks have `stored` steps, and the array has `len`.
+fn share_in_whole_chunks(range: &Range<usize>, side: usize, stored: usize, len: usize) -> f64 {
+    let (mut whole, mut all): (usize, usize) = (0, 0);
+    let starts = (range.start - range.start % stored..range.end).step_by(stored);
+    for start in starts.take(SAMPLED_CHUNKS) {
+        let end: usize = len.min(start + stored);
+        let part: Range<usize> = start.max(range.start)..end.min(range.end);
+        let request_at = |index: usize| (index - range.start) / side.max(1);
+        if part == (start..end) && request_at(start) == request_at(end - 1) {
+            whole += part.len();
+        }
+        all += part.len();
+    }
+    whole as f64 / all.max(1) as f64
 }

@@ -36,10 +36,12 @@ pub(super) fn stored(array: &PlannedArray, targets: &[Operand]) -> Result<Option
 /// The operand for an array of which `memory` holds the box `bounds`. The operand keeps the memory.
 pub(super) fn on_device(array: &PlannedArray, bounds: &Bounds, memory: Region) -> Operand {
     let memory: Arc<Region> = Arc::new(memory);
-    Operand {
-        on_device: Some(Access::whole(&memory, false)),
-        ..dense(array, bounds, memory.address)
-    }
+    held_in(&memory, dense(array, bounds, memory.address))
+}
+
+/// The operand, marked as one that lies in the device's `memory`.
+pub(super) fn held_in(memory: &Arc<Region>, operand: Operand) -> Operand {
+    Operand { on_device: Some(Access::whole(memory, false)), ..operand }
 }
 
 /// The operand for an array of which new host memory holds the box `bounds`, and that memory.

@@ -8,11 +8,13 @@
 //! skips the first two, as [`reuse`] describes. On a GPU it may skip the last too, as [`rehearse`] does.
 
 mod aside;
+mod bands;
 mod evaluate;
 mod explain;
 mod file_reads;
 mod file_writes;
 mod host_buffer;
+mod job_chunks;
 mod kernel_jobs;
 mod memory;
 mod outline;

@@ -1,5 +1,6 @@
 //! From values to the schedule that evaluates them on one of an engine's devices.
 
+use super::bands::cut_into_bands;
 use super::file_reads::file_reads;
 use crate::Result;
 use crate::composed::{FarRead, without_far_reads};
@@ -156,5 +157,7 @@ pub(super) fn plan(
         best = if spilled(&other) < spilled(&best) { other } else { best };
         best.iter_mut().for_each(|schedule: &mut Schedule| schedule.is_first_choice = false);
     }
-    Ok(EvalPlan { schedule: best?, device, limits })
+    let mut schedule: Schedule = best?;
+    cut_into_bands(&mut schedule, targets, limits);
+    Ok(EvalPlan { schedule, device, limits })
 }

@@ -224,10 +224,7 @@ impl Circumstances<'_> {
 
     /// The operand, marked as one that the device holds. No memory stands behind it.
     fn on_device(&self, operand: Operand) -> Operand {
-        Operand {
-            on_device: Some(Access::whole(&Arc::new(Region::empty(self.device())), false)),
-            ..operand
-        }
+        memory::held_in(&Arc::new(Region::empty(self.device())), operand)
     }
 
     /// # Safety

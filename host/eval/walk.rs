@@ -25,6 +25,22 @@ pub(super) enum Visits {
     Unknown,
 }
 
+/// The largest chunk of a job, as the planner has chosen it.
+pub(super) struct JobChunk {
+    /// The chunk's length along each axis of its step's box.
+    pub sides: Vec<usize>,
+    /// Whether the job reads each of its ports once, and holds it from start to end.
+    pub is_resident: Vec<bool>,
+}
+
+impl JobChunk {
+    /// Returns the sides of the job's requests for a `view`, whose core axes they have whole.
+    pub fn request_for(&self, view: &Operand) -> Vec<usize> {
+        let side = |(axis, &len): (usize, &usize)| len.min(*self.sides.get(axis).unwrap_or(&len));
+        view.shape.iter().enumerate().map(side).collect()
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Walk {
     /// The map to the array from the view.
@@ -126,6 +142,34 @@ impl Walk {
         }
         self.elements = self.elements.saturating_add(elements);
         unite(&mut self.bounds, bounds);
+    }
+
+    /// Replaces the guessed requests by those that a job with this `chunk` makes for the `view` at its `port`.
+    pub fn follow(&mut self, chunk: &JobChunk, port: usize, view: &Operand) {
+        let is_whole: bool = chunk.is_resident.get(port) == Some(&true);
+        self.request = if is_whole { view.shape.clone() } else { chunk.request_for(view) };
+    }
+
+    /// As `add_step`, for a job with this `chunk`. Unless the job holds its `port`, it reads that again for each chunk
+    /// along an axis on which the view repeats.
+    pub fn add_job(&mut self, bounds: Bounds, elements: usize, chunk: &JobChunk, port: usize) {
+        let is_held: bool =
+            !self.role.follows_chunks() || chunk.is_resident.get(port) == Some(&true);
+        let (mut times, mut inner): (usize, usize) = (1, elements);
+        // The walk comes round once it has gone through the axes that lie inside the outermost one that repeats.
+        for &axis in self.order.iter().rev().filter(|_| !is_held) {
+            let Some(&side) = chunk.sides.get(axis) else { continue };
+            let count: usize = bounds[axis].len().div_ceil(side);
+            match self.map.moves(axis) {
+                true if times == 1 => inner /= count,
+                true => {}
+                false => times = times.saturating_mul(count),
+            }
+        }
+        if times > 1 {
+            self.round = self.round.max(Some(inner));
+        }
+        self.add_step(bounds, elements.saturating_mul(times));
     }
 
     /// Adds the traffic of a step that picks by indices.

@@ -15,7 +15,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 /// A run of fewer bytes than this costs more as a system call than it does on its way through the log.
-pub(crate) const SHORT_WRITE: usize = 4 << 10;
+const SHORT_WRITE: usize = 4 << 10;
 /// A request with fewer runs than this is written at once, however short they are.
 const LEAST_RUNS: usize = 8;
 /// A window is put together only if its runs fill one part in so many of their range. Fewer would hardly touch.
@@ -28,9 +28,24 @@ pub(crate) fn with_long_writes(
     size: usize,
     capacity: usize,
 ) -> Arc<dyn Store> {
-    // A window shares the memory with its flags, with the collected runs, and with the list of what is in the log.
-    let window: usize = (capacity / 4).max(1).next_multiple_of(size);
+    let window: usize = window_bytes(capacity).next_multiple_of(size);
     Arc::new(LongWrites { file, size, window, held: Mutex::default() })
+}
+
+/// A window shares the memory with its flags, with the collected runs, and with the list of what is in the log.
+fn window_bytes(capacity: usize) -> usize {
+    (capacity / 4).max(1)
+}
+
+/// Whether a request of so many `bytes`, in runs of `run` bytes, is put off.
+pub(crate) fn is_short_write(run: usize, bytes: usize) -> bool {
+    run < SHORT_WRITE && bytes / run >= LEAST_RUNS
+}
+
+/// Returns about how many of the `short` bytes that a store of `capacity` puts off go through its log.
+pub(crate) fn logged_bytes(short: usize, capacity: usize) -> usize {
+    // The last runs stay in memory.
+    short - short % window_bytes(capacity)
 }
 
 struct LongWrites {
@@ -244,7 +259,7 @@ impl Store for LongWrites {
 
     fn write(&self, request: Request<'_>, packed: &[u8]) -> Result<()> {
         let (run, axes): (usize, Vec<Axis>) = run_and_axes(request);
-        let is_short: bool = run < SHORT_WRITE && packed.len() / run >= LEAST_RUNS;
+        let is_short: bool = is_short_write(run, packed.len());
         let mut held: MutexGuard<'_, HeldRuns> = lock(&self.held);
         // Long runs must not overtake the runs that are held, which may be older values of the same elements.
         if !is_short && !held.may_overlap(request.first..request.first + span(&axes, run)) {

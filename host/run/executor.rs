@@ -319,7 +319,7 @@ impl Executor {
     /// Plans a job. If the job has a choice of transport, this also returns the class under which
     /// the tuner notes the job's time. Only such jobs follow the tuner, so a reduction's bits never
     /// depend on timing.
-    pub(super) fn plan(
+    pub(crate) fn plan(
         &self,
         job: &Job<'_>,
         devices: &[&DeviceInfo],

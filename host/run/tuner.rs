@@ -21,7 +21,7 @@ const REMEMBERED: u32 = 8;
 
 /// Identifies jobs that should take about as long for each element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct JobClass {
+pub(crate) struct JobClass {
     kernel: &'static str,
     /// The number of terms in the job's closure, which tells most closures apart.
     terms: usize,

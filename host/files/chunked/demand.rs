@@ -20,6 +20,7 @@ pub(crate) fn most_merged_runs(capacity: usize) -> usize {
 }
 
 /// An array in a store, and the views of it that a pass reads.
+#[derive(Clone)]
 pub(crate) struct Demand {
     pub source: Operand,
     /// The usual shape of the source's chunks.
@@ -96,11 +97,28 @@ impl Demand {
     /// Returns the bytes of the chunks that the views touch, once decoded. The second figure counts a chunk again for
     /// each further view that touches it.
     pub fn touched_bytes(&self) -> (usize, usize) {
+        self.bytes_of_chunks(|_| None)
+    }
+
+    /// Returns the bytes that decoding each touched chunk once gives. A chunk at the array's edge is stored with padding.
+    pub fn decoded_bytes(&self) -> usize {
+        let padded_side = |axis: usize| {
+            let stride: usize = self.source.strides[axis].unsigned_abs();
+            let store = self.source.store.as_deref();
+            store.filter(|store| store.chunk_at(stride, 0).is_none())?.steps_in_chunk(stride)
+        };
+        self.bytes_of_chunks(padded_side).0
+    }
+
+    /// As `touched_bytes`. If `full_side` gives a length for an axis, each chunk counts as that long.
+    fn bytes_of_chunks(&self, full_side: impl Fn(usize) -> Option<usize>) -> (usize, usize) {
         let touched_along = |axis: usize, steps: Steps| match steps.step > self.chunk[axis] {
-            true => steps.len.saturating_mul(self.chunk[axis]),
+            true => steps.len.saturating_mul(full_side(axis).unwrap_or(self.chunk[axis])),
             false => {
                 let span: Range<usize> = steps.span();
-                self.chunk_at(axis, span.end - 1).end - self.chunk_at(axis, span.start).start
+                let len: usize =
+                    self.chunk_at(axis, span.end - 1).end - self.chunk_at(axis, span.start).start;
+                full_side(axis).map_or(len, |side: usize| len.next_multiple_of(side.max(1)))
             }
         };
         let touched = |view: &[Steps]| {
