@@ -24,11 +24,13 @@ impl Problem<'_> {
     }
 
     /// Returns the grain of each port that has one. Outputs come first, because no cache can save
-    /// them from being encoded twice.
+    /// them from being encoded twice. Broadcast inputs come last, because they are the smallest.
     fn grains(&self) -> impl Iterator<Item = Vec<usize>> {
-        let outputs = (0..self.job.ports.len()).filter(move |&port| self.job.ports[port].writes);
-        let inputs = (0..self.job.ports.len()).filter(move |&port| !self.job.ports[port].writes);
-        outputs.chain(inputs).filter_map(|port| self.grain_of(port))
+        let mut ports: Vec<usize> = Vec::new();
+        ports.extend((0..self.job.ports.len()).filter(|&k| self.job.ports[k].store().is_some()));
+        let is_broadcast = |port: usize| self.space.broadcast_axes(port).next().is_some();
+        ports.sort_by_key(|&port: &usize| (!self.job.ports[port].writes, is_broadcast(port)));
+        ports.into_iter().filter_map(|port| self.grain_of(port))
     }
 
     /// Returns the size in bytes of a chunk that holds any port's grain.

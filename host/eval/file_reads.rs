@@ -2,6 +2,7 @@
 
 use super::file_writes::written_files;
 use super::walk::{JobChunk, Visits, Walk};
+use crate::chunking::resident_bytes;
 use crate::files::{Demand, PickTraffic, cache_share, cached};
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel};
 use crate::graph::{Bounds, IndexMap, Picking, elements, placed, whole};
@@ -109,7 +110,10 @@ impl FileRead {
             true => touched.saturating_add(touched / HALO_IN_FILE),
             false => touched.saturating_mul(MOST_READS),
         };
-        if has_cache.is_none() && fits && read > most {
+        // A job holds a small broadcast array itself. A larger one is left where bands do not suit the other files.
+        let is_repeated: bool = touched <= share
+            && walks.iter().any(|walk: &Walk| walk.repeated_bytes > resident_bytes(budget));
+        if has_cache.is_none() && (is_repeated || (fits && read > most)) {
             return with_cache;
         }
         let in_buckets: usize = bytes_in_buckets(walks);
@@ -162,15 +166,21 @@ fn cached_traffic(
     let is_scattered = |walk: &Walk| walk.picked.is_some_and(|picked| picked.comes_back);
     let goes_round = |walk: &Walk| walk.goes_round(size, capacity);
     let kept: usize = wanted.min(touched);
+    // If one request begins half a cache of chunks, they are spilled in blocks without waiting for the cache to fill.
+    let needs_blocks = |walk: &Walk| walk.covered_bytes(demand).min(in_layers) > capacity / 2;
+    let overflows: bool = in_layers > capacity
+        || walks
+            .iter()
+            .any(|walk: &Walk| needs_blocks(walk) || walk.left_by_step(demand) > capacity);
     let (read, reordered, read_back): (usize, usize, usize) = match wanted > capacity {
-        true if in_layers > capacity / 2 && (is_crossed || demand.is_exact) => {
-            (decoded, kept, requested)
-        }
+        true if overflows && (is_crossed || demand.is_exact) => (decoded, kept, requested),
         // The first reader of a chunk finds it in memory.
         true if shared > capacity / 2 || walks.iter().any(is_scattered) => {
             (decoded, kept, requested.saturating_sub(kept))
         }
-        true if in_layers > capacity => (decoded.saturating_mul(2), kept, requested),
+        // Such a cache never learns that a chunk is finished.
+        true if is_crossed && !demand.is_exact => (decoded, kept, requested),
+        true if overflows => (decoded.saturating_mul(2), kept, requested),
         // The first round drops each chunk, the second spills it, and the others read it back.
         true if walks.iter().any(goes_round) => {
             (decoded.saturating_mul(2), kept, requested.saturating_sub(kept.saturating_mul(2)))
@@ -198,7 +208,8 @@ fn leader_of(
     outputs: impl Iterator<Item = Operand>,
     inputs: impl Iterator<Item = Operand>,
 ) -> Option<Operand> {
-    outputs.chain(inputs.filter(|input: &Operand| input.stored_chunk().is_some())).next()
+    let in_chunks = inputs.filter(|input: &Operand| input.stored_chunk().is_some());
+    outputs.chain(in_chunks.min_by_key(Operand::is_broadcast)).next()
 }
 
 /// The walks of one pass, by their files, and then by the kernel and its input. A load has no kernel.

@@ -1,7 +1,8 @@
 //! A model of the order in which a pass goes through one view of a file.
 //!
 //! A pass goes in the order of one array, its *leader*: the file that it writes, or else the first input that is
-//! stored in chunks. An input is *crossed* if it lies in another order. Then each of the pass's requests has only a
+//! stored in chunks, and if possible is not broadcast.
+//! An input is *crossed* if it lies in another order. Then each of the pass's requests has only a
 //! little of many chunks, or many short runs.
 
 use crate::chunking::{LEAST_RUN_IN_FILE, SIDE_OVER_REACH_IN_FILE, STORED_CHUNK_SIZE};
@@ -54,6 +55,8 @@ pub(super) struct Walk {
     request: Vec<usize>,
     /// The view's axes in the order in which they are walked, innermost first.
     order: Vec<usize>,
+    /// The bytes that one step reads, if the view is broadcast, so that its job may read them for each of its chunks.
+    pub repeated_bytes: usize,
     /// Whether an operation reads the view, in ways of its own.
     is_by_operation: bool,
     /// The order in which that operation picks elements, if it does. It then chooses requests that suit the file.
@@ -97,6 +100,7 @@ impl Walk {
         let chunk: Option<Vec<usize>> = leader
             .stored_chunk()
             .filter(|chunk: &Vec<usize>| with_whole_axes(chunk.clone()) == *chunk);
+        let is_repeated: bool = view.role == Role::Elements && view.is_broadcast();
         let thick = |(from_last, &len): (usize, &usize)| {
             view.role.reach(from_last).saturating_mul(SIDE_OVER_REACH_IN_FILE).min(len).max(1)
         };
@@ -111,6 +115,7 @@ impl Walk {
             elements: 0,
             request,
             order,
+            repeated_bytes: if is_repeated { view.run_and_box_bytes(&view.shape).1 } else { 0 },
             is_by_operation: false,
             picking: None,
             picked: None,
@@ -130,6 +135,7 @@ impl Walk {
     ) -> Self {
         Self {
             is_by_operation: true,
+            repeated_bytes: 0,
             ..Self::with_requests_of(OPERATION_REQUEST, map, view, leader, whole_axes)
         }
     }
@@ -305,15 +311,44 @@ impl Walk {
         }
         let (mut layer, mut inner): (usize, usize) = (0, demand.source.size);
         for &axis in self.order.iter().filter(|&&axis: &&usize| self.map.moves(axis)) {
-            let (len, (moved, step)): (usize, (usize, isize)) =
-                (self.bounds()[axis].len(), self.map.steps[axis]);
-            let in_chunk: usize = (demand.chunk[moved] / step.unsigned_abs()).max(1);
-            let halo: usize = 2 * self.role.reach(self.order.len() - 1 - axis);
-            let covered: usize = (self.request[axis] + halo).next_multiple_of(in_chunk).min(len);
+            let (len, covered): (usize, usize) =
+                (self.bounds()[axis].len(), self.covered(demand, axis));
             layer =
                 (if covered > self.request[axis] { inner } else { layer }).saturating_mul(covered);
             inner = inner.saturating_mul(len);
         }
         layer
+    }
+
+    /// Returns about how many bytes of chunks one step leaves unfinished for the next, as a slab of columns does in a file of rows.
+    pub fn left_by_step(&self, demand: &Demand) -> usize {
+        let Some(whole) = self.picking.is_none().then(|| self.map.image(self.bounds())) else {
+            return 0;
+        };
+        let step: &Bounds = &self.first_box;
+        let across = |axis: usize| {
+            let side = |k: usize| if k == axis { demand.chunk[k] } else { step[k].len() };
+            (0..step.len()).map(side).fold(demand.source.size, usize::saturating_mul)
+        };
+        let is_cut = |&axis: &usize| {
+            step[axis].len() < whole[axis].len()
+                && !step[axis].len().is_multiple_of(demand.chunk[axis])
+        };
+        (0..step.len()).filter(is_cut).map(across).max().unwrap_or(0)
+    }
+
+    /// Returns about how many bytes the chunks have that one request touches.
+    pub fn covered_bytes(&self, demand: &Demand) -> usize {
+        let moving = (0..self.order.len()).filter(|&axis: &usize| self.map.moves(axis));
+        let sides = moving.map(|axis: usize| self.covered(demand, axis));
+        sides.fold(demand.source.size, usize::saturating_mul)
+    }
+
+    /// Returns how far those chunks reach along an `axis` on which the view moves.
+    fn covered(&self, demand: &Demand, axis: usize) -> usize {
+        let (moved, step): (usize, isize) = self.map.steps[axis];
+        let in_chunk: usize = (demand.chunk[moved] / step.unsigned_abs()).max(1);
+        let halo: usize = 2 * self.role.reach(self.order.len() - 1 - axis);
+        (self.request[axis] + halo).next_multiple_of(in_chunk).min(self.bounds()[axis].len())
     }
 }

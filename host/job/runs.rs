@@ -11,6 +11,11 @@ impl Operand {
         axes
     }
 
+    /// Whether the array repeats along any axis.
+    pub(crate) fn is_broadcast(&self) -> bool {
+        self.shape.iter().zip(&self.strides).any(|(&len, &stride)| len > 1 && stride == 0)
+    }
+
     /// Returns the box that one stored chunk covers, if the array is in a store that has chunks.
     pub(crate) fn stored_chunk(&self) -> Option<Vec<usize>> {
         let store = self.store.as_deref().filter(|store| store.steps_in_chunk(1).is_some())?;

@@ -3,7 +3,7 @@
 
 use crate::common;
 use crate::support::{random, whole};
-use ndarray::{Array1, Array3, Axis, Ix1, Ix3, Order, s};
+use ndarray::{Array1, Array3, Axis, Ix1, Ix2, Ix3, Order, s};
 use ndstream::{ArrayFile, Dtype, DynLazy, Engine, NewDynFile, NewFile, SaveOptions};
 use std::path::Path;
 
@@ -75,7 +75,9 @@ fn results_that_arrive_a_few_columns_at_a_time() {
     let sorted = engine.lazy(&cube).sort(Axis(0));
     let sorted: &DynLazy<'_> = sorted.as_ref();
     let check = |mut file: NewDynFile, path: &Path| {
-        assert_eq!(sorted.explain_into(&file).unwrap().spilled_bytes(), cube.len() * 8);
+        // The short runs of so small an array are put together in memory, but parts of chunks always wait in a file.
+        let waiting = if path.ends_with("x.npy") { 0 } else { cube.len() * 8 };
+        assert_eq!(sorted.explain_into(&file).unwrap().spilled_bytes(), waiting);
         sorted.eval_into(&mut file).unwrap();
         file.commit().unwrap();
         assert_eq!(engine.load::<f64, Ix3>(path).unwrap().eval().unwrap(), expected);
@@ -105,6 +107,38 @@ fn explain_gives_the_bytes_that_are_read_and_reordered() {
     assert_eq!(figures(&x), (bytes, 0));
     assert_eq!(figures(&x.permuted_axes([1, 2, 0])), (bytes, bytes));
     assert_eq!(figures(&(&x - x.mean())), (2 * bytes, 0));
+}
+
+#[test]
+fn a_large_broadcast_plane_is_read_once() {
+    let (cube, folder) = (random(4, (70, 150, 130), whole::<f64>), tempfile::tempdir().unwrap());
+    let plane = random(5, (150, 130), whole::<f64>);
+    let [x, y] = ["x.npy", "y.npy"].map(|name| folder.path().join(name));
+    common::engine().lazy(&cube).save(&x).unwrap();
+    common::engine().lazy(&plane).save(&y).unwrap();
+    let engine = Engine::builder(&common::device()).budget(512 << 10).build().unwrap();
+    let (x, y) = (engine.load::<f64, Ix3>(x).unwrap(), engine.load::<f64, Ix2>(y).unwrap());
+    let (difference, expected) = (&x - &y, &cube - &plane);
+    assert_eq!(difference.explain().unwrap().file_bytes(), (cube.len() + plane.len()) * 8);
+    assert_eq!(difference.eval().unwrap(), expected);
+
+    // Bands cut through the lanes of these folds.
+    assert_eq!(difference.sum_axis(Axis(1)).eval().unwrap(), expected.sum_axis(Axis(1)));
+    let mut running = expected.clone();
+    running.accumulate_axis_inplace(Axis(1), |before, sum| *sum += before);
+    assert_eq!(difference.cumsum(Axis(1)).eval().unwrap(), running);
+}
+
+#[cfg(feature = "zarr")]
+#[test]
+fn explain_counts_padding_but_no_wait_for_whole_chunks() {
+    let (engine, folder) = (small_budget(), tempfile::tempdir().unwrap());
+    let [source, output] = ["x.zarr", "y.zarr"].map(|name| folder.path().join(name));
+    let options = SaveOptions::new().chunks([256, 256]);
+    engine.full((300, 600), 1.0).save_with(&source, &options).unwrap();
+    let x = engine.load_untyped(&source).unwrap();
+    let plan = x.explain_into(&NewDynFile::create_for(&x, &output, &options).unwrap()).unwrap();
+    assert_eq!((plan.file_bytes(), plan.temporary_bytes_written()), (512 * 768 * 8, 0));
 }
 
 #[test]
@@ -142,7 +176,7 @@ fn a_product_of_files_is_cut_along_its_inner_axis_too() {
     let (folder, shape) = (tempfile::tempdir().unwrap(), (512, 4096));
     let engine = Engine::builder(&common::device()).budget(1 << 20).build().unwrap();
     engine.full(shape, 1.0_f32).save(folder.path().join("x.npy")).unwrap();
-    let x = engine.load::<f32, ndarray::Ix2>(folder.path().join("x.npy")).unwrap();
+    let x = engine.load::<f32, Ix2>(folder.path().join("x.npy")).unwrap();
     let plan = x.dot(&x.t()).explain().unwrap();
     // Slabs with whole rows would read the file 64 times.
     assert!(plan.file_bytes() + plan.temporary_bytes_read() <= 8 * (8 << 20), "{plan}");

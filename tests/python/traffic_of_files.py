@@ -34,6 +34,15 @@ def explained(plan: str, phrase: str) -> float:
     return sum(float(number) * UNITS[unit] for number, unit in re.findall(rf"([\d.]+) (\w+) {phrase}", plan))
 
 
+def assert_explained(folder: Path, output: str, plan: str, counts: dict[str, int], case: object) -> None:
+    """The sources are not compressed, so the counted bytes are the decoded ones. Headers and libraries add a little."""
+    files = (folder / output).rglob("*") if output.endswith(".zarr") else [folder / output]
+    temporary = counts["wchar"] - sum(file.stat().st_size for file in files if file.is_file())
+    read = explained(plan, "from its file") + explained(plan, "read back")
+    for counted, said in ((counts["rchar"], read), (temporary, explained(plan, "written"))):
+        assert abs(counted - said) <= max(0.15 * counted, 5 << 20), case
+
+
 def check(folder: Path, source: str, expression: str, output: str, *options: str) -> None:
     arguments = ("eval", expression, f"x={source}", "i=i.npy", "-o", output, *BUDGET, *options)
     plan, counts = succeed(folder, *arguments, "--explain"), traffic(folder, *arguments)
@@ -41,9 +50,10 @@ def check(folder: Path, source: str, expression: str, output: str, *options: str
     expected = eval(expression, {"x": CUBE, "i": np.load(folder / "i.npy"), "sum": np.sum})
     result = np.load(folder / output) if output.endswith(".npy") else zarr.open_array(folder / output)[...]
     np.testing.assert_array_equal(result, expected, str(case))
+    if not re.search(r"\bi\b", expression):
+        assert_explained(folder, output, plan, counts, case)
     shutil.rmtree(folder / "out.zarr", ignore_errors=True)
 
-    # The sources are not compressed, so these bytes are the decoded ones. Headers and libraries add a little.
     from_file, slack = explained(plan, "from its file"), CUBE.nbytes / 8
     assert counts["rchar"] <= from_file + explained(plan, "read back") + slack, case
     assert counts["wchar"] <= expected.nbytes + explained(plan, "written") + slack, case
@@ -54,12 +64,16 @@ def check(folder: Path, source: str, expression: str, output: str, *options: str
 def check_long_rows(folder: Path) -> None:
     """These jobs could hold a few whole columns at a time, but must not write them element by element."""
     table, rows = CUBE.reshape(-1, 32)[:70_000], RNG.integers(0, 70_000, 40_000)
-    zarr.create_array(folder / "table.zarr", data=table, chunks=(1000, 32))
+    zarr.create_array(folder / "table.zarr", data=table, chunks=(1000, 32), compressors=None)
     np.save(folder / "rows.npy", rows)
     for expression in ("x[i]", "sort(x, axis=0)", "roll(x, 3, axis=1)", "concatenate([x, x], axis=1)", "x[x[:, 0] > 3]"):
         expected = eval(expression, {**vars(np), "x": table, "i": rows})
         for output in ("rows_out.npy", "rows_out.zarr"):
-            counts = traffic(folder, "eval", expression, "x=table.zarr", "i=rows.npy", "-o", output, "--budget", "8MiB")
+            arguments = ("eval", expression, "x=table.zarr", "i=rows.npy", "-o", output, "--budget", "8MiB")
+            counts = traffic(folder, *arguments)
+            if not expression.startswith("x["):
+                plan = succeed(folder, *arguments, "--explain")
+                assert_explained(folder, output, plan, counts, (arguments, plan, counts))
             result = np.load(folder / output) if output.endswith(".npy") else zarr.open_array(folder / output)[...]
             np.testing.assert_array_equal(result, expected)
             assert counts["syscw"] <= table.nbytes / (8 << 10), (expression, output, counts)
@@ -100,7 +114,46 @@ def check_kinds_of_operation(folder: Path) -> None:
         np.testing.assert_allclose(result, expected, atol=1e-5 * np.abs(expected).max(), err_msg=str(case))
         assert counts["rchar"] <= reads * x.nbytes + slack, case
         assert counts["syscw"] <= max(counts["wchar"], x.nbytes) / (16 << 10), case
-        assert counts["wchar"] <= result.nbytes + explained(plan, "written") + slack, case
+        assert_explained(folder, output, plan, counts, case)
+
+
+def check_broadcasts(folder: Path) -> None:
+    """Each job has a plane that it cannot hold whole, and must read its arrays only once."""
+    cube = CUBE.ravel()[: 36 * 400 * 512].reshape(36, 400, 512)
+    plane = cube[0] * 3
+    np.save(folder / "y.npy", plane)
+    np.save(folder / "t.npy", plane.T.copy())
+    jobs = [
+        (None, "x - y", "out.npy", "1MiB"),
+        (None, "x[:, :2, 0].reshape(-1, 1) * y.reshape(-1)", "out.npy", "1MiB"),
+        ((1, 50, 512), "x - y", "out.npy", "2MiB"),
+        ((1, 50, 512), "x - t.T", "out.npy", "2MiB"),
+        ((1, 50, 512), "sum(x * y, axis=(1, 2))", "out.npy", "2MiB"),
+        ((1, 50, 512), "cumsum(x - y, axis=1)", "out.npy", "2MiB"),
+        ((1, 400, 512), "sum(y * x, axis=2)", "out.npy", "3MiB"),
+    ]
+    for chunks, expression, output, budget in jobs:
+        if chunks:
+            zarr.create_array(folder / "x.zarr", data=cube, chunks=chunks, compressors=None, overwrite=True)
+        else:
+            np.save(folder / "x.npy", cube)
+        sources = (f"x=x.{'zarr' if chunks else 'npy'}", "y=y.npy", "t=t.npy")
+        arguments = ("eval", expression, *sources, "-o", output, "--budget", budget)
+        plan, counts = succeed(folder, *arguments, "--explain"), traffic(folder, *arguments)
+        case, expected = (arguments, plan, counts), eval(expression, {**vars(np), "x": cube, "y": plane, "t": plane.T})
+        np.testing.assert_allclose(np.load(folder / output), expected, rtol=1e-6, err_msg=str(case))
+        assert explained(plan, "from its file") <= cube.nbytes + 2 * plane.nbytes, case
+        assert_explained(folder, output, plan, counts, case)
+
+
+def check_padding_and_transforms(folder: Path) -> None:
+    """The chunks of this cube are mostly padding, and the transform reorders only some of what it spills."""
+    zarr.create_array(folder / "x.zarr", data=CUBE[:33, :130, :130], chunks=(32, 128, 128), compressors=None, overwrite=True)
+    np.save(folder / "x.npy", CUBE.reshape(1920, 4096)[:1024])
+    for expression, source in (("x + 0", "x=x.zarr"), ("fft.fft2(x)", "x=x.npy")):
+        arguments = ("eval", expression, source, "-o", "out.npy", "--budget", "4MiB")
+        plan, counts = succeed(folder, *arguments, "--explain"), traffic(folder, *arguments)
+        assert_explained(folder, "out.npy", plan, counts, (arguments, plan, counts))
 
 
 def check_amounts(folder: Path) -> None:
@@ -150,6 +203,8 @@ def check_amounts(folder: Path) -> None:
         assert counts["rchar"] <= reads * array.nbytes + slack and counts["syscr"] <= counts["rchar"] / (4 << 10), case
         assert abs(counts["rchar"] - explained(plan, "from its file") - explained(plan, "read back")) <= 1.5 * slack, case
         assert abs(counts["wchar"] - result.nbytes - explained(plan, "written")) <= slack, case
+        if not indices:
+            assert_explained(folder, "out.npy", plan, counts, case)
 
 
 if __name__ == "__main__":
@@ -169,5 +224,7 @@ if __name__ == "__main__":
                 check(scratch, source, *job)
         check_long_rows(scratch)
         check_kinds_of_operation(scratch)
+        check_broadcasts(scratch)
+        check_padding_and_transforms(scratch)
         check_amounts(scratch)
     print(f"{4 * len(jobs)} jobs read and wrote what their plans said")
