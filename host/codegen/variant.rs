@@ -17,8 +17,9 @@ pub(crate) const VECTOR_BYTES: usize = 16;
 pub(super) const STENCIL_ROWS: usize = 4;
 
 /// A stencil that reaches this far along a row leaves the ends of the rows to other launches. Testing for those ends would take
-/// longer than its arithmetic. The rows must be so many times as long as the reach.
+/// longer than its arithmetic.
 const LEAST_REACH_FOR_SIDES: usize = 5;
+/// The rows must then be so many times as long as the reach, so that their ends are a small part of the work.
 const LEAST_REACHES_IN_ROW: usize = 16;
 
 /// A kernel has a copy of its dataflow for each element of a tile. Past this many instructions in

@@ -15,7 +15,7 @@ use ndstream_kernels::builtin::pieces::Type;
 const LEAST_SHARE: usize = 16;
 const FEWEST_RUNS: usize = 4;
 const MOST_RUNS: usize = 1024;
-/// A budget is this many times the bytes that one step may take.
+/// A budget is this many times the bytes that one step may take, as `part_bytes` has it.
 const STEPS_IN_BUDGET: usize = 8;
 
 /// Sorts along the last axis, stably. The keys may have any real type. No step takes more than `bytes`.

@@ -62,10 +62,16 @@ impl BatchReduction {
     pub fn new(placeholder: Value, results: Vec<Value>) -> Result<Self> {
         let Split { mut reductions, nodes, .. } = Split::new(&results);
         let all_rows: usize = placeholder.shape()[0];
-        // An array without elements is replaced by a constant, which then has all the placeholder's rows.
-        let mut operands =
-            nodes.iter().filter(|node| node.pending_rows.is_none()).flat_map(|node| &node.operands);
-        if operands.any(|operand: &Value| operand.shape().contains(&all_rows)) {
+        // An array without elements is replaced by a constant, which then has all the placeholder's rows. Reducing over
+        // those would never end. Work within each of them is harmless, since a batch asks only for its own.
+        let has_all_rows = |shape: &[usize]| shape.iter().any(|&len: &usize| len >= all_rows);
+        let reduces_all_rows = |node: &Arc<Node>| {
+            node.pending_rows.is_none()
+                && !has_all_rows(&node.shape)
+                && node.operands.iter().any(|operand: &Value| has_all_rows(operand.shape()))
+        };
+        let keeps_all_rows = |result: &Value| !result.is_pending() && has_all_rows(result.shape());
+        if nodes.iter().any(reduces_all_rows) || results.iter().any(keeps_all_rows) {
             return Err(refusal("their rows have no elements; leave such batches out"));
         }
         reductions.retain(|reduction: &RowReduction| {

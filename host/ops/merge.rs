@@ -29,8 +29,9 @@ use std::sync::Mutex;
 /// The host reads this many keys at once, since the last steps of a bisection lie close together.
 const PAGE: usize = 256;
 
-/// A search first looks at least so many elements around where it expects a share to end. Each further try looks this many times as far.
+/// A *share* is what one run gives to a block. A search first looks at least so many elements around its expected end.
 const LEAST_REACH: usize = 32;
+/// Each further try looks this many times as far.
 const GROWTH: usize = 4;
 
 /// Shares of fewer bytes than this are packed on the host, since a job for each would cost more.

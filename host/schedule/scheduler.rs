@@ -308,7 +308,7 @@ impl<'a> Scheduler<'a> {
             if let Some(arrays) = self.spills_for_picks(&pass, &runs, count_slabs(&cuts)) {
                 return Err(Obstacle::MustSpill(arrays));
             }
-            if let Some(array) = self.better_in_parts(&runs, count_slabs(&cuts), room) {
+            if let Some(array) = self.operation_for_own_pass(&runs, count_slabs(&cuts), room) {
                 return Err(Obstacle::MustSpill(vec![array]));
             }
             return match self.most_recomputed(&runs, count_slabs(&cuts)) {
@@ -356,7 +356,12 @@ impl<'a> Scheduler<'a> {
 
     /// The output of a rerun operation that would read far less of files in a pass of its own. Only there can the axes
     /// along which it merges be cut, so that a slab of a product need not hold whole rows and columns of the factors.
-    fn better_in_parts(&self, runs: &[KernelRun], slabs: usize, room: usize) -> Option<ArrayId> {
+    fn operation_for_own_pass(
+        &self,
+        runs: &[KernelRun],
+        slabs: usize,
+        room: usize,
+    ) -> Option<ArrayId> {
         let from_files = |runs: &[KernelRun], slabs: usize| {
             let in_run = |(number, bounds): &KernelRun| {
                 let kernel: &PlannedKernel = &self.kernels[*number];

@@ -124,6 +124,15 @@ fn reductions_across_batches_give_what_one_array_does() {
 }
 
 #[test]
+fn batches_are_searched_for_in_an_array_larger_than_the_budget() {
+    let engine = Engine::builder(&common::device()).budget(64 << 10).build().unwrap();
+    let sorted = engine.lazy_owned(Array1::from_iter((0..20_000).map(|k| 2 * k)));
+    let all = random(7, (40, 2), |rng| rng.i64(..).rem_euclid(40_000));
+    let found = engine.reduce_batches(cut(&all), |x| sorted.searchsorted(&x).sum()).unwrap();
+    assert_eq!(found[()], all.mapv(|value| (value + 1) / 2).sum());
+}
+
+#[test]
 fn a_variance_across_batches_is_stable_far_from_zero() {
     let (engine, all) =
         (common::engine(), random(5, (400, 3), |rng| 1e9 + f64::from(moderate(rng))));
@@ -154,6 +163,47 @@ fn constants_count_the_rows_and_results_take_any_further_work() {
     assert!(
         engine.reduce_batches([all.slice(s![.., ..0, 0])], |x| x.sum_axis(Axis(1)).max()).is_err()
     );
+}
+
+#[test]
+fn work_within_rows_may_come_before_a_reduction() {
+    type Table<'a> = Lazy<'a, f64, Ix2>;
+    fn levels<'a>(x: &Table<'a>) -> Lazy<'a, f64, ndarray::Ix1> {
+        x.engine().lazy_owned(Array1::from_iter((-20..20).map(f64::from)))
+    }
+    let (engine, all) = (common::engine(), random(8, (40, 6), whole::<f64>));
+    let cases: [for<'a> fn(Table<'a>) -> Table<'a>; 25] = [
+        |x| levels(&x).searchsorted(&x).cast(),
+        |x| x.isin(levels(&x)).cast(),
+        |x| x.sort(Axis(1)),
+        |x| x.argsort(Axis(1)).cast(),
+        |x| x.largest(Axis(1), 2).0,
+        |x| x.median_axis(Axis(1)).insert_axis(Axis(1)),
+        |x| x.select(Axis(1), &[4_usize, 0, 4]),
+        |x| x.pad(&[[0, 0], [1, 2]], Edge::Constant(3.0)),
+        |x| x.pad(&[[0, 0], [1, 2]], Edge::Nearest),
+        |x| x.roll(Axis(1), 2),
+        |x| x.tile(Axis(1), 2),
+        |x| x.repeat(Axis(1), 2),
+        |x| x.diff(2, Axis(1)),
+        |x| x.with_slice(s![.., 1..3], 7.0),
+        |x| x.with_mask(x.gt(0.0), 7.0),
+        |x| ndstream::concatenate(Axis(1), &[x.clone(), &x * 2.0]).unwrap(),
+        |x| x.rolling_sum(Axis(1), 3),
+        |x| x.rolling_max(Axis(1), 3),
+        |x| x.rolling_var(Axis(1), 2, 0.0),
+        |x| x.recurrence(Axis(1), 0.5),
+        |x| x.exponential_average(Axis(1), 0.5),
+        |x| x.correlate(Axis(1), ndarray::array![1.0, 0.0, 2.0], Edge::Constant(1.0)),
+        |x| x.with_indices(Axis(1), &[1_usize, 3], 7.0),
+        |x| x.tril(0),
+        |x| x.axis_windows(Axis(1), 2, 1).sum_axis(Axis(2)),
+    ];
+    for (number, work) in cases.into_iter().enumerate() {
+        let sums = engine.reduce_batches(cut(&all), |x| work(x).sum_axis(Axis(0)));
+        let expected = work(engine.lazy(&all)).sum_axis(Axis(0)).eval().unwrap();
+        assert_eq!(sums.unwrap(), expected, "case {number}");
+    }
 }
 
 #[test]

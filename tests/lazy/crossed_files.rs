@@ -4,7 +4,8 @@
 use crate::common;
 use crate::support::{random, whole};
 use ndarray::{Array1, Array3, Axis, Ix1, Ix2, Ix3, Order, s};
-use ndstream::{ArrayFile, Dtype, DynLazy, Engine, NewDynFile, NewFile, SaveOptions};
+use ndstream::{ArrayFile, CpuOptions, Device, Dtype, DynLazy, Engine};
+use ndstream::{NewDynFile, NewFile, SaveOptions};
 use std::path::Path;
 
 /// The smallest cache holds 8 MiB, and this is 12 MiB.
@@ -75,9 +76,10 @@ fn results_that_arrive_a_few_columns_at_a_time() {
     let sorted = engine.lazy(&cube).sort(Axis(0));
     let sorted: &DynLazy<'_> = sorted.as_ref();
     let check = |mut file: NewDynFile, path: &Path| {
-        // The short runs of so small an array are put together in memory, but parts of chunks always wait in a file.
-        let waiting = if path.ends_with("x.npy") { 0 } else { cube.len() * 8 };
-        assert_eq!(sorted.explain_into(&file).unwrap().spilled_bytes(), waiting);
+        // The short runs of so small an array are put together in memory, but parts of chunks wait in a file. Only the last of the seven rows can fill its chunks at once.
+        let waiting = sorted.explain_into(&file).unwrap().spilled_bytes();
+        let (bytes, is_flat) = (cube.len() * 8, path.ends_with("x.npy"));
+        assert!(if is_flat { waiting == 0 } else { (bytes * 6 / 7..=bytes).contains(&waiting) });
         sorted.eval_into(&mut file).unwrap();
         file.commit().unwrap();
         assert_eq!(engine.load::<f64, Ix3>(path).unwrap().eval().unwrap(), expected);
@@ -155,6 +157,26 @@ fn scattered_picks_go_over_a_file_once() {
 
     picks[150_000] = line.len();
     assert!(x.select(Axis(0), &picks).eval().is_err());
+}
+
+/// The host reads indices and keys that the device has made, so a missing wait would give wrong rows here.
+#[test]
+fn picks_and_merges_wait_for_a_device_that_delays_work() {
+    let (line, folder) =
+        (random(4, 1_100_000, |rng| rng.i64(0..50_000)), tempfile::tempdir().unwrap());
+    let (path, short) = (folder.path().join("x.npy"), line.slice(s![..60_000]));
+    common::engine().lazy(&line).save(&path).unwrap();
+    let mut order = Vec::from_iter(0..short.len() as i64);
+    order.sort_by_key(|&k| short[k as usize]);
+    for seed in 1..3 {
+        let options = CpuOptions::new().seed(seed).simulate_link(1e12, 2).zero_copy(seed == 1);
+        let builder = Engine::builder(&Device::cpu_with(options).unwrap());
+        let engine = builder.always_stage(seed == 2).budget(512 << 10).build().unwrap();
+        let x = engine.load::<i64, Ix1>(&path).unwrap();
+        let picked = x.select(Axis(0), engine.lazy(&short) * 22).eval().unwrap();
+        assert_eq!(picked, short.mapv(|k| line[k as usize * 22]));
+        assert_eq!(x.slice(s![..60_000]).argsort(Axis(0)).eval().unwrap().to_vec(), order);
+    }
 }
 
 #[test]

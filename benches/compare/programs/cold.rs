@@ -87,7 +87,7 @@ pub fn cloud_in_cell(x: &Vector, y: &Vector, mass: &Vector) -> Matrix {
     for (di, wx) in [(0, 1.0 - &dx), (1, dx)] {
         for (dj, wy) in [(0, 1.0 - &dy), (1, dy.clone())] {
             let node: Lazy<'static, i32, Ix1> = (&i + di) % SIDE * SIDE + (&j + dj) % SIDE;
-            mesh = mesh + (mass * &wx * wy).scatter_add(&node, side * side);
+            mesh += (mass * &wx * wy).scatter_add(&node, side * side);
         }
     }
     mesh.reshape((side, side))

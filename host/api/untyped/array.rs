@@ -112,7 +112,7 @@ impl<'a> DynLazy<'a> {
     pub(crate) fn known_len(&self, axis: Axis, function: &str) -> Result<usize> {
         if self.value()?.pending_axis() == Some(axis.0) {
             let problem: String = format!(
-                "`{function}` cannot work along the axis of the batches; use it within each batch, or join them first"
+                "`{function}` needs the whole axis of the batches; use it within each batch, or join them first"
             );
             return Err(Error::invalid("reduction across batches", problem));
         }

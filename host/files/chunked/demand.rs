@@ -10,13 +10,14 @@ const MOST_VIEWS: usize = 64;
 /// The bytes of the chunks that an array without any is given. They are runs in the order of its file.
 const RUN_BYTES: usize = 256 << 10;
 
-/// A merge reads at least these bytes of a run at a time. Its runs' chunks fill one part in so many of the cache.
-const LEAST_MERGED: usize = 4 << 10;
-const MERGED_IN_CACHE: usize = 4;
+/// A merge reads at least these bytes of a run at a time.
+const LEAST_CHUNK_OF_RUN: usize = 4 << 10;
+/// A merge's cache holds this many chunks for each run, since the search for a block's end reads ahead of the copying.
+const CHUNKS_FOR_RUN: usize = 4;
 
 /// Returns how many runs a merge may read side by side through a cache of `capacity`.
 pub(crate) fn most_merged_runs(capacity: usize) -> usize {
-    capacity / MERGED_IN_CACHE / LEAST_MERGED
+    capacity / CHUNKS_FOR_RUN / LEAST_CHUNK_OF_RUN
 }
 
 /// An array in a store, and the views of it that a pass reads.
@@ -56,7 +57,7 @@ impl Demand {
     /// The demand of a pass that goes forwards through so many `runs` of a file without chunks, side by side. The
     /// chunks are so small that a cache of `capacity` holds a few for each run.
     pub fn in_runs(self, runs: usize, capacity: usize) -> Self {
-        let bytes: usize = (capacity / MERGED_IN_CACHE / runs).clamp(LEAST_MERGED, RUN_BYTES);
+        let bytes: usize = (capacity / CHUNKS_FOR_RUN / runs).clamp(LEAST_CHUNK_OF_RUN, RUN_BYTES);
         let chunk: Vec<usize> = self.source.grown(vec![1; self.chunk.len()], bytes);
         Self { chunk, may_spill: false, ..self }
     }

@@ -2,7 +2,7 @@
 //!
 //! The picks run along the array's first axis. One request reads within a *cell*, which has whole chunks or long runs
 //! of the file, and a *layer* is the cells at one range of that axis. The other axes are cut into *bands*, each of which
-//! is picked from by itself. A *region* is as many layers of a band as memory holds.
+//! is picked from by itself. A *region* is as many layers of a band as memory holds. The type `Region` is just any box.
 
 use super::buckets::{Sorting, width_for};
 use crate::files::chunked::{Region, Selection};
@@ -41,14 +41,14 @@ pub(crate) struct PickLayout {
     row_bytes: usize,
     pub(super) rows_in_part: usize,
     rows_in_region: usize,
-    /// The bytes of a region.
+    /// The bytes that a region may take, unless one layer has more.
     memory: usize,
     has_chunks: bool,
     /// Picks in one layer that are no further apart than this are read together, with the rows between them.
     most_apart: usize,
     /// The bytes that are read for one row of a band.
     row_read: usize,
-    /// The same, if each read counts as at least a page.
+    /// The same bytes, if each read counts as at least a page. They decide whether distributing the picks pays.
     row_cost: usize,
     /// The bytes that are read for all of a band.
     pub(super) band_read: usize,
@@ -74,6 +74,7 @@ impl PickLayout {
         Self::within(array, picks, staging_bytes, memory)
     }
 
+    /// [`new`](Self::new), with regions of `memory` bytes.
     pub(super) fn within(
         array: &Operand,
         picks: usize,
@@ -186,6 +187,7 @@ impl PickLayout {
         (low + self.lead[0]) / self.cell[0] == (high + self.lead[0]) / self.cell[0]
     }
 
+    /// Whether the rows at these indices are read together.
     pub(super) fn are_near(&self, low: usize, high: usize) -> bool {
         high - low <= self.most_apart && self.are_in_one_layer(low, high)
     }
@@ -254,7 +256,7 @@ impl PickLayout {
         picks.saturating_mul(alone).saturating_add(gaps).min(self.band_read)
     }
 
-    /// Returns the traffic for indices that rise, or else are in no order.
+    /// Returns the traffic for all picks. `rises` says whether their indices rise, or are in no order.
     pub fn traffic(&self, rises: bool) -> PickTraffic {
         let in_part: usize = if rises { self.picks } else { self.picks.min(self.rows_in_part) };
         let (parts, rest): (usize, usize) = (self.picks / in_part, self.picks % in_part);

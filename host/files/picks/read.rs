@@ -74,6 +74,7 @@ impl PickReader<'_> {
         (first..end).step_by(len).map(move |start: usize| start..end.min(start + len))
     }
 
+    /// Returns the picks of the part with these positions, in the order of their indices.
     fn sorted_picks(&mut self, positions: Range<usize>) -> Result<Vec<Pick>> {
         if let Some((_, picks)) = self.part.take().filter(|(first, _)| *first == positions.start) {
             return Ok(picks);
@@ -83,9 +84,10 @@ impl PickReader<'_> {
         Ok(picks)
     }
 
+    /// Reads part by part, until that costs more than going over the band once for all picks that are left.
     fn read_band(&mut self, band: &[Range<usize>]) -> Result<()> {
         let (array, layout): (&Operand, &PickLayout) = (self.array, self.layout);
-        // While the indices keep rising, `reached` is the highest so far.
+        // While the indices keep rising, `reached` is the highest so far. Such parts never come back to a row.
         let (mut spent, mut reached): (usize, Option<usize>) = (0, Some(0));
         for positions in self.parts(0) {
             let picks: Vec<Pick> = self.sorted_picks(positions.clone())?;

@@ -50,10 +50,12 @@ impl DynLazy<'_> {
             self.check_real("searchsorted").and(values.check_real("searchsorted"))?;
             let (table, mut count): (Self, Self) =
                 (self.stored(), Self::scalar(self.engine(), 0, Dtype::I64).broadcast(shape));
-            // The first steps come only to evenly spaced elements. Of a large array those are copied, to spare it these steps.
+            // The first steps come only to evenly spaced elements. If the array is large, they read a copy of those instead.
             let fitting: usize = (self.part_bytes() / self.dtype()?.size()).max(1);
+            // `values.len()` would refuse batches that have yet to be counted. Their shape has a large length in its place.
+            let searches: usize = shape.iter().product();
             let spacing: usize = match len > fitting {
-                true => len.div_ceil(fitting.min(values.len()?).max(1)).next_power_of_two(),
+                true => len.div_ceil(fitting.min(searches).max(1)).next_power_of_two(),
                 false => 1,
             };
             let spaced: Option<Self> = (2..=len).contains(&spacing).then(|| {
