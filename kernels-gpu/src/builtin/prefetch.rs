@@ -22,6 +22,13 @@ impl Upcoming {
         Self { first: self.first.wrapping_add(values * self.pace / Self::PERIOD), ..self }
     }
 
+    /// Prefetches a line for one period's values, and moves past their share.
+    #[inline(always)]
+    pub fn fetch_period(&mut self) {
+        prefetch(self.first);
+        self.first = self.first.wrapping_add(self.pace);
+    }
+
     /// Prefetches the share of so many `values` at once.
     #[inline(always)]
     pub fn fetch(self, values: usize) {

@@ -7,7 +7,7 @@
 
 use super::shortlist::{Entry, Shortlist};
 use super::states::Moments;
-use crate::builtin::prefetch::{prefetch, Upcoming};
+use crate::builtin::prefetch::Upcoming;
 use crate::builtin::real::Real;
 use core::hint::black_box;
 use core::mem::size_of;
@@ -20,8 +20,6 @@ const LONG_ROW: usize = 4 * SIDE_BY_SIDE;
 /// Rows are folded in groups of this many. If each column has a state, they share one load and one store
 /// of it. If each short row has one, a vector spans the rows.
 const ROWS_AT_ONCE: usize = 8;
-/// Columns are folded in strips of this many, with a few prefetches before each strip.
-const STRIP: usize = 128;
 
 /// A rectangle of elements in memory.
 #[derive(Clone, Copy)]
@@ -97,8 +95,7 @@ impl<V, F: Fn(usize) -> V + Copy> Row<F> {
         let mut upcoming: Upcoming = self.upcoming;
         for round in 0..self.len / N {
             for _ in 0..N / Upcoming::PERIOD {
-                prefetch(upcoming.first);
-                upcoming.first = upcoming.first.wrapping_add(upcoming.pace);
+                upcoming.fetch_period();
             }
             act(round * N);
         }
@@ -327,19 +324,31 @@ unsafe fn fold_columns<S: Copy, V, F: Fn(usize) -> V>(
     step: impl Fn(S, V) -> S,
 ) -> usize {
     for top in (0..rows / ROWS_AT_ONCE).map(|group: usize| group * ROWS_AT_ONCE) {
-        let values: [F; ROWS_AT_ONCE] = core::array::from_fn(|k: usize| row_at(top + k));
-        for left in (0..width).step_by(STRIP) {
-            let right: usize = width.min(left + STRIP);
-            upcoming.after(top * width + ROWS_AT_ONCE * left).fetch(ROWS_AT_ONCE * (right - left));
-            for column in left..right {
-                // SAFETY: the column lies inside the block, whose states have no gaps.
-                let state: &mut S = unsafe { &mut *states.first.cast::<S>().add(column) };
-                let mut next: S = *state;
-                for value in &values {
-                    next = step(next, value(column));
+        let (first, mut upcoming): (*mut S, Upcoming) =
+            (states.first.cast(), upcoming.after(top * width));
+        // The states of a strip of columns stay in registers, and their steps do not wait for each other.
+        for left in (0..width / SIDE_BY_SIDE).map(|strip: usize| strip * SIDE_BY_SIDE) {
+            // SAFETY: the strip lies inside the block, whose states have no gaps.
+            let place: &mut [S; SIDE_BY_SIDE] = unsafe { &mut *first.add(left).cast() };
+            let mut strip: [S; SIDE_BY_SIDE] = *place;
+            for value in (top..top + ROWS_AT_ONCE).map(&row_at) {
+                upcoming.fetch_period();
+                for (k, state) in strip.iter_mut().enumerate() {
+                    *state = step(*state, value(left + k));
                 }
-                *state = next;
             }
+            *place = strip;
+        }
+        upcoming.fetch(ROWS_AT_ONCE * (width % SIDE_BY_SIDE));
+        let values: [F; ROWS_AT_ONCE] = core::array::from_fn(|k: usize| row_at(top + k));
+        for column in width - width % SIDE_BY_SIDE..width {
+            // SAFETY: so does this column.
+            let state: &mut S = unsafe { &mut *first.add(column) };
+            let mut next: S = *state;
+            for value in &values {
+                next = step(next, value(column));
+            }
+            *state = next;
         }
     }
     rows - rows % ROWS_AT_ONCE
