@@ -73,10 +73,12 @@ attempt() {
   grep -v '^$' "$stage/output" | tail -n "$lines" || true
 }
 
-# Runs a suite's tests in a process for each core, since the driver compiles one kernel at a time in each.
+# Runs a suite's tests in a process for each core, since most of their time is the driver's compiling.
+# A shell stands between, because xargs would start no further test once a signal had killed one.
 spread() {
   "$1" --list --include-ignored | sed -n 's/: test$//p' | shuf --random-source="$1" |
-    xargs -P "$(nproc)" -n 3 "$1" --include-ignored --test-threads=1 --exact
+    xargs -P "$(nproc)" -n 3 sh -c \
+      '"$0" --include-ignored --test-threads=1 --exact "$@" || { echo "FAILED with status $?: $*"; exit 1; }' "$1"
 }
 
 run() {

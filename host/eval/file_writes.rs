@@ -4,7 +4,7 @@ use super::memory;
 use super::walk::JobChunk;
 use crate::Result;
 use crate::backend::cpu::cores;
-use crate::files::{cache_share, is_short_write, logged_bytes, with_long_writes};
+use crate::files::{MEMORY_FOR_PARTS, cache_share, is_short_write, logged_bytes, with_long_writes};
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::{Bounds, Reading, placed};
 use crate::job::{Operand, Store};
@@ -90,7 +90,8 @@ pub(super) fn waiting_bytes(
     budget: Option<usize>,
 ) -> Vec<Waiting> {
     let files: FxHashMap<ArrayId, Operand> = written_files(schedule, targets);
-    let mut passes: Vec<FxHashMap<ArrayId, usize>> = Vec::new();
+    // Each file has the bytes that wait, and those of them that are short runs in parts of stored chunks.
+    let mut passes: Vec<FxHashMap<ArrayId, [usize; 2]>> = Vec::new();
     for (step, chunk) in schedule.steps.iter().zip(chunks) {
         let mut add = |kernel: &PlannedKernel, port: &KernelPort, bounds: &Bounds| {
             let (Some(file), Some(pass)) = (files.get(&port.array), passes.last_mut()) else {
@@ -112,16 +113,17 @@ pub(super) fn waiting_bytes(
                 }
                 Write { kernel, port, bounds: &bounds, file }.may_wait(memory)
             };
-            let share: f64 = match chunk {
-                Some(chunk) => Write { kernel, port, bounds, file }.waiting_share(chunk),
+            let shares: [f64; 2] = match chunk {
+                Some(chunk) => Write { kernel, port, bounds, file }.waiting_shares(chunk),
                 None if kernel.has_concatenations() => {
-                    kernel.cells(bounds.clone()).any(|(cell, _)| waits(&cell)).into()
+                    [kernel.cells(bounds.clone()).any(|(cell, _)| waits(&cell)).into(), 0.0]
                 }
-                None => waits(bounds).into(),
+                None => [waits(bounds).into(), 0.0],
             };
             let count: usize = port.map.distinct_elements(&port.with_core_axes(bounds));
-            let bytes: &mut usize = pass.entry(port.array).or_default();
-            *bytes = bytes.saturating_add((count as f64 * file.size as f64 * share) as usize);
+            for (bytes, share) in pass.entry(port.array).or_default().iter_mut().zip(shares) {
+                *bytes = bytes.saturating_add((count as f64 * file.size as f64 * share) as usize);
+            }
         };
         match step {
             Step::Pass(_) => passes.push(FxHashMap::default()),
@@ -137,9 +139,15 @@ pub(super) fn waiting_bytes(
         }
     }
     let share: usize = writer_share(&schedule.arrays, budget);
-    let add = |sum: Waiting, (array, bytes): (ArrayId, usize)| {
+    let add = |sum: Waiting, (array, [bytes, short]): (ArrayId, [usize; 2])| {
         let (written, read_back): (usize, usize) = match padding_of(&files[&array]) {
-            Some(padding) => (bytes, (bytes as f64 * padding) as usize),
+            Some(padding) => {
+                let logged: usize = logged_bytes(short, MEMORY_FOR_PARTS);
+                (
+                    bytes.saturating_add(logged),
+                    logged.saturating_add((bytes as f64 * padding) as usize),
+                )
+            }
             None => (logged_bytes(bytes, share), logged_bytes(bytes, share)),
         };
         Waiting {
@@ -168,21 +176,39 @@ struct Write<'a> {
 }
 
 impl Write<'_> {
-    /// Returns the share of the elements that waits, if the job has chunks like `chunk`.
-    fn waiting_share(&self, chunk: &JobChunk) -> f64 {
+    /// Returns the share of the elements that waits, if the job has chunks like `chunk`, and the share that does so in
+    /// parts of stored chunks which have short runs.
+    fn waiting_shares(&self, chunk: &JobChunk) -> [f64; 2] {
         let Self { port, bounds, file, .. } = *self;
         let view: Operand = placed(file, &port.map, &port.with_core_axes(bounds));
         let request: Vec<usize> = chunk.request_for(&view);
         let Some(stored) = file.stored_chunk() else {
-            return has_short_runs(&view, &request).into();
+            return [has_short_runs(&view, &request).into(), 0.0];
         };
         let written: Bounds = port.written_box(bounds);
-        let whole_along = |(axis, range): (usize, &Range<usize>)| {
+        let side = |axis: usize| {
             let moving = |&k: &usize| port.map.moves(k) && port.map.steps[k].0 == axis;
-            let side: usize = (0..request.len()).filter(moving).map(|k| request[k]).product();
-            share_in_whole_chunks(range, side, stored[axis], file.shape[axis])
+            (0..request.len()).filter(moving).map(|k: usize| request[k]).product::<usize>()
         };
-        1.0 - written.iter().enumerate().map(whole_along).product::<f64>()
+        let whole_along = |(axis, range): (usize, &Range<usize>)| {
+            share_in_whole_chunks(range, side(axis), stored[axis], file.shape[axis])
+        };
+        let whole: Vec<f64> = written.iter().enumerate().map(whole_along).collect();
+        // The runs are shortest where a chunk is cut along every axis that has cuts. A cut leaves about half of a side.
+        let in_part =
+            |k: usize| if whole[k] < 1.0 { side(k).min(stored[k] / 2).max(1) } else { stored[k] };
+        let part: Vec<usize> = (0..stored.len()).map(in_part).collect();
+        let cut_everywhere: f64 =
+            whole.iter().map(|share: &f64| 1.0 - share).filter(|&cut: &f64| cut > 0.0).product();
+        let waiting: f64 = 1.0 - whole.iter().product::<f64>();
+        [
+            waiting,
+            if is_short_part(&part, &stored, file.size) {
+                cut_everywhere.min(waiting)
+            } else {
+                0.0
+            },
+        ]
     }
 
     fn may_wait(&self, memory: usize) -> bool {
@@ -235,6 +261,16 @@ impl Write<'_> {
 /// Whether requests with these `sides` are put off by a file without chunks.
 fn has_short_runs(view: &Operand, sides: &[usize]) -> bool {
     is_short_write(view.gapless_bytes(sides), view.run_and_box_bytes(sides).1)
+}
+
+/// Whether a `part` of a `stored` chunk has short runs where it waits. There a run goes through all axes that the part has
+/// whole, and then along the longest of the others.
+fn is_short_part(part: &[usize], stored: &[usize], size: usize) -> bool {
+    let (whole, cut): (Vec<_>, Vec<_>) =
+        part.iter().zip(stored).partition(|(part, all)| part == all);
+    let longest: usize = cut.iter().map(|&(&side, _)| side).max().unwrap_or(1);
+    let run: usize = whole.iter().map(|&(&side, _)| side).product::<usize>() * longest * size;
+    is_short_write(run, part.iter().product::<usize>() * size)
 }
 
 /// Returns the share of `range` that lies in stored chunks which one request has whole. Along this axis, the requests

@@ -48,4 +48,4 @@ pub use output::options::SaveOptions;
 pub(crate) use output::replacement::Replacement;
 pub(crate) use picks::{PickLayout, PickTraffic, Picks, read_picks, rows_in_part};
 pub use shape::format_shape;
-pub(crate) use short_writes::{is_short_write, logged_bytes, with_long_writes};
+pub(crate) use short_writes::{MEMORY_FOR_PARTS, is_short_write, logged_bytes, with_long_writes};

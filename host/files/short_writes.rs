@@ -37,6 +37,10 @@ fn window_bytes(capacity: usize) -> usize {
     (capacity / 4).max(1)
 }
 
+/// The parts of a result's chunks wait in a file. If they have short runs even there, as the tiles of a product do, those are
+/// put together in so many bytes.
+pub(crate) const MEMORY_FOR_PARTS: usize = 8 << 20;
+
 /// Whether a request of so many `bytes`, in runs of `run` bytes, is put off.
 pub(crate) fn is_short_write(run: usize, bytes: usize) -> bool {
     run < SHORT_WRITE && bytes / run >= LEAST_RUNS

@@ -115,11 +115,7 @@ def check_kinds_of_operation(folder: Path) -> None:
         np.testing.assert_allclose(result, expected, atol=1e-5 * np.abs(expected).max(), err_msg=str(case))
         assert counts["rchar"] <= reads * x.nbytes + slack, case
         assert counts["syscw"] <= max(counts["wchar"], x.nbytes) / (16 << 10), case
-        if "@" in expression and output.endswith(".zarr"):
-            # A product's tiles have short runs, so some of them are reordered twice on their way into chunks.
-            assert counts["wchar"] <= result.nbytes + 2 * explained(plan, "written"), case
-        else:
-            assert_explained(folder, output, plan, counts, case)
+        assert_explained(folder, output, plan, counts, case)
 
 
 def check_broadcasts(folder: Path) -> None:

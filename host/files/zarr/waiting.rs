@@ -5,7 +5,7 @@
 
 use crate::files::chunked::{Region, Selection};
 use crate::files::flat::FlatStore;
-use crate::files::short_writes::with_long_writes;
+use crate::files::short_writes::{MEMORY_FOR_PARTS, with_long_writes};
 use crate::job::{Request, Store, backwards, copy_box, zeroed_bytes};
 use crate::sync::lock;
 use crate::{Error, Result};
@@ -14,9 +14,6 @@ use rustc_hash::FxHashMap;
 use std::io;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
-
-/// The bytes in which parts that have short runs all the same, such as the tiles of a product, are put together.
-const WRITING_MEMORY: usize = 8 << 20;
 
 pub(super) struct WaitingChunks {
     file: Arc<FlatStore>,
@@ -58,7 +55,7 @@ impl WaitingChunks {
     pub fn new(file: FlatStore, size: usize) -> Self {
         let file: Arc<FlatStore> = Arc::new(file);
         Self {
-            store: with_long_writes(file.clone(), size, WRITING_MEMORY),
+            store: with_long_writes(file.clone(), size, MEMORY_FOR_PARTS),
             file,
             size,
             contents: Mutex::default(),
