@@ -67,6 +67,9 @@ struct HeldRuns {
     /// The windows that have any, by their first addresses.
     windows: BTreeMap<usize, Window>,
     bytes_in_memory: usize,
+    /// The number of all runs, and the bytes of their elements.
+    runs: usize,
+    bytes: usize,
     log: Option<FlatStore>,
     log_len: usize,
     /// The number of ranges of the log that all windows have together.
@@ -202,6 +205,7 @@ impl HeldRuns {
         window.in_memory.extend_from_slice(elements);
         window.bytes += elements.len();
         self.bytes_in_memory += size_of::<Header>() + elements.len();
+        (self.runs, self.bytes) = (self.runs + count, self.bytes + elements.len());
     }
 
     /// Whether any run may lie within `addresses`.
@@ -266,7 +270,13 @@ impl Store for LongWrites {
         let is_short: bool = is_short_write(run, packed.len());
         let mut held: MutexGuard<'_, HeldRuns> = lock(&self.held);
         // Long runs must not overtake the runs that are held, which may be older values of the same elements.
-        if !is_short && !held.may_overlap(request.first..request.first + span(&axes, run)) {
+        let must_follow: bool = held.may_overlap(request.first..request.first + span(&axes, run));
+        // A few short runs, as at the end of each row, are written first, so that they do not draw all long ones into the log.
+        let mean_run: usize = (held.bytes + packed.len()) / (held.runs + packed.len() / run).max(1);
+        if !is_short && (!must_follow || mean_run >= SHORT_WRITE) {
+            if must_follow {
+                self.write_held(&mut held)?;
+            }
             drop(held);
             return self.file.write(request, packed);
         }
@@ -347,6 +357,13 @@ mod tests {
             let grids = [some_box(), some_box(), some_box()];
             write(&shape, &grids, 1 << random.usize(4..18), || random.u8(..8) > 0);
         }
+    }
+
+    #[test]
+    fn a_short_end_of_each_row_does_not_hold_up_the_long_runs() {
+        // Each of the 20 rows arrives in three runs, and then once more in one.
+        let grids = [vec![10, 1, 2400], vec![10, 1, 4900]];
+        assert_eq!(write(&[10, 2, 4900], &grids, 1 << 20, || true), 20 * 4);
     }
 
     #[test]
