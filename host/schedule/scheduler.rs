@@ -13,12 +13,14 @@ use super::spilling::{Obstacle, Spilling};
 use super::steps::{Allocations, Schedule, Step, allocations, peak, with_frees};
 use crate::Result;
 use crate::fuse::{ArrayId, Fused, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
-use crate::graph::{Bounds, Reading, elements};
+use crate::graph::{Bounds, Picking, Reading, elements};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The host picks elements on one thread, which is about this many times slower than the link.
 const SLOWER_PICKING: usize = 8;
+/// A row of a file with at least these bytes is picked as quickly as it is loaded, so the other rows are never worth loading.
+const LONG_ROW_IN_FILE: usize = 4 << 10;
 
 /// A pass has at most this many targets, and a kernel looks among as many for one to merge with. That keeps
 /// the time for scheduling linear in the number of kernels.
@@ -247,7 +249,12 @@ impl<'a> Scheduler<'a> {
                 if is_far && !self.keeping.is_kept[input.array] {
                     let (reads, reading) =
                         (all.entry(input.array).or_default(), kernel.reading(position));
+                    let picks_long_rows = || {
+                        !matches!(picking_of(kernel, position), Some(Picking::Runs(_)))
+                            && elements(&bounds[1..]) >= LONG_ROW_IN_FILE / array.dtype.size()
+                    };
                     let weight: usize = match reading {
+                        Reading::Picked if array.is_in_store() && picks_long_rows() => 1,
                         Reading::Picked => SLOWER_PICKING,
                         Reading::OnHost => 0,
                         _ => 1,

@@ -143,6 +143,18 @@ fn explain_counts_padding_but_no_wait_for_whole_chunks() {
     assert_eq!((plan.file_bytes(), plan.temporary_bytes_written()), (512 * 768 * 8, 0));
 }
 
+#[cfg(feature = "zarr")]
+#[test]
+fn picking_half_of_the_frames_leaves_the_others_unread() {
+    let (cube, folder) = (random(6, (40, 30, 50), whole::<f64>), tempfile::tempdir().unwrap());
+    let (engine, path) = (common::engine(), folder.path().join("x.zarr"));
+    engine.lazy(&cube).save_with(&path, &SaveOptions::new().chunks([1, 30, 50])).unwrap();
+    let picks = Vec::from_iter((0..20_usize).map(|k| k * 7 % 40));
+    let picked = engine.load::<f64, Ix3>(&path).unwrap().select(Axis(0), &picks);
+    assert!(picked.explain().unwrap().file_bytes() <= cube.len() * 8 / 2);
+    assert_eq!(picked.eval().unwrap(), cube.select(Axis(0), &picks));
+}
+
 #[test]
 fn scattered_picks_go_over_a_file_once() {
     let (cube, folder) = (cube(), tempfile::tempdir().unwrap());
