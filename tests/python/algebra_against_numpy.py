@@ -35,11 +35,11 @@ EXPRESSIONS = {
     convolve(long[:9000] * 1j + 1, long[:600] + 2j, 'valid'); convolve(where(long > 3.5, nan, long)[:9000], long[:600])
     convolve(long[:9000].astype(int32), long[:600].astype(int32))
     stack @ stack.mT; stack32 @ stack32[0]; stack[:, None] @ stack[:3]; big @ big; big.astype(float16) @ big.astype(float16).T
-    (big * 99).astype(int32) @ (big * 99).astype(int8); (big > 1) @ (big < -1); (big + 1j) @ (big.T * 1j - 2); tall.T @ tall
-    maximum(big @ big + big[0], 0); (tall - tall.mean(0)).T @ (tall - tall.mean(0)); (big @ big).T[::2] + 1; exp(big) @ sin(big.T)
-    tall.reshape(10, -1, 12).mT @ tall.reshape(10, -1, 12); tall32 @ stack32[0, :12]; big[None, None] @ big.reshape(2, 1, 70, 35)
+    (big * 99).astype(int32) @ (big * 99).astype(int8); (big > 1) @ (big < -1); (big + 1j) @ (big.T * 1j - 2)
+    maximum(big @ big + big[0], 0); (big @ big).T[::2] + 1; exp(big) @ sin(big.T)
+    tall32 @ stack32[0, :12]; big[None, None] @ big.reshape(2, 1, 70, 35)
     einsum('ij,jk', big, big); einsum('ii', big); einsum('ii->i', big); einsum('ba', big[:3]); einsum('...ij,...kj', stack, stack)
-    einsum('i,i', long, long); einsum('abc,abd->dca', z, x); einsum('ijk->', k)
+    einsum('abc,abd->dca', z, x); einsum('ijk->', k)
     einsum('i,j->ji', x[0, 0], k[0, 0]); einsum('a...,...->...a', x, k[0]); einsum('ij,jk->ik', big[:, :1], big); einsum(',ij', 2, big)
     einsum('ij,jk', big, tall); einsum('ij->k', big); einsum('ij->ii', big); einsum('i', big); einsum('i,j', long); einsum('i1', big)
     einsum('iji->j', stack[:16]); einsum('...i->i', x); einsum('ijk,ijk->j', k > 0, k < 3); einsum('ij,jk', big[:, :0], big[:0])
@@ -82,6 +82,14 @@ EXPRESSIONS = {
     1e10: "linalg.lstsq(nearly, nearly.sum(1))[0]; 1 / linalg.svdvals(nearly); 1 / abs(linalg.diagonal(linalg.qr(nearly).R))",
 }
 
+# On some processors, NumPy's own float64 product is off by over 16 rounding errors for sums as long as these.
+LONG_SUMS: list[str] = [
+    "tall.T @ tall",
+    "(tall - tall.mean(0)).T @ (tall - tall.mean(0))",
+    "tall.reshape(10, -1, 12).mT @ tall.reshape(10, -1, 12)",
+    "einsum('i,i', long, long)",
+]
+
 
 def make_inputs(rng: np.random.Generator) -> dict[str, Array]:
     x, tall = rng.normal(size=(6, 5, 20)), rng.normal(size=(6000, 12))
@@ -108,10 +116,12 @@ def make_inputs(rng: np.random.Generator) -> dict[str, Array]:
 
 
 def cases() -> Iterator[Case]:
-    for errors, text in EXPRESSIONS.items():
-        for expression in filter(None, map(str.strip, re.split("[;\n]", text))):
-            yield Case(expression, False, errors)
-            yield Case(expression, False, errors, ("--budget", "256KiB"))
+    for options in ((), ("--budget", "256KiB")):
+        for errors, text in EXPRESSIONS.items():
+            for expression in filter(None, map(str.strip, re.split("[;\n]", text))):
+                yield Case(expression, False, errors, options)
+        for expression in LONG_SUMS:
+            yield Case(expression, False, 16, options, is_widened=True)
 
 
 def main() -> int:

@@ -153,6 +153,8 @@ class Case(NamedTuple):
     # If this is given, each element may be off by as many rounding errors of the largest.
     errors_of_largest: float | None = None
     options: tuple[str, ...] = ()
+    # If this is set, NumPy computes in its widest float, and its result is then rounded to float64.
+    is_widened: bool = False
 
 
 def rolling(reduce: Callable[..., Array]) -> Callable[..., Array]:
@@ -283,7 +285,8 @@ def check(command: Path, folder: Path, inputs: dict[str, Array], number: int, ca
     if run.returncode not in (0, 1):
         return f"it ended with {run.returncode}: {run.stderr}"
     try:
-        expected = np.asarray(eval(case.expression, NAMES | inputs))
+        widened = {name: inputs[name].astype(np.longdouble) for name in used if case.is_widened}
+        expected = np.asarray(eval(case.expression, NAMES | inputs | widened), np.float64 if widened else None)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         # NumPy cannot compare a bool with 2**63, though the answer is plain.
         is_excused = run.returncode or "C long" in str(error)
