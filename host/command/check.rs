@@ -1,7 +1,7 @@
 //! `ndstream check`.
 //!
-//! The driver compiles only one kernel at a time in a process. So the command starts a copy of itself
-//! for each core, which checks one part of the suite. Each copy prints lines of JSON: first numbers,
+//! Compiling takes most of the time, and older drivers compile only one kernel at a time in a process. So the command
+//! starts a copy of itself for each core, which checks one part of the suite. Each copy prints lines of JSON: first numbers,
 //! which tell its progress, and last its findings.
 
 use crate::arguments::CheckArguments;

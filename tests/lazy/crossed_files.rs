@@ -75,21 +75,21 @@ fn results_that_arrive_a_few_columns_at_a_time() {
     }
     let sorted = engine.lazy(&cube).sort(Axis(0));
     let sorted: &DynLazy<'_> = sorted.as_ref();
-    let check = |mut file: NewDynFile, path: &Path| {
-        // The short runs of so small an array are put together in memory, but parts of chunks wait in a file. Only the last of the seven rows can fill its chunks at once.
+    let check = |mut file: NewDynFile, path: &Path, waiting_rows: usize| {
         let waiting = sorted.explain_into(&file).unwrap().spilled_bytes();
-        let (bytes, is_flat) = (cube.len() * 8, path.ends_with("x.npy"));
-        assert!(if is_flat { waiting == 0 } else { (bytes * 6 / 7..=bytes).contains(&waiting) });
+        assert_eq!(waiting, waiting_rows * 2000 * 11 * 8);
         sorted.eval_into(&mut file).unwrap();
         file.commit().unwrap();
         assert_eq!(engine.load::<f64, Ix3>(path).unwrap().eval().unwrap(), expected);
     };
     let path = folder.path().join("x.npy");
-    check(NewDynFile::create(&path, Dtype::F64, cube.raw_dim(), Order::C).unwrap(), &path);
+    // The short runs of so small an array are put together in memory.
+    check(NewDynFile::create(&path, Dtype::F64, cube.raw_dim(), Order::C).unwrap(), &path, 0);
+    // Parts of chunks wait in a file. In chunks of three rows, the last of the seven fills its chunks at once.
     #[cfg(feature = "zarr")]
-    for chunks in [[2000, 7, 11], [300, 7, 11], [700, 3, 10]] {
+    for (chunks, waiting_rows) in [([2000, 7, 11], 7), ([300, 7, 11], 7), ([700, 3, 10], 6)] {
         let (path, options) = (folder.path().join("x.zarr"), SaveOptions::new().chunks(chunks));
-        check(NewDynFile::create_for(sorted, &path, &options).unwrap(), &path);
+        check(NewDynFile::create_for(sorted, &path, &options).unwrap(), &path, waiting_rows);
     }
 }
 

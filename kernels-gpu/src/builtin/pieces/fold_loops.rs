@@ -342,7 +342,7 @@ unsafe fn fold_columns<S: Copy, V, F: Fn(usize) -> V>(
         upcoming.fetch(ROWS_AT_ONCE * (width % SIDE_BY_SIDE));
         let values: [F; ROWS_AT_ONCE] = core::array::from_fn(|k: usize| row_at(top + k));
         for column in width - width % SIDE_BY_SIDE..width {
-            // SAFETY: so does this column.
+            // SAFETY: the column lies inside the block, whose states have no gaps.
             let state: &mut S = unsafe { &mut *first.add(column) };
             let mut next: S = *state;
             for value in &values {
