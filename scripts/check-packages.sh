@@ -85,7 +85,8 @@ for ptx in kernels-gpu/*.ptx; do cmp "$ptx" "$(unpacked ndstream-kernels)/${ptx#
 
 cd "$scratch"
 announce "cargo install --git"
-without_toolkit cargo install --debug --locked --features full --root from-git --git "file://$checkout" \
+# Neither installation is locked, as in the README. So the second finds its dependencies built.
+without_toolkit cargo install --debug --features full --root from-git --git "file://$checkout" \
   --rev "$(git -C "$checkout" rev-parse HEAD)" ndstream
 check_command from-git
 
