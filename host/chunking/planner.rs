@@ -9,7 +9,7 @@ use super::settings::{Machine, Settings};
 use super::stream_plan::StreamPlan;
 use super::tiling::Tiling;
 use super::tuning::{MOST_HALO, SMALL_CHUNK};
-use crate::job::{Job, Port, Role};
+use crate::job::{Job, Port};
 use crate::{Error, Result};
 
 /// The most elements in a chunk that is rearranged, halo included. The rearranging kernel counts
@@ -139,8 +139,7 @@ impl Plan {
     fn halo_bytes(&self, problem: &Problem<'_>) -> usize {
         let paths =
             self.devices.iter().flat_map(|device| device.paths.iter().zip(&problem.job.ports));
-        let windows = paths
-            .filter(|(path, port)| path.is_packed() && matches!(port.role, Role::Window { .. }));
+        let windows = paths.filter(|(path, port)| path.is_packed() && port.role.is_window());
         let boxes =
             windows.map(|(path, _)| path.largest_box(&self.tiling).iter().product::<usize>());
         boxes

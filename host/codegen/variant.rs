@@ -171,7 +171,7 @@ impl KernelVariant {
         } else {
             usize::MAX
         });
-        let has_window = job.ports.iter().any(|port| matches!(port.role, Role::Window { .. }));
+        let has_window = job.ports.iter().any(|port| port.role.is_window());
         let rows =
             if has_window && rank > 1 { STENCIL_ROWS.min(1 << lengths[1].ilog2()) } else { 1 };
 

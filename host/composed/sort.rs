@@ -3,6 +3,7 @@
 //! A *block* is a part of a row that the device can sort in one go, and a *run* is a sorted stretch of blocks.
 //! A merge makes one run of several, and each block of its result takes a *share* from each of those.
 
+use super::dot::Room;
 use super::reduce::comparable;
 use crate::Result;
 use crate::files::{cache_share, most_merged_runs};
@@ -15,11 +16,9 @@ use ndstream_kernels::builtin::pieces::Type;
 const LEAST_SHARE: usize = 16;
 const FEWEST_RUNS: usize = 4;
 const MOST_RUNS: usize = 1024;
-/// A budget is this many times the bytes that one step may take, as `part_bytes` has it.
-const STEPS_IN_BUDGET: usize = 8;
 
-/// Sorts along the last axis, stably. The keys may have any real type. No step takes more than `bytes`.
-pub(crate) fn sorted(input: &SortInput, direction: Direction, bytes: usize) -> Result<SortInput> {
+/// Sorts along the last axis, stably. The keys may have any real type. No step takes more than the `room`.
+pub(crate) fn sorted(input: &SortInput, direction: Direction, room: Room<'_>) -> Result<SortInput> {
     let (shape, dtype): (&[usize], Type) = (input.keys.shape(), input.keys.dtype());
     let len: usize = shape[shape.len() - 1];
     if len <= 1 || shape.contains(&0) {
@@ -29,22 +28,22 @@ pub(crate) fn sorted(input: &SortInput, direction: Direction, bytes: usize) -> R
         SortInput { keys: input.keys.cast(comparable(dtype))?, ..input.clone() };
     let rows: SortInput =
         widened.map(|array: &Value| array.reshaped(&[array.map.len() / len, len]))?;
-    let longest: usize = rows.longest_row(bytes);
+    let longest: usize = rows.longest_row(room.bytes);
     let rows: SortInput = match len <= longest {
         true => sort_rows(&rows, direction)?,
         // A block's length is rounded down to a power of two. Slabs end at multiples of one, and so split no block.
-        false => merge_sorted(&rows, direction, 1 << longest.ilog2(), bytes)?,
+        false => merge_sorted(&rows, direction, 1 << longest.ilog2(), room.settings.budget)?,
     };
     let lanes: SortInput = rows.map(|array: &Value| array.reshaped(shape))?;
     Ok(SortInput { keys: lanes.keys.cast(dtype)?, ..lanes })
 }
 
-/// Sorts the rows of a matrix in blocks, and merges those until each row is one run. A step takes up to `bytes`.
+/// Sorts the rows of a matrix in blocks, and merges those until each row is one run.
 fn merge_sorted(
     input: &SortInput,
     direction: Direction,
     block: usize,
-    bytes: usize,
+    budget: Option<usize>,
 ) -> Result<SortInput> {
     let &[rows, len] = input.keys.shape() else { unreachable!("the input is a matrix") };
     let padded_len: usize = len.next_multiple_of(block);
@@ -62,8 +61,7 @@ fn merge_sorted(
             .transpose()?,
     };
     // Spilled runs are read through a cache for each array, which must hold the front of every run.
-    let cache: usize =
-        cache_share(Some(bytes.saturating_mul(STEPS_IN_BUDGET)), input.arrays().count());
+    let cache: usize = cache_share(budget, input.arrays().count());
     let runs_in_group: usize =
         (block / LEAST_SHARE).min(most_merged_runs(cache)).clamp(FEWEST_RUNS, MOST_RUNS);
     let mut run: usize = block;

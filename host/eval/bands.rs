@@ -3,13 +3,12 @@
 //! A job holds a small broadcast array from start to end, but reads a large one again for each chunk that needs it. So a run
 //! such as `cube - plane` is cut into *bands*. Each band has a part of the plane that its job can hold, and all frames of the cube.
 
-use super::file_writes::written_files;
+use super::array_files::ArrayFiles;
 use crate::chunking::{LEAST_RUN_IN_FILE, resident_bytes};
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel};
 use crate::graph::{Bounds, placed};
-use crate::job::{Operand, Role};
+use crate::job::Operand;
 use crate::schedule::{Limits, Schedule, Step};
-use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 /// A run that uses each element of an array at most so often cannot read it too often.
@@ -29,7 +28,7 @@ pub(super) fn cut_into_bands(schedule: &mut Schedule, targets: &[Operand], limit
     if !schedule.arrays.iter().any(PlannedArray::is_in_store) {
         return;
     }
-    let written: FxHashMap<ArrayId, Operand> = written_files(schedule, targets);
+    let files: ArrayFiles = ArrayFiles::new(schedule, targets);
     let held: usize = schedule.peak.saturating_add(limits.persisted);
     let for_jobs = |budget: usize| budget.saturating_sub(held).max(limits.slot);
     let room: usize = resident_bytes(limits.budget.map(for_jobs));
@@ -40,16 +39,14 @@ pub(super) fn cut_into_bands(schedule: &mut Schedule, targets: &[Operand], limit
             Step::Load(array, _) => is_loaded[*array] = true,
             Step::Free(array) => is_loaded[*array] = false,
             Step::Run(number, bounds) => {
-                let file_of = |array: ArrayId| {
-                    let source: Option<&Operand> = schedule.arrays[array].parts().next();
-                    let file: Option<&Operand> = source.filter(|source| source.store.is_some());
-                    file.or(written.get(&array)).filter(|_| !is_loaded[array])
-                };
+                let file_of = |array: ArrayId| files.of(array).filter(|_| !is_loaded[array]);
                 let most: usize = MOST_STEPS.saturating_sub(steps.len());
                 let band: Option<Vec<usize>> =
                     band_for(&schedule.kernels[*number], bounds, file_of, room);
-                if let Some(bands) = band.and_then(|band| bands_of(bounds, &band, most)) {
-                    steps.extend(bands.into_iter().map(|band: Bounds| Step::Run(*number, band)));
+                if let Some(bands) =
+                    band.map(|band| boxes_of(bounds, &band)).filter(|bands| bands.len() <= most)
+                {
+                    steps.extend(bands.map(|band: Bounds| Step::Run(*number, band)));
                     schedule.is_first_choice = false;
                     continue;
                 }
@@ -69,11 +66,10 @@ fn band_for<'a>(
     file_of: impl Fn(ArrayId) -> Option<&'a Operand>,
     room: usize,
 ) -> Option<Vec<usize>> {
-    let has_halo = |port: &KernelPort| matches!(port.role, Role::Window { .. });
     if matches!(kernel.kind, KernelKind::Call { .. })
         || kernel.checkpoints.is_some()
         || kernel.has_concatenations()
-        || kernel.inputs.iter().any(has_halo)
+        || kernel.inputs.iter().any(|port: &KernelPort| port.role.is_window())
     {
         return None;
     }
@@ -137,18 +133,21 @@ impl FileView<'_> {
     }
 }
 
-/// Cuts `bounds` into boxes with these `sides`, in row-major order, unless that gives over `most` boxes.
-fn bands_of(bounds: &Bounds, sides: &[usize], most: usize) -> Option<Vec<Bounds>> {
-    let counts = bounds.iter().zip(sides).map(|(range, &side)| range.len().div_ceil(side));
+/// Cuts `bounds` into boxes with these `sides`, in row-major order.
+pub(super) fn boxes_of(
+    bounds: &Bounds,
+    sides: &[usize],
+) -> impl ExactSizeIterator<Item = Bounds> + use<> {
+    let (bounds, sides): (Bounds, Vec<usize>) = (bounds.clone(), sides.into());
+    let counts = bounds.iter().zip(&sides).map(|(range, &side)| range.len().div_ceil(side));
     let counts: Vec<usize> = counts.collect();
-    let band = |mut number: usize| {
-        let mut band: Bounds = bounds.clone();
-        for ((range, &side), &count) in band.iter_mut().zip(sides).zip(&counts).rev() {
+    let all: usize = counts.iter().copied().fold(1, usize::saturating_mul);
+    (0..all).map(move |mut number: usize| {
+        let mut part: Bounds = bounds.clone();
+        for ((range, &side), &count) in part.iter_mut().zip(&sides).zip(&counts).rev() {
             let start: usize = range.start + number % count * side;
             (*range, number) = (start..range.end.min(start + side), number / count);
         }
-        band
-    };
-    let all: usize = counts.iter().copied().fold(1, usize::saturating_mul);
-    (all <= most).then(|| (0..all).map(band).collect())
+        part
+    })
 }

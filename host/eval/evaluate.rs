@@ -1,6 +1,7 @@
 //! Carries out a schedule. Each step that moves or computes anything becomes one or more jobs.
 
-use super::file_reads::{Cache, FileRead, PartId, file_reads};
+use super::file_reads::{Cache, FileRead, file_reads};
+use super::file_walks::PartId;
 use super::file_writes::FileWriters;
 use super::kernel_jobs::{KernelRunner, for_each_cell, run_cell};
 use super::memory;
@@ -16,7 +17,6 @@ use crate::schedule::{Limits, Schedule, Step, with_row_folds};
 use crate::timeline::Timeline;
 use crate::{Error, Result};
 use rustc_hash::FxHashMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 /// If the device is fuller than it seemed, an evaluation tries again with less room, down to this.
@@ -290,16 +290,12 @@ impl<'a> Evaluation<'a> {
     /// # Safety
     /// The box must have been allocated, and its elements exist where the array is stored.
     unsafe fn load(&mut self, array: ArrayId, bounds: &Bounds) -> Result<()> {
-        let parts: Vec<(Range<usize>, Operand)> = match self.schedule.arrays[array].source() {
-            Some(source) => source.parts.clone(),
-            None => self.stored[array].iter().map(|file| (0..usize::MAX, file.clone())).collect(),
-        };
-        for (number, (rows, from)) in parts.iter().enumerate() {
-            let from: &Operand = self.cached((array, number)).unwrap_or(from);
-            let mut part: Bounds = bounds.clone();
-            if let Some(range) = part.first_mut() {
-                *range = range.start.max(rows.start)..range.end.min(rows.end);
-            }
+        let planned: &PlannedArray = &self.schedule.arrays[array];
+        for (number, part) in planned.split_by_part(bounds) {
+            let stored: Option<&Operand> =
+                planned.parts().nth(number).or(self.stored[array].as_ref());
+            let from: &Operand =
+                self.cached((array, number)).or(stored).expect("the array is stored");
             let job: Job<'_> = self.copy_box(array, from, self.operand(array), &part)?;
             // SAFETY: `part` lies within both the rows that `from` holds and the allocated box.
             unsafe { self.execute(job)? };

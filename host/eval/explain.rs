@@ -1,12 +1,11 @@
 //! Says what an evaluation would do on a GPU.
 
-use super::file_reads::{FileRead, PartId, Traffic, file_reads, with_chunks};
+use super::dry_run::{Findings, dry_run};
 use super::file_writes::{Waiting, waiting_bytes};
-use super::job_chunks::job_chunks;
 use super::plan::{EvalPlan, goals_for, goals_on_host, plan};
 use super::plan_text::{counted, describe_array, describe_kernel, describe_schedule};
-use super::walk::JobChunk;
 use crate::Result;
+use crate::files::Traffic;
 use crate::fuse::{ArrayId, Goal, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::{Bounds, PerAxis, Reading, Value, elements, whole};
 use crate::job::Operand;
@@ -16,7 +15,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::num::Saturating;
 use std::ops::{Add, Range};
-use std::rc::Rc;
 
 /// Kernels whose arrays are this many times smaller than the largest are shown as a part of the pass
 /// beside them.
@@ -79,34 +77,31 @@ pub(crate) fn explain(
         || schedule.arrays.iter().any(is_written_to_file);
     let own: Option<EvalPlan> =
         has_files.then(|| plan(executor, &goals, targets, |limits| limits)).transpose()?;
-    let (mut reads, mut waiting): (Vec<(u64, Traffic)>, usize) = (Vec::new(), 0);
+    let (mut reads, mut waiting): (Vec<(u64, Traffic, bool)>, usize) = (Vec::new(), 0);
     let [mut written, mut read_back]: [Saturating<usize>; 2] = Default::default();
     if let Some(own @ EvalPlan { schedule, limits, .. }) = &own {
         let [on_device, pinned]: [usize; 2] = executor.settings().limits();
         let held: usize = if limits.budget.is_some() { schedule.peak } else { 0 };
         written += schedule.spilled_bytes();
-        let chosen: Vec<Vec<(PartId, FileRead)>> = file_reads(schedule, targets, limits.budget);
-        let chunks: Vec<Option<Rc<JobChunk>>> = job_chunks(executor, own, targets, &chosen)?;
-        let mut passes =
-            with_chunks(schedule, targets, limits.budget, &chosen, &chunks).into_iter();
+        let Findings { chunks, reads: in_passes }: Findings = dry_run(executor, own, targets)?;
         let memory: usize = on_device.saturating_sub(held).min(pinned);
-        for pass in waiting_bytes(schedule, targets, &chunks, memory, limits.budget) {
-            let Waiting { written: mut bytes, read_back: with_padding }: Waiting = pass;
-            written += bytes;
-            read_back += with_padding;
-            for ((array, _), read) in passes.next().into_iter().flatten() {
-                let traffic: Traffic = read.traffic;
+        let writes: Vec<Waiting> = waiting_bytes(schedule, targets, &chunks, memory, limits.budget);
+        for (pass, files) in writes.into_iter().zip(in_passes) {
+            let mut of_results: Saturating<usize> = Saturating(pass.written);
+            written += pass.written;
+            read_back += pass.read_back;
+            for (array, traffic, is_estimate) in files {
                 written += traffic.reordered;
                 read_back += traffic.read_back;
                 match &schedule.arrays[array].storage {
-                    Storage::Source(node) => reads.push((node.id, traffic)),
+                    Storage::Source(node) => reads.push((node.id, traffic, is_estimate)),
                     _ => {
                         read_back += traffic.read;
-                        bytes = bytes.saturating_add(traffic.reordered);
+                        of_results += traffic.reordered;
                     }
                 }
             }
-            waiting = waiting.max(bytes);
+            waiting = waiting.max(of_results.0);
         }
     }
     Ok(Explanation {
@@ -204,10 +199,10 @@ fn merge_minor(all: Vec<PassSummary>) -> Vec<PassSummary> {
 }
 
 /// How often kernels read each source, in the order in which the sources were made. Each of the
-/// `file_reads` comes with the id of its source.
+/// `file_reads` comes with the id of its source, and with whether it is only an estimate.
 fn inputs(
     Schedule { arrays, kernels, steps, .. }: &Schedule,
-    file_reads: impl Iterator<Item = (u64, Traffic)>,
+    file_reads: impl Iterator<Item = (u64, Traffic, bool)>,
 ) -> Vec<InputSummary> {
     let mut by_node: BTreeMap<u64, InputSummary> = BTreeMap::new();
     for step in steps {
@@ -227,13 +222,12 @@ fn inputs(
             }
         }
     }
-    for (node, traffic) in file_reads {
+    for (node, traffic, is_guessed) in file_reads {
         if let Some(InputSummary { from_file: (bytes, is_estimate), reordered, .. }) =
             by_node.get_mut(&node)
         {
-            (*bytes, *is_estimate) =
-                (*bytes + Saturating(traffic.read), *is_estimate || traffic.is_estimate);
-            *reordered = traffic.reordered.max(*reordered);
+            (*bytes, *is_estimate) = (*bytes + traffic.read, *is_estimate || is_guessed);
+            *reordered = traffic.reordered.0.max(*reordered);
         }
     }
     by_node.into_values().collect()
@@ -316,8 +310,8 @@ impl Explanation {
         reordered.chain([self.waiting]).fold(self.spilled, usize::saturating_add)
     }
 
-    /// The bytes that are read from the inputs' files, once decoded. A stored chunk counts whole. For a stencil or an operation
-    /// the figure is an estimate, and for a gather it supposes indices that are spread evenly.
+    /// The bytes that are read from the inputs' files, once decoded. A stored chunk counts whole. For a gather
+    /// the figure supposes indices that are spread evenly.
     pub fn file_bytes(&self) -> usize {
         self.inputs
             .iter()

@@ -1,7 +1,6 @@
 //! Gives the files that an evaluation writes long runs, and works out how much must wait in temporary files for that.
 
-use super::memory;
-use super::walk::JobChunk;
+use super::array_files::ArrayFiles;
 use crate::Result;
 use crate::backend::cpu::cores;
 use crate::files::{MEMORY_FOR_PARTS, cache_share, is_short_write, logged_bytes, with_long_writes};
@@ -21,6 +20,8 @@ const LEAST_STREAMS: usize = 3;
 
 /// The chunks along an axis meet a job's requests in a pattern that repeats, so this many stand for all.
 const SAMPLED_CHUNKS: usize = 256;
+/// A kind of stored chunk with a smaller share than this is left out, so that many axes do not give countless kinds.
+const RAREST_KIND: f64 = 1e-3;
 
 /// The stores through which an evaluation writes its files without chunks. They may put writes off.
 pub(super) struct FileWriters(Vec<Arc<dyn Store>>);
@@ -55,21 +56,15 @@ fn writer_share(arrays: &[PlannedArray], budget: Option<usize>) -> usize {
     cache_share(budget, arrays.iter().filter(is_result).count())
 }
 
-/// Returns the layout of each array that `schedule` writes to a file. Those of spilled arrays have no stores.
-pub(super) fn written_files(
-    schedule: &Schedule,
-    targets: &[Operand],
-) -> FxHashMap<ArrayId, Operand> {
-    let result = |(id, array): (ArrayId, &PlannedArray)| match array.storage {
-        Storage::Result { number, is_in_file: true, .. } => {
-            Some((id, targets.get(number)?.clone()))
-        }
-        _ => None,
-    };
-    let spilled =
-        |(id, bounds): &(ArrayId, Bounds)| (*id, memory::dense(&schedule.arrays[*id], bounds, 0));
-    let results = schedule.arrays.iter().enumerate().filter_map(result);
-    results.chain(schedule.spilled.iter().map(spilled)).collect()
+/// The sides of a job's largest chunk, as the planner has chosen them. There is one for each axis of its step's box.
+pub(super) struct JobChunk(pub Vec<usize>);
+
+impl JobChunk {
+    /// Returns the sides of the job's requests for a `view`, whose core axes they have whole.
+    fn request_for(&self, view: &Operand) -> Vec<usize> {
+        let side = |(axis, &len): (usize, &usize)| len.min(*self.0.get(axis).unwrap_or(&len));
+        view.shape.iter().enumerate().map(side).collect()
+    }
 }
 
 /// The bytes that one pass takes through temporary files on their way to the files that it writes.
@@ -89,36 +84,26 @@ pub(super) fn waiting_bytes(
     memory: usize,
     budget: Option<usize>,
 ) -> Vec<Waiting> {
-    let files: FxHashMap<ArrayId, Operand> = written_files(schedule, targets);
+    let files: ArrayFiles = ArrayFiles::new(schedule, targets);
     // Each file has the bytes that wait, and those of them that are short runs in parts of stored chunks.
     let mut passes: Vec<FxHashMap<ArrayId, [usize; 2]>> = Vec::new();
     for (step, chunk) in schedule.steps.iter().zip(chunks) {
         let mut add = |kernel: &PlannedKernel, port: &KernelPort, bounds: &Bounds| {
-            let (Some(file), Some(pass)) = (files.get(&port.array), passes.last_mut()) else {
+            let (Some(file), Some(pass)) = (files.written(port.array), passes.last_mut()) else {
                 return;
             };
-            let first_file: Option<&Operand> = kernel.inputs.first().and_then(|input| {
-                let source: Option<&Operand> = schedule.arrays[input.array].parts().next();
-                source.filter(|source| source.store.is_some()).or(files.get(&input.array))
-            });
-            let waits = |bounds: &Bounds| {
-                // Picks from a file are written a band at a time.
-                let mut bounds: Bounds = bounds.clone();
-                if let Some(layout) =
-                    first_file.and_then(|source| pick_layout(kernel, source, &bounds, budget))
-                {
-                    for (range, side) in bounds[1..].iter_mut().zip(layout.band()) {
-                        range.end = range.start + side;
-                    }
+            let first_file: Option<&Operand> =
+                kernel.inputs.first().and_then(|input: &KernelPort| files.of(input.array));
+            let write: Write<'_> = Write { kernel, port, bounds, file };
+            let picks = first_file.and_then(|source| pick_layout(kernel, source, bounds, budget));
+            let shares: [f64; 2] = match (chunk, picks) {
+                (Some(chunk), _) => write.waiting_shares(chunk),
+                (None, Some(picks)) => write.waiting_shares(&JobChunk(picks.delivered())),
+                (None, None) if kernel.has_concatenations() => {
+                    let may_wait = |(cell, _)| Write { bounds: &cell, ..write }.may_wait(memory);
+                    [kernel.cells(bounds.clone()).any(may_wait).into(), 0.0]
                 }
-                Write { kernel, port, bounds: &bounds, file }.may_wait(memory)
-            };
-            let shares: [f64; 2] = match chunk {
-                Some(chunk) => Write { kernel, port, bounds, file }.waiting_shares(chunk),
-                None if kernel.has_concatenations() => {
-                    [kernel.cells(bounds.clone()).any(|(cell, _)| waits(&cell)).into(), 0.0]
-                }
-                None => [waits(bounds).into(), 0.0],
+                (None, None) => [write.may_wait(memory).into(), 0.0],
             };
             let count: usize = port.map.distinct_elements(&port.with_core_axes(bounds));
             for (bytes, share) in pass.entry(port.array).or_default().iter_mut().zip(shares) {
@@ -140,7 +125,7 @@ pub(super) fn waiting_bytes(
     }
     let share: usize = writer_share(&schedule.arrays, budget);
     let add = |sum: Waiting, (array, [bytes, short]): (ArrayId, [usize; 2])| {
-        let (written, read_back): (usize, usize) = match padding_of(&files[&array]) {
+        let (written, read_back): (usize, usize) = match files.written(array).and_then(padding_of) {
             Some(padding) => {
                 let logged: usize = logged_bytes(short, MEMORY_FOR_PARTS);
                 (
@@ -168,6 +153,7 @@ fn padding_of(file: &Operand) -> Option<f64> {
 }
 
 /// What a kernel writes to `file` through one port, when it runs on `bounds`.
+#[derive(Clone, Copy)]
 struct Write<'a> {
     kernel: &'a PlannedKernel,
     port: &'a KernelPort,
@@ -194,21 +180,20 @@ impl Write<'_> {
             share_in_whole_chunks(range, side(axis), stored[axis], file.shape[axis])
         };
         let whole: Vec<f64> = written.iter().enumerate().map(whole_along).collect();
-        // The runs are shortest where a chunk is cut along every axis that has cuts. A cut leaves about half of a side.
-        let in_part =
-            |k: usize| if whole[k] < 1.0 { side(k).min(stored[k] / 2).max(1) } else { stored[k] };
-        let part: Vec<usize> = (0..stored.len()).map(in_part).collect();
-        let cut_everywhere: f64 =
-            whole.iter().map(|share: &f64| 1.0 - share).filter(|&cut: &f64| cut > 0.0).product();
-        let waiting: f64 = 1.0 - whole.iter().product::<f64>();
-        [
-            waiting,
-            if is_short_part(&part, &stored, file.size) {
-                cut_everywhere.min(waiting)
-            } else {
-                0.0
-            },
-        ]
+        // The stored chunks fall into kinds, by the axes along which they are cut. Each kind has its share, and the sides of its parts.
+        let mut kinds: Vec<(f64, Vec<usize>)> = vec![(1.0, stored.clone())];
+        for (axis, &uncut) in whole.iter().enumerate() {
+            let both = |(share, sides): (f64, Vec<usize>)| {
+                // A cut leaves about half of a side.
+                let mut cut: Vec<usize> = sides.clone();
+                cut[axis] = side(axis).min(stored[axis] / 2).max(1);
+                [(share * uncut, sides), (share * (1.0 - uncut), cut)]
+            };
+            kinds = kinds.into_iter().flat_map(both).filter(|kind| kind.0 >= RAREST_KIND).collect();
+        }
+        let is_short = |part: &[usize]| part != stored && is_short_part(part, &stored, file.size);
+        let short = kinds.iter().filter(|(_, part)| is_short(part)).map(|(share, _)| share);
+        [1.0 - whole.iter().product::<f64>(), short.sum()]
     }
 
     fn may_wait(&self, memory: usize) -> bool {
@@ -222,7 +207,7 @@ impl Write<'_> {
         let is_call: bool = matches!(kernel.kind, KernelKind::Call { .. });
         let takes_rows: bool = is_call
             && !kernel.inputs.is_empty()
-            && matches!(kernel.reading(0), Reading::Picked | Reading::OnHost);
+            && matches!(kernel.reading(0), Reading::Picked(_) | Reading::OnHost);
         let least_side = |axis: usize| {
             let is_whole: bool = axis >= bounds.len()
                 || (takes_rows && axis > 0)

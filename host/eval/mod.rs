@@ -7,14 +7,16 @@
 //! [`plan`] takes the first two arrows, and [`evaluate`](mod@evaluate) the last. A graph like an earlier one
 //! skips the first two, as [`reuse`] describes. On a GPU it may skip the last too, as [`rehearse`] does.
 
+mod array_files;
 mod aside;
 mod bands;
+mod dry_run;
 mod evaluate;
 mod explain;
 mod file_reads;
+mod file_walks;
 mod file_writes;
 mod host_buffer;
-mod job_chunks;
 mod kernel_jobs;
 mod memory;
 mod outline;
@@ -22,6 +24,7 @@ mod oversized;
 mod persist;
 mod plan;
 mod plan_text;
+mod read_traffic;
 mod rehearse;
 mod reuse;
 mod walk;

@@ -52,7 +52,7 @@ pub(crate) unsafe fn execute_or_split(
 
 /// The bytes that the job's stencils on the host bring to a chunk of one element.
 fn halo_bytes(job: &Job<'_>) -> usize {
-    let is_window = |port: &&Port| matches!(port.role, Role::Window { .. }) && port.is_on_host();
+    let is_window = |port: &&Port| port.role.is_window() && port.is_on_host();
     let bytes = |port: &Port| {
         let moving = (0..job.domain.len()).filter(|&axis: &usize| port.strides[axis] != 0);
         let extents = moving.map(|axis: usize| port.role.least_extent(&job.domain, axis));

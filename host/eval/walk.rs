@@ -6,7 +6,7 @@
 //! little of many chunks, or many short runs.
 
 use crate::chunking::{LEAST_RUN_IN_FILE, SIDE_OVER_REACH_IN_FILE, STORED_CHUNK_SIZE};
-use crate::files::{Demand, PickTraffic, Steps, bytes_read};
+use crate::files::{Demand, Steps, bytes_read};
 use crate::graph::{Bounds, IndexMap, Picking, elements, placed, unite, whole};
 use crate::job::{Operand, Role};
 use ndstream_kernels::builtin::movement::Axis;
@@ -15,32 +15,6 @@ use std::ops::Range;
 /// On the CPU, an operation takes about these bytes at a time, and its runs should have at least so many.
 const OPERATION_REQUEST: usize = 256 << 10;
 const OPERATION_RUN: usize = 2 << 10;
-
-/// How often a walk comes to an element. Each kind tells less than the one before.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Visits {
-    Once,
-    /// A stencil reads an element again for the requests next to it.
-    WithHalo,
-    /// A gather or an operation may come to an element at any time, or never.
-    Unknown,
-}
-
-/// The largest chunk of a job, as the planner has chosen it.
-pub(super) struct JobChunk {
-    /// The chunk's length along each axis of its step's box.
-    pub sides: Vec<usize>,
-    /// Whether the job reads each of its ports once, and holds it from start to end.
-    pub is_resident: Vec<bool>,
-}
-
-impl JobChunk {
-    /// Returns the sides of the job's requests for a `view`, whose core axes they have whole.
-    pub fn request_for(&self, view: &Operand) -> Vec<usize> {
-        let side = |(axis, &len): (usize, &usize)| len.min(*self.sides.get(axis).unwrap_or(&len));
-        view.shape.iter().enumerate().map(side).collect()
-    }
-}
 
 #[derive(Clone)]
 pub(super) struct Walk {
@@ -61,8 +35,8 @@ pub(super) struct Walk {
     is_by_operation: bool,
     /// The order in which that operation picks elements, if it does. It then chooses requests that suit the file.
     pub picking: Option<Picking>,
-    /// The traffic of all steps together, if the picks are by indices.
-    pub picked: Option<PickTraffic>,
+    /// About how many bytes all steps read together, if the picks are by indices.
+    pub picked_bytes: Option<usize>,
     /// The box of the array that the first step reads.
     first_box: Bounds,
     /// The elements that the walk reads before a step has that box again, if one does.
@@ -118,7 +92,7 @@ impl Walk {
             repeated_bytes: if is_repeated { view.run_and_box_bytes(&view.shape).1 } else { 0 },
             is_by_operation: false,
             picking: None,
-            picked: None,
+            picked_bytes: None,
             first_box: Bounds::new(),
             round: None,
             read_before: 0,
@@ -148,45 +122,6 @@ impl Walk {
         }
         self.elements = self.elements.saturating_add(elements);
         unite(&mut self.bounds, bounds);
-    }
-
-    /// Replaces the guessed requests by those that a job with this `chunk` makes for the `view` at its `port`.
-    pub fn follow(&mut self, chunk: &JobChunk, port: usize, view: &Operand) {
-        let is_whole: bool = chunk.is_resident.get(port) == Some(&true);
-        self.request = if is_whole { view.shape.clone() } else { chunk.request_for(view) };
-    }
-
-    /// As `add_step`, for a job with this `chunk`. Unless the job holds its `port`, it reads that again for each chunk
-    /// along an axis on which the view repeats.
-    pub fn add_job(&mut self, bounds: Bounds, elements: usize, chunk: &JobChunk, port: usize) {
-        let is_held: bool =
-            !self.role.follows_chunks() || chunk.is_resident.get(port) == Some(&true);
-        let (mut times, mut inner): (usize, usize) = (1, elements);
-        // The walk comes round once it has gone through the axes that lie inside the outermost one that repeats.
-        for &axis in self.order.iter().rev().filter(|_| !is_held) {
-            let Some(&side) = chunk.sides.get(axis) else { continue };
-            let count: usize = bounds[axis].len().div_ceil(side);
-            match self.map.moves(axis) {
-                true if times == 1 => inner /= count,
-                true => {}
-                false => times = times.saturating_mul(count),
-            }
-        }
-        if times > 1 {
-            self.round = self.round.max(Some(inner));
-        }
-        self.add_step(bounds, elements.saturating_mul(times));
-    }
-
-    /// Adds the traffic of a step that picks by indices.
-    pub fn add_picks(&mut self, step: PickTraffic) {
-        let sum = |before: PickTraffic| PickTraffic {
-            read: before.read.saturating_add(step.read),
-            spilled: before.spilled.saturating_add(step.spilled),
-            comes_back: self.picking == Some(Picking::Scattered),
-            ..step
-        };
-        self.picked = Some(self.picked.map_or(step, sum));
     }
 
     fn bounds(&self) -> &Bounds {
@@ -243,17 +178,15 @@ impl Walk {
     }
 
     pub fn has_halo(&self) -> bool {
-        matches!(self.role, Role::Window { .. })
+        self.role.is_window()
     }
 
-    pub fn visits(&self) -> Visits {
+    /// Whether the walk reads each of its elements just once. A stencil, a gather or an operation may not.
+    pub fn is_exact(&self) -> bool {
         let len: usize = self.len();
-        match self.role {
-            _ if self.is_by_operation || elements(self.bounds()) != len => Visits::Unknown,
-            Role::Elements if self.elements == len => Visits::Once,
-            Role::Window { .. } => Visits::WithHalo,
-            _ => Visits::Unknown,
-        }
+        !self.is_by_operation
+            && self.role == Role::Elements
+            && (elements(self.bounds()), self.elements) == (len, len)
     }
 
     /// Whether the requests have shorter runs in a file without chunks than the view itself has.
@@ -267,8 +200,8 @@ impl Walk {
     /// Returns about how many bytes the walk reads of a file without chunks, if it has no cache. Those include the
     /// halos of its requests, and the gaps that are read over.
     pub fn uncached_bytes(&self, source: &Operand) -> usize {
-        if let Some(picked) = self.picked {
-            return picked.read;
+        if let Some(bytes) = self.picked_bytes {
+            return bytes;
         }
         let view: Operand = placed(source, &self.map, self.bounds());
         let with_halo = |(from_last, (&side, &len)): (usize, (&usize, &usize))| {
@@ -306,8 +239,11 @@ impl Walk {
     /// Returns about how many bytes of chunks have been begun, but not finished, at any one time. Those are
     /// one layer of chunks across the outermost axis along which the requests cut through them.
     pub fn unfinished_bytes(&self, demand: &Demand) -> usize {
-        if self.picking.is_some() {
-            return 0;
+        match self.picking {
+            Some(Picking::Runs(_)) => return 0,
+            // The requests of picks follow the chunks, but a slab may cut through those.
+            Some(_) => return self.left_by_step(demand),
+            None => {}
         }
         let (mut layer, mut inner): (usize, usize) = (0, demand.source.size);
         for &axis in self.order.iter().filter(|&&axis: &&usize| self.map.moves(axis)) {
@@ -321,11 +257,8 @@ impl Walk {
     }
 
     /// Returns about how many bytes of chunks one step leaves unfinished for the next, as a slab of columns does in a file of rows.
-    pub fn left_by_step(&self, demand: &Demand) -> usize {
-        let Some(whole) = self.picking.is_none().then(|| self.map.image(self.bounds())) else {
-            return 0;
-        };
-        let step: &Bounds = &self.first_box;
+    fn left_by_step(&self, demand: &Demand) -> usize {
+        let (whole, step): (Bounds, &Bounds) = (self.map.image(self.bounds()), &self.first_box);
         let across = |axis: usize| {
             let side = |k: usize| if k == axis { demand.chunk[k] } else { step[k].len() };
             (0..step.len()).map(side).fold(demand.source.size, usize::saturating_mul)
@@ -337,14 +270,7 @@ impl Walk {
         (0..step.len()).filter(is_cut).map(across).max().unwrap_or(0)
     }
 
-    /// Returns about how many bytes the chunks have that one request touches.
-    pub fn covered_bytes(&self, demand: &Demand) -> usize {
-        let moving = (0..self.order.len()).filter(|&axis: &usize| self.map.moves(axis));
-        let sides = moving.map(|axis: usize| self.covered(demand, axis));
-        sides.fold(demand.source.size, usize::saturating_mul)
-    }
-
-    /// Returns how far those chunks reach along an `axis` on which the view moves.
+    /// Returns how far the chunks that one request touches reach along an `axis` on which the view moves.
     fn covered(&self, demand: &Demand, axis: usize) -> usize {
         let (moved, step): (usize, isize) = self.map.steps[axis];
         let in_chunk: usize = (demand.chunk[moved] / step.unsigned_abs()).max(1);

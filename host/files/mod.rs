@@ -33,7 +33,9 @@ mod workers;
 #[cfg(feature = "zarr")]
 mod zarr;
 
-pub(crate) use chunked::{Demand, Steps, cache_share, cached, most_merged_runs};
+pub(crate) use chunked::{
+    Demand, Steps, Traffic, TrafficCounter, cache_share, cached, most_merged_runs,
+};
 pub use dtype::{Dtype, DtypeKind};
 pub(crate) use flat::{bytes_read, temporary};
 pub(crate) use joined::Joined;
@@ -46,6 +48,6 @@ pub(crate) use output::create::Created;
 pub use output::draft::discard_unfinished_files;
 pub use output::options::SaveOptions;
 pub(crate) use output::replacement::Replacement;
-pub(crate) use picks::{PickLayout, PickTraffic, Picks, read_picks, rows_in_part};
+pub(crate) use picks::{PickLayout, PickTraffic, Picks, forecast_picks, read_picks, rows_in_part};
 pub use shape::format_shape;
 pub(crate) use short_writes::{MEMORY_FOR_PARTS, is_short_write, logged_bytes, with_long_writes};

@@ -4,6 +4,7 @@ use crate::graph::{Bounds, Node, PerAxis, SourceArray, elements};
 use crate::job::{Operand, Store};
 use crate::runtime::memory::layout::row_major_strides;
 use ndstream_kernels::builtin::pieces::Type;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// An array's position in the list of an evaluation's arrays.
@@ -57,6 +58,26 @@ impl PlannedArray {
     /// The places that hold the array, if it is a source.
     pub fn parts(&self) -> impl Iterator<Item = &Operand> + Clone {
         self.source().into_iter().flat_map(|source| &source.parts).map(|(_, operand)| operand)
+    }
+
+    /// Cuts a box of the array along its parts. Each piece that has elements comes with the number of its part.
+    pub fn split_by_part(&self, bounds: &Bounds) -> Vec<(usize, Bounds)> {
+        let rows_of =
+            |source: &SourceArray| source.parts.iter().map(|(rows, _)| rows.clone()).collect();
+        let parts: Vec<Range<usize>> = self.source().map_or(vec![0..usize::MAX; 1], rows_of);
+        let piece = |rows: Range<usize>| {
+            let mut piece: Bounds = bounds.clone();
+            if let Some(range) = piece.first_mut() {
+                *range = range.start.max(rows.start)..range.end.min(rows.end);
+            }
+            piece
+        };
+        parts.into_iter().map(piece).enumerate().filter(|(_, piece)| elements(piece) > 0).collect()
+    }
+
+    /// The file that holds the array or its first part, if it is a source in a file.
+    pub fn source_file(&self) -> Option<&Operand> {
+        self.parts().next().filter(|part: &&Operand| part.store.is_some())
     }
 
     /// The stores that hold the array, if it is a source in a file.

@@ -30,7 +30,7 @@ impl Fuser {
         for (number, input) in inputs.iter().enumerate() {
             let role: Role = match operation.reading(number) {
                 Reading::Streamed(role) => role,
-                Reading::OnDevice | Reading::Picked | Reading::OnHost => Role::Elements,
+                Reading::OnDevice | Reading::Picked(_) | Reading::OnHost => Role::Elements,
                 reading @ (Reading::Fused | Reading::AtLoads { .. }) => {
                     // An operation that takes a formula at its loads has chosen to repeat it along the other
                     // inputs' axes.

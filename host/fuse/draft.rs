@@ -155,7 +155,7 @@ impl KernelDraft {
         let former_rank: usize = raw.domain.len();
         // The fold that the kernel was made for may have been stored for another kernel's sake.
         let combines = |(term, _): &(Term, Type)| matches!(term, Term::Fold(..) | Term::Scan(..));
-        let is_window = |port: &KernelPort| matches!(port.role, Role::Window { .. });
+        let is_window = |port: &KernelPort| port.role.is_window();
         if matches!(raw.kind, KernelKind::WholeLanes | KernelKind::Scan { .. })
             && !raw.dataflow.terms.iter().any(combines)
             && !raw.inputs.iter().any(is_window)

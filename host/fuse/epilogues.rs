@@ -67,8 +67,7 @@ impl Fused {
 
     /// Whether `kernel` is short, and takes each element of its `input` with this number once.
     fn is_epilogue(&self, kernel: &PlannedKernel, input: usize) -> bool {
-        let is_plain =
-            |port: &KernelPort| port.region.is_none() && !matches!(port.role, Role::Window { .. });
+        let is_plain = |port: &KernelPort| port.region.is_none() && !port.role.is_window();
         matches!(kernel.kind, KernelKind::Map | KernelKind::WholeLanes | KernelKind::Accumulate)
             && kernel.inputs.len() <= MOST_INPUTS
             && kernel.dataflow.terms.len() <= MOST_TERMS

@@ -273,7 +273,7 @@ impl PlannedKernel {
     pub fn elements_read(&self, input: usize, bounds: &Bounds) -> usize {
         let port: &KernelPort = &self.inputs[input];
         port.used_within(bounds).map_or(0, |used: Bounds| match self.reading(input) {
-            Reading::Picked => elements(&used),
+            Reading::Picked(_) => elements(&used),
             _ => port.map.distinct_elements(&self.reach(port, &used)),
         })
     }
@@ -290,9 +290,8 @@ impl PlannedKernel {
     /// Whether one kernel could do the work of this one and of `other`.
     pub fn can_absorb(&self, other: &Self) -> bool {
         use KernelKind::{Accumulate, Map, WholeLanes};
-        let has_stencil = |kernel: &Self| {
-            kernel.inputs.iter().any(|input: &KernelPort| matches!(input.role, Role::Window { .. }))
-        };
+        let has_stencil =
+            |kernel: &Self| kernel.inputs.iter().any(|input: &KernelPort| input.role.is_window());
         matches!(
             (&self.kind, &other.kind),
             (Map, Map) | (WholeLanes, WholeLanes) | (Accumulate, Accumulate)

@@ -28,9 +28,6 @@ pub(crate) trait Operation: Send + Sync {
     /// How the operation reads its input with this number.
     fn reading(&self, input: usize) -> Reading;
 
-    /// The order in which the operation comes to the elements of its [`Picked`](Reading::Picked) inputs, if it has any.
-    fn picking(&self) -> Option<Picking>;
-
     /// The arrays that the operation writes. One that nothing reads serves as scratch memory: it
     /// counts towards the budget, and lives only while the operation runs.
     fn outputs(&self) -> Vec<Output>;
@@ -77,7 +74,7 @@ pub(crate) enum Reading {
     OnDevice,
     /// The input is an array anywhere. For each element of the domain, the operation picks just one
     /// element along the core axes, so loading the input pays only if much of it is picked.
-    Picked,
+    Picked(Picking),
     /// The input is an array anywhere, which the operation brings to the host. It makes its outputs there too.
     OnHost,
 }
@@ -87,10 +84,15 @@ impl Reading {
     pub fn is_fused(&self) -> bool {
         matches!(self, Self::Fused | Self::AtLoads { .. })
     }
+
+    /// The order in which the operation picks, if it does.
+    pub fn picking(&self) -> Option<Picking> {
+        if let Self::Picked(picking) = *self { Some(picking) } else { None }
+    }
 }
 
 /// The order in which an operation picks along an input's one core axis. It decides how a file is read, and never a result.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Hash)]
 pub(crate) enum Picking {
     /// The operation picks at any indices, which are its next input, and lie along the domain's first axis.
     Scattered,

@@ -29,6 +29,10 @@ pub(crate) struct StateRow {
 }
 
 impl Role {
+    pub fn is_window(&self) -> bool {
+        matches!(self, Self::Window { .. })
+    }
+
     /// Returns how far a window reaches along an axis. `from_last` counts the axes backwards, from
     /// 0 for the last.
     pub fn reach(&self, from_last: usize) -> usize {

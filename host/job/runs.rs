@@ -1,6 +1,7 @@
 //! How a box of an operand lies in its memory or its store. A *run* is a stretch of the box without gaps.
 
 use super::operand::Operand;
+use super::store::Request;
 use ndstream_kernels::builtin::movement::Axis;
 
 impl Operand {
@@ -56,6 +57,12 @@ impl Operand {
         };
         let moves = |&axis: &usize| sides[axis] > 1 && self.strides[axis] != 0;
         self.memory_order().into_iter().filter(moves).map(requested).collect()
+    }
+
+    /// Calls `read` with the request for all elements of the operand, which must have some.
+    pub(crate) fn with_request<T>(&self, read: impl FnOnce(Request<'_>) -> T) -> T {
+        let axes: Vec<Axis> = self.requested_axes(&self.shape);
+        read(Request { first: self.extent().start, axes: &axes, size: self.size })
     }
 
     /// Returns the bytes in each run of a box with these `sides`, where any gap ends a run.

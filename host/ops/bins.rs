@@ -4,9 +4,7 @@
 //! and the values are fused, so that they are computed inside the kernel and never stored.
 
 use crate::codegen::reads_for_bins;
-use crate::graph::{
-    Invocation, Operation, Output, Picking, Reading, Runner, Value, Writing, check_shape,
-};
+use crate::graph::{Invocation, Operation, Output, Reading, Runner, Value, Writing, check_shape};
 use crate::job::{
     Dataflow, Formula, Job, Operand, Program, Role, StateRow, Term, TermId, fold_for,
 };
@@ -60,10 +58,6 @@ impl Operation for Bins {
 
     fn reading(&self, _input: usize) -> Reading {
         Reading::Fused
-    }
-
-    fn picking(&self) -> Option<Picking> {
-        None
     }
 
     fn outputs(&self) -> Vec<Output> {

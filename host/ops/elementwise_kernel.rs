@@ -3,7 +3,7 @@
 //! The domain is the shape that the kernel's arrays broadcast to. Only a table has a core axis.
 
 use crate::Result;
-use crate::graph::{Invocation, Operation, Output, Picking, Reading, Runner, Writing};
+use crate::graph::{Invocation, Operation, Output, Reading, Runner, Writing};
 use crate::graph::{PerAxis, Value, common_shape, copy_job};
 use crate::job::{Job, KernelCall, Operand, Program, Role};
 use ndstream_kernels::builtin::pieces::Type;
@@ -58,10 +58,6 @@ impl Operation for ElementwiseKernel {
             KernelArray::Table => Reading::OnDevice,
             KernelArray::Updated(_) | KernelArray::Written(_) => Reading::Streamed(Role::Elements),
         }
-    }
-
-    fn picking(&self) -> Option<Picking> {
-        None
     }
 
     fn outputs(&self) -> Vec<Output> {

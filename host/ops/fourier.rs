@@ -6,7 +6,7 @@
 use super::fourier_kernel::{FourierKernel, LaneTransform, roots_of_unity};
 use super::fused::{input_formula, result_formula};
 use crate::Result;
-use crate::graph::{Invocation, Operation, Output, Picking, Reading, Runner, Value, Writing};
+use crate::graph::{Invocation, Operation, Output, Reading, Runner, Value, Writing};
 use crate::job::{Dataflow, FusedFormulas, Job, Operand, Program, Role};
 use ndstream_kernels::builtin::pieces::Type;
 use std::hash::{Hash, Hasher};
@@ -46,10 +46,6 @@ impl Operation for Fourier {
 
     fn reading(&self, input: usize) -> Reading {
         if input == 0 { Reading::AtLoads { on_device: false } } else { Reading::OnDevice }
-    }
-
-    fn picking(&self) -> Option<Picking> {
-        None
     }
 
     fn outputs(&self) -> Vec<Output> {

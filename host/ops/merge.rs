@@ -70,11 +70,7 @@ impl Operation for Merge {
     }
 
     fn reading(&self, _input: usize) -> Reading {
-        Reading::Picked
-    }
-
-    fn picking(&self) -> Option<Picking> {
-        Some(Picking::Runs(self.lengths[2].div_ceil(self.lengths[1])))
+        Reading::Picked(Picking::Runs(self.lengths[2].div_ceil(self.lengths[1])))
     }
 
     fn outputs(&self) -> Vec<Output> {

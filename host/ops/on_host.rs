@@ -7,7 +7,7 @@ use super::dense::HostMethod;
 use super::factorise::Stack;
 use crate::backend::Address;
 use crate::graph::{Bounds, IndexMap, Value, copy_job, placed, whole, zeroed_memory};
-use crate::graph::{Invocation, Operation, Output, Picking, Reading, Runner, Writing};
+use crate::graph::{Invocation, Operation, Output, Reading, Runner, Writing};
 use crate::job::Operand;
 use crate::runtime::memory::layout::row_major_strides;
 use crate::{Error, MatrixDefect, Result};
@@ -107,10 +107,6 @@ impl Operation for OnHost {
 
     fn reading(&self, _input: usize) -> Reading {
         Reading::OnHost
-    }
-
-    fn picking(&self) -> Option<Picking> {
-        None
     }
 
     fn outputs(&self) -> Vec<Output> {

@@ -5,7 +5,7 @@
 //! take plain slices, so every array is on the device in row-major order.
 
 use crate::backend::Address;
-use crate::graph::{Invocation, Operation, Output, Picking, Reading, Runner, Writing};
+use crate::graph::{Invocation, Operation, Output, Reading, Runner, Writing};
 use crate::graph::{Value, copy_job};
 use crate::job::{HookChunk, Job, Operand, Program};
 use crate::runtime::device::label::Label;
@@ -175,10 +175,6 @@ impl Operation for RowKernel {
 
     fn reading(&self, _input: usize) -> Reading {
         Reading::OnDevice
-    }
-
-    fn picking(&self) -> Option<Picking> {
-        None
     }
 
     fn outputs(&self) -> Vec<Output> {

@@ -45,11 +45,7 @@ impl Operation for Select {
     }
 
     fn reading(&self, input: usize) -> Reading {
-        if input == 0 { Reading::Picked } else { Reading::Streamed(Role::Elements) }
-    }
-
-    fn picking(&self) -> Option<Picking> {
-        Some(self.picking)
+        if input == 0 { Reading::Picked(self.picking) } else { Reading::Streamed(Role::Elements) }
     }
 
     fn outputs(&self) -> Vec<Output> {

@@ -1,19 +1,41 @@
-//! What it costs to pick from an array in a file, and whether slabs would multiply that cost.
+//! What it costs to pick from an array on the host or in a file, and whether slabs would multiply that cost.
 
 use super::steps::dense;
 use crate::backend::DEFAULT_PINNED_BYTES;
 use crate::files::{PickLayout, PickTraffic, cache_share};
-use crate::fuse::{KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
-use crate::graph::{Bounds, Picking, Reading, elements, placed, whole};
+use crate::fuse::{KernelPort, PlannedArray, PlannedKernel, Storage};
+use crate::graph::{Bounds, Picking, elements, placed, whole};
 use crate::job::Operand;
 
+/// The host picks elements on one thread, which is about this many times slower than the link.
+const SLOWER_PICKING: usize = 8;
+/// A row of a file with at least these bytes is picked as quickly as it is loaded, so the other rows are never worth loading.
+const LONG_ROW_IN_FILE: usize = 4 << 10;
 /// Whatever a spill costs, slabs may read only so many times as much of an array as all picks together would.
 const MOST_READS: usize = 2;
 
-/// The order in which a kernel picks from its input with this number, if it does.
-pub(crate) fn picking_of(kernel: &PlannedKernel, input: usize) -> Option<Picking> {
-    let KernelKind::Call { operation, .. } = &kernel.kind else { return None };
-    operation.picking().filter(|_| kernel.reading(input) == Reading::Picked)
+/// Returns the order in which a kernel picks from its first input, if it does.
+pub(super) fn picking_of(kernel: &PlannedKernel) -> Option<Picking> {
+    kernel.inputs.first().and_then(|_| kernel.reading(0).picking())
+}
+
+/// Returns how many times as long it takes to pick an element of `array` as to load one, for a run on `bounds`.
+pub(super) fn slowness_of_picking(
+    picking: Picking,
+    array: &PlannedArray,
+    bounds: &Bounds,
+) -> usize {
+    let has_long_rows: bool = !matches!(picking, Picking::Runs(_))
+        && elements(&bounds[1..]) >= LONG_ROW_IN_FILE / array.dtype.size();
+    if array.is_in_store() && has_long_rows { 1 } else { SLOWER_PICKING }
+}
+
+/// Turns the view that an operation picks from back into an array of rows: its core axis, which is last, takes the
+/// place of the indices' axis.
+pub(crate) fn picked_rows(mut view: Operand) -> Operand {
+    view.shape.swap_remove(0);
+    view.strides.swap_remove(0);
+    view
 }
 
 /// How a run on `bounds` reads `file`, if the kernel picks from that by indices. The file is its first input.
@@ -23,14 +45,12 @@ pub(crate) fn pick_layout(
     bounds: &Bounds,
     budget: Option<usize>,
 ) -> Option<PickLayout> {
-    let rises: bool = match picking_of(kernel, 0)? {
+    let rises: bool = match picking_of(kernel)? {
         Picking::Runs(_) => return None,
         picking => picking == Picking::Rising,
     };
     let (port, picks): (&KernelPort, usize) = (&kernel.inputs[0], bounds[0].len());
-    let mut rows: Operand = placed(file, &port.map, &port.with_core_axes(bounds));
-    rows.shape.swap_remove(0);
-    rows.strides.swap_remove(0);
+    let mut rows: Operand = picked_rows(placed(file, &port.map, &port.with_core_axes(bounds)));
     if rises {
         // A part of such indices comes to only a part of the array.
         let share: f64 = picks as f64 / kernel.domain[0] as f64;
@@ -47,10 +67,7 @@ pub(crate) fn pick_traffic(
     bounds: &Bounds,
     budget: Option<usize>,
 ) -> Option<PickTraffic> {
-    Some(
-        pick_layout(kernel, file, bounds, budget)?
-            .traffic(picking_of(kernel, 0)? == Picking::Rising),
-    )
+    Some(pick_layout(kernel, file, bounds, budget)?.traffic(picking_of(kernel)? == Picking::Rising))
 }
 
 /// Whether a kernel that picks has its array in a file, and would go over that again and again if it ran on `slabs` boxes like `in_slab`
@@ -64,8 +81,8 @@ pub(super) fn picks_again_and_again(
 ) -> bool {
     let port: &KernelPort = &kernel.inputs[0];
     let array: &PlannedArray = &arrays[port.array];
-    let file: Operand = match array.parts().next() {
-        Some(source) if source.store.is_some() => source.clone(),
+    let file: Operand = match array.source_file() {
+        Some(source) => source.clone(),
         _ if matches!(array.storage, Storage::Spilled) => dense(array, &whole(&array.shape), 0),
         _ => return false,
     };

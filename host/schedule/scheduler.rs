@@ -7,20 +7,15 @@
 use super::keeping::{Group, Keeping};
 use super::limits::Limits;
 use super::needs::Needs;
-use super::picks::{picking_of, picks_again_and_again};
+use super::picks::{picking_of, picks_again_and_again, slowness_of_picking};
 use super::slabs::{Cut, KernelRun, Pass, count_slabs};
 use super::spilling::{Obstacle, Spilling};
 use super::steps::{Allocations, Schedule, Step, allocations, peak, with_frees};
 use crate::Result;
 use crate::fuse::{ArrayId, Fused, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
-use crate::graph::{Bounds, Picking, Reading, elements};
+use crate::graph::{Bounds, Reading, elements};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
-
-/// The host picks elements on one thread, which is about this many times slower than the link.
-const SLOWER_PICKING: usize = 8;
-/// A row of a file with at least these bytes is picked as quickly as it is loaded, so the other rows are never worth loading.
-const LONG_ROW_IN_FILE: usize = 4 << 10;
 
 /// A pass has at most this many targets, and a kernel looks among as many for one to merge with. That keeps
 /// the time for scheduling linear in the number of kernels.
@@ -249,20 +244,15 @@ impl<'a> Scheduler<'a> {
                 if is_far && !self.keeping.is_kept[input.array] {
                     let (reads, reading) =
                         (all.entry(input.array).or_default(), kernel.reading(position));
-                    let picks_long_rows = || {
-                        !matches!(picking_of(kernel, position), Some(Picking::Runs(_)))
-                            && elements(&bounds[1..]) >= LONG_ROW_IN_FILE / array.dtype.size()
-                    };
                     let weight: usize = match reading {
-                        Reading::Picked if array.is_in_store() && picks_long_rows() => 1,
-                        Reading::Picked => SLOWER_PICKING,
+                        Reading::Picked(picking) => slowness_of_picking(picking, array, bounds),
                         Reading::OnHost => 0,
                         _ => 1,
                     };
                     let cost: usize = kernel.elements_read(position, bounds).saturating_mul(weight);
                     reads.streamed = reads.streamed.saturating_add(cost);
                     reads.must_be_on_device |= reading == Reading::OnDevice;
-                    reads.is_picked |= reading == Reading::Picked;
+                    reads.is_picked |= reading.picking().is_some();
                     kernel.add_read_box(input, bounds, &mut reads.bounds);
                 }
             }
@@ -344,7 +334,7 @@ impl<'a> Scheduler<'a> {
         let spills = |(number, bounds): &KernelRun| {
             let kernel: &PlannedKernel = &self.kernels[*number];
             let boxes: (&Bounds, &Bounds, usize) = (&self.needs.kernels[*number], bounds, slabs);
-            if kernel.inputs.first().is_none_or(is_loaded) || picking_of(kernel, 0).is_none() {
+            if kernel.inputs.first().is_none_or(is_loaded) || picking_of(kernel).is_none() {
                 return None;
             }
             let arrays = kernel.products().chain(kernel.inputs.iter().map(|port| port.array));

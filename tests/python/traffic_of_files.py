@@ -18,7 +18,7 @@ from command import COMMAND, RNG, succeed
 CUBE: np.ndarray = RNG.integers(1, 9, (120, 256, 256)).astype("f4")
 # Half of this is the cache, which then holds a quarter of the cube.
 BUDGET: tuple[str, str] = ("--budget", "16MiB")
-UNITS: dict[str, int] = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
+UNITS: dict[str, int] = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "TiB": 1 << 40}
 
 
 def traffic(folder: Path, *arguments: str) -> dict[str, int]:
@@ -50,8 +50,7 @@ def check(folder: Path, source: str, expression: str, output: str, *options: str
     expected = eval(expression, {"x": CUBE, "i": np.load(folder / "i.npy"), "sum": np.sum})
     result = np.load(folder / output) if output.endswith(".npy") else zarr.open_array(folder / output)[...]
     np.testing.assert_array_equal(result, expected, str(case))
-    if not re.search(r"\bi\b", expression):
-        assert_explained(folder, output, plan, counts, case)
+    assert_explained(folder, output, plan, counts, case)
     shutil.rmtree(folder / "out.zarr", ignore_errors=True)
 
     from_file, slack = explained(plan, "from its file"), CUBE.nbytes / 8
@@ -63,7 +62,7 @@ def check(folder: Path, source: str, expression: str, output: str, *options: str
 
 def check_long_rows(folder: Path) -> None:
     """These jobs could hold a few whole columns at a time, but must not write them element by element."""
-    table, rows = CUBE.reshape(-1, 32)[:70_000], RNG.integers(0, 70_000, 40_000)
+    table, rows = CUBE.reshape(-1, 32)[:70_000], RNG.permutation(70_000)[:40_000]
     zarr.create_array(folder / "table.zarr", data=table, chunks=(1000, 32), compressors=None)
     np.save(folder / "rows.npy", rows)
     for expression in ("x[i]", "sort(x, axis=0)", "roll(x, 3, axis=1)", "concatenate([x, x], axis=1)", "x[x[:, 0] > 3]"):
@@ -71,8 +70,8 @@ def check_long_rows(folder: Path) -> None:
         for output in ("rows_out.npy", "rows_out.zarr"):
             arguments = ("eval", expression, "x=table.zarr", "i=rows.npy", "-o", output, "--budget", "8MiB")
             counts = traffic(folder, *arguments)
-            # Picks depend on the data. The sort's table about fills the cache, so its plan gives only a bound.
-            if not expression.startswith(("x[", "sort")):
+            # The plan leaves out the work for a mask, which is done by then.
+            if ">" not in expression:
                 plan = succeed(folder, *arguments, "--explain")
                 assert_explained(folder, output, plan, counts, (arguments, plan, counts))
             result = np.load(folder / output) if output.endswith(".npy") else zarr.open_array(folder / output)[...]
@@ -204,25 +203,50 @@ def check_amounts(folder: Path) -> None:
         assert counts["rchar"] <= reads * array.nbytes + slack and counts["syscr"] <= counts["rchar"] / (4 << 10), case
         assert abs(counts["rchar"] - explained(plan, "from its file") - explained(plan, "read back")) <= 1.5 * slack, case
         assert abs(counts["wchar"] - result.nbytes - explained(plan, "written")) <= slack, case
-        if not indices:
+        assert_explained(folder, "out.npy", plan, counts, case)
+
+
+def check_picks_from_chunks(folder: Path) -> None:
+    """Slabs cut these picks or their chunks. Each chunk must still be decoded only once."""
+    indices = RNG.permutation(256)[:200]
+    np.save(folder / "j.npy", indices)
+    for source in ("frames.zarr", "series.zarr", "boxes.h5"):
+        for expression in ("sum(x[:, j], axis=2)", "sum(x[:, :, j], axis=2)"):
+            arguments = ("eval", expression, f"x={source}", "j=j.npy", "-o", "out.npy", "--budget", "8MiB")
+            plan, counts = succeed(folder, *arguments, "--explain"), traffic(folder, *arguments)
+            case, expected = (arguments, plan, counts), eval(expression, {"x": CUBE, "j": indices, "sum": np.sum})
+            np.testing.assert_array_equal(np.load(folder / "out.npy"), expected, str(case))
+            assert explained(plan, "from its file") <= CUBE.nbytes + 2 * indices.nbytes, case
             assert_explained(folder, "out.npy", plan, counts, case)
+
+
+def check_huge_arrays(folder: Path) -> None:
+    """A pass over 4 TiB has too many requests to count them all. No chunk of this array exists."""
+    zarr.create_array(folder / "huge.zarr", shape=(1 << 16, 4096, 4096), chunks=(1, 512, 512), dtype="f4")
+    for options, reordered in (((), 0), (("--chunks", "-1,4,4"), 4 << 40)):
+        plan = succeed(folder, "eval", "x", "x=huge.zarr", "-o", "out.zarr", *options, "--explain")
+        assert explained(plan, "from its file") == 4 << 40, plan
+        for phrase in ("written", "read back"):
+            assert abs(explained(plan, phrase) - reordered) <= 0.15 * reordered, plan
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         np.save(scratch / "flat.npy", CUBE)
-        np.save(scratch / "i.npy", RNG.integers(0, 120, 50))
+        np.save(scratch / "i.npy", RNG.permutation(120)[:50])
         zarr.create_array(scratch / "frames.zarr", data=CUBE, chunks=(1, 256, 256), compressors=None)
         zarr.create_array(scratch / "series.zarr", data=CUBE, chunks=(120, 16, 16), compressors=None)
         with h5py.File(scratch / "boxes.h5", "w") as file:
             file.create_dataset("x", data=CUBE, chunks=(40, 64, 64))
         jobs = [("x + 0", "out.zarr"), ("x + 0", "out.npy"), ("x + 0", "out.zarr", "--chunks", "-1,32,32")]
         jobs += [("x.transpose(1, 2, 0)", output) for output in ("out.zarr", "out.npy")]
-        jobs += [("sum(x, axis=0)", "out.npy"), ("x[:, 5, 5][i]", "out.npy"), ("x[:, :, i]", "out.npy"), ("x[i]", "out.npy")]
+        jobs += [("sum(x, axis=0)", "out.npy"), ("x[:, 5, 5][i]", "out.npy"), ("x[:, :, 2 * i]", "out.npy"), ("x[i]", "out.npy")]
         for source in ("flat.npy", "frames.zarr", "series.zarr", "boxes.h5"):
             for job in jobs:
                 check(scratch, source, *job)
+        check_picks_from_chunks(scratch)
+        check_huge_arrays(scratch)
         check_long_rows(scratch)
         check_kinds_of_operation(scratch)
         check_broadcasts(scratch)

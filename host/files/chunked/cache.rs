@@ -11,14 +11,15 @@
 //! One request may need more chunks than memory holds, as a time series does of an array in frames. Each
 //! chunk would then give that request only a few elements. From that point on, the cache takes the chunks in
 //! *blocks*, which are as large as memory allows. A block is spilled at once, and gives long runs.
+//!
+//! The cache only decides. Its [`Mover`] decodes, copies and spills the elements, or for `explain` counts them instead.
 
 use super::addresses::Addresses;
 use super::demand::Demand;
+use super::mover::{Contents, Copier, Mover, Part};
 use super::selection::{Region, Selection};
-use super::spill::{SpillFile, Spilled};
 use crate::Result;
-use crate::files::workers::on_all_cores;
-use crate::job::{Operand, Request, Store, zeroed_bytes};
+use crate::job::{Operand, Request, Store};
 use crate::sync::lock;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
@@ -38,6 +39,11 @@ pub(crate) fn cache_share(budget: Option<usize>, files: usize) -> usize {
 /// Returns an operand with the elements of the demand's source, which reads that through a new cache. The
 /// cache holds about `capacity` bytes of memory, and at least one chunk.
 pub(crate) fn cached(demand: Demand, capacity: usize) -> Operand {
+    with_mover(demand, capacity, Arc::new(Copier::default()))
+}
+
+/// As [`cached`], but the cache leaves the elements to `mover`.
+pub(super) fn with_mover(demand: Demand, capacity: usize, mover: Arc<dyn Mover>) -> Operand {
     let source: Operand = demand.source.clone();
     // An array with too many axes for such addresses has no chunks, so it can be read as it is.
     let Ok(addresses) = Addresses::new(&source.shape, source.size, Path::new("")) else {
@@ -48,9 +54,8 @@ pub(crate) fn cached(demand: Demand, capacity: usize) -> Operand {
         state: Mutex::new(CacheState { keeps_all: demand.is_exact, ..CacheState::default() }),
         demand,
         capacity,
-        spill: SpillFile::default(),
+        mover,
         block: OnceLock::new(),
-        block_memory: Mutex::default(),
     });
     let Operand { address, strides, store, .. } = cache.addresses.operand(cache.clone());
     Operand { address, strides, store, ..source }
@@ -61,11 +66,9 @@ struct ChunkCache {
     demand: Demand,
     capacity: usize,
     state: Mutex<CacheState>,
-    spill: SpillFile,
+    mover: Arc<dyn Mover>,
     /// The shape of a block, once a request has needed blocks.
     block: OnceLock<Vec<usize>>,
-    /// The memory in which a block is put together. Its lock lets only one thread do that at a time.
-    block_memory: Mutex<Vec<u8>>,
 }
 
 #[derive(Default)]
@@ -94,22 +97,12 @@ struct Entry {
 /// The first thread to lock an empty slot fills it, and the others wait for that.
 type Slot = Arc<Mutex<Option<Contents>>>;
 
-#[derive(Clone)]
-enum Contents {
-    /// The elements, in row-major order.
-    InMemory(Arc<Vec<u8>>),
-    Spilled(Arc<Spilled>),
-}
-
-/// A part of a request, with the region of the chunk or the block that holds it.
-type Part = (Region, Selection);
-
 impl Store for ChunkCache {
     fn read(&self, request: Request<'_>, packed: &mut [u8]) -> Result<()> {
         for selection in self.addresses.selections(request) {
             // A stencil that wraps around an edge reads elements that lie outside its view.
             if !self.demand.covers(&selection) {
-                selection.read_from(&self.demand.source, packed)?;
+                self.mover.read_uncached(&self.demand, &selection, packed)?;
                 continue;
             }
             let parts: Option<Vec<Part>> =
@@ -166,7 +159,7 @@ impl ChunkCache {
 
     fn read_chunks(&self, request: &Selection, parts: Vec<Part>, packed: &mut [u8]) -> Result<()> {
         if parts.iter().all(|part: &Part| self.finishes(part)) {
-            return request.read_from(&self.demand.source, packed);
+            return self.mover.read_uncached(&self.demand, request, packed);
         }
         // A thread leaves for last the chunks that another thread is decoding. Threads that need the
         // same chunks therefore share the work.
@@ -200,13 +193,11 @@ impl ChunkCache {
     ) -> Result<()> {
         let (chunk, selection): &Part = part;
         let contents: Contents = filled(slot, || {
-            let mut elements: Vec<u8> = zeroed_bytes(self.demand.bytes_of(chunk))?;
-            let all: Selection = Selection::all_of(chunk, self.addresses.size);
-            all.read_from(&self.demand.source, &mut elements)?;
-            lock(&self.state).note_in_memory(chunk, elements.len());
-            Ok(Contents::InMemory(Arc::new(elements)))
+            let decoded: Contents = self.mover.decode(&self.demand, chunk)?;
+            lock(&self.state).note_in_memory(chunk, self.demand.bytes_of(chunk));
+            Ok(decoded)
         })?;
-        self.copy_out(&contents, part, packed)?;
+        self.mover.copy_out(&self.demand, &contents, part, packed)?;
 
         let mut state: MutexGuard<'_, CacheState> = lock(&self.state);
         if let Some(entry) = state.chunks.get_mut(chunk) {
@@ -218,21 +209,6 @@ impl ChunkCache {
         }
         drop(state);
         self.make_room(request)
-    }
-
-    fn copy_out(
-        &self,
-        contents: &Contents,
-        (region, part): &Part,
-        packed: &mut [u8],
-    ) -> Result<()> {
-        match contents {
-            Contents::Spilled(spilled) => self.spill.read(spilled, part, packed),
-            Contents::InMemory(elements) => {
-                part.copy_from((region, elements), self.addresses.size, packed);
-                Ok(())
-            }
-        }
     }
 
     /// Spills or drops the oldest chunks until the rest fit. Later requests will be shaped like `request`.
@@ -253,8 +229,7 @@ impl ChunkCache {
             drop(state);
             let contents: &mut Option<Contents> = &mut lock(&slot);
             if let Some(Contents::InMemory(elements)) = contents {
-                let spilled: Spilled = self.spill.write(&chunk, elements, request)?;
-                *contents = Some(Contents::Spilled(Arc::new(spilled)));
+                *contents = Some(self.mover.spill(&self.demand, (&chunk, elements), request)?);
             }
         }
     }
@@ -265,7 +240,7 @@ impl ChunkCache {
             let slot: Slot =
                 Arc::clone(lock(&self.state).blocks.entry(part.0.clone()).or_default());
             let contents: Contents = filled(&slot, || self.spill_block(&part.0, request))?;
-            self.copy_out(&contents, &part, packed)?;
+            self.mover.copy_out(&self.demand, &contents, &part, packed)?;
         }
         Ok(())
     }
@@ -294,27 +269,13 @@ impl ChunkCache {
         demand.clipped(axis, start_of(block)..start_of(block + 1))
     }
 
-    /// Decodes a block's chunks on all cores, and spills the block in tiles that suit `request`.
+    /// Spills the wanted chunks of a block together, in tiles that suit `request`.
     fn spill_block(&self, block: &Region, request: &Selection) -> Result<Contents> {
-        let (size, bytes): (usize, usize) = (self.addresses.size, self.demand.bytes_of(block));
-        let memory: &mut Vec<u8> = &mut lock(&self.block_memory);
-        if memory.len() < bytes {
-            *memory = zeroed_bytes(bytes)?;
-        }
-        let mut chunks: Vec<Part> = self.split_into_chunks(&Selection::all_of(block, size));
+        let all: Selection = Selection::all_of(block, self.addresses.size);
+        let mut chunks: Vec<Part> = self.split_into_chunks(&all);
         chunks.retain(|(chunk, _): &Part| self.demand.wanted_in(chunk) > 0);
-        let elements: Mutex<&mut [u8]> = Mutex::new(&mut memory[..bytes]);
-        on_all_cores(chunks.iter(), |(chunk, in_block): &Part, decoded: &mut Vec<u8>| {
-            decoded.resize(self.demand.bytes_of(chunk), 0);
-            let all: Part = (chunk.clone(), Selection::all_of(chunk, size));
-            match self.take(chunk) {
-                Some(contents) => self.copy_out(&contents, &all, decoded)?,
-                None => all.1.read_from(&self.demand.source, decoded)?,
-            }
-            in_block.copy_from((chunk, decoded), size, &mut lock(&elements));
-            Result::Ok(())
-        })?;
-        Ok(Contents::Spilled(Arc::new(self.spill.write(block, &memory[..bytes], request)?)))
+        let take = |chunk: &Region| self.take(chunk);
+        self.mover.spill_block(&self.demand, (block, &chunks), &take, request)
     }
 
     /// Removes a chunk from the cache, and returns its contents if it was there.

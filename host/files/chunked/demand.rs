@@ -1,6 +1,7 @@
 //! What one pass reads of an array in a file.
 
 use super::selection::{Region, Selection, Steps, piece_of};
+use crate::files::flat::bytes_read;
 use crate::job::Operand;
 use std::ops::Range;
 
@@ -101,14 +102,35 @@ impl Demand {
         self.bytes_of_chunks(|_| None)
     }
 
-    /// Returns the bytes that decoding each touched chunk once gives. A chunk at the array's edge is stored with padding.
+    /// Returns the bytes that decoding each touched chunk once gives.
     pub fn decoded_bytes(&self) -> usize {
-        let padded_side = |axis: usize| {
-            let stride: usize = self.source.strides[axis].unsigned_abs();
-            let store = self.source.store.as_deref();
-            store.filter(|store| store.chunk_at(stride, 0).is_none())?.steps_in_chunk(stride)
+        self.bytes_of_chunks(|axis: usize| self.padded_side(axis)).0
+    }
+
+    /// Returns the bytes that reading a selection from the source takes: its chunks, or else its runs and their short gaps.
+    pub(super) fn bytes_to_read(&self, selection: &Selection) -> usize {
+        let (source, along) = (&self.source, selection.along.iter().enumerate());
+        if source.stored_chunk().is_none() {
+            let axis = |(axis, (steps, _)): (usize, &(Steps, usize))| {
+                (steps.len, source.strides[axis] * steps.step as isize)
+            };
+            let (shape, strides): (Vec<usize>, Vec<isize>) = along.map(axis).unzip();
+            let view: Operand = Operand::new(0, shape, strides, source.size);
+            return bytes_read(&view.requested_axes(&view.shape), source.size);
+        }
+        let decoded_along = |(axis, (steps, _)): (usize, &(Steps, usize))| {
+            let padded: Option<usize> = self.padded_side(axis);
+            let chunks = steps.pieces(|index: usize| self.chunk_at(axis, index));
+            chunks.map(|(chunk, _)| padded.unwrap_or(chunk.len())).sum::<usize>()
         };
-        self.bytes_of_chunks(padded_side).0
+        along.map(decoded_along).fold(source.size, usize::saturating_mul)
+    }
+
+    /// Returns the side of every stored chunk along `axis`, if a chunk at the array's edge is padded to that.
+    fn padded_side(&self, axis: usize) -> Option<usize> {
+        let stride: usize = self.source.strides[axis].unsigned_abs();
+        let store = self.source.store.as_deref();
+        store.filter(|store| store.chunk_at(stride, 0).is_none())?.steps_in_chunk(stride)
     }
 
     /// As `touched_bytes`. If `full_side` gives a length for an axis, each chunk counts as that long.

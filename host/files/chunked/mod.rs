@@ -7,12 +7,16 @@
 //! a job's requests ──▶ cache (one for each pass) ──▶ reader (one for each array) ──▶ a format's decoder
 //!                        └─▶ spill (a temporary file)
 //! ```
+//!
+//! For `explain`, a [counter] takes the place of everything behind the cache.
 
 mod addresses;
 mod cache;
 #[cfg(any(feature = "hdf5", feature = "zarr"))]
 mod compression;
+mod counter;
 mod demand;
+mod mover;
 #[cfg(any(feature = "hdf5", feature = "zarr"))]
 mod reader;
 mod selection;
@@ -24,6 +28,7 @@ pub(crate) use cache::{cache_share, cached};
 pub(super) use compression::with_room;
 #[cfg(any(feature = "hdf5", feature = "zarr"))]
 pub(super) use compression::{Compression, unshuffled, wrong_size, zeroed};
+pub(crate) use counter::{Traffic, TrafficCounter};
 pub(crate) use demand::{Demand, most_merged_runs};
 #[cfg(any(feature = "hdf5", feature = "zarr"))]
 pub(super) use reader::{ChunkDecoder, ChunkGrid, ChunkReader, row_major_chunk};

@@ -6,7 +6,7 @@
 
 use super::selection::{Region, Selection, piece_of, shape_of};
 use crate::Result;
-use crate::files::flat::FlatStore;
+use crate::files::flat::{FlatStore, bytes_read};
 use crate::files::workers::on_all_cores;
 use crate::job::{Request, Store, fetch_into};
 use crate::sync::lock;
@@ -48,18 +48,11 @@ impl SpillFile {
 
     /// Adds `elements`, which are a row-major copy of `region`, in tiles that suit `request`.
     pub fn write(&self, region: &Region, elements: &[u8], request: &Selection) -> Result<Spilled> {
-        let shape: Vec<usize> = shape_of(region);
-        let size: usize = elements.len() / shape.iter().product::<usize>();
-        let sides = request.along.iter().zip(&shape);
-        let mut tile: Vec<usize> =
-            sides.map(|((steps, _), &len)| steps.span().len().min(len)).collect();
-        for axis in (0..shape.len()).rev() {
-            let times: usize = LEAST_TILE.div_ceil(tile.iter().product::<usize>() * size);
-            tile[axis] = shape[axis].min(tile[axis] * times);
-        }
-        let in_a_write: usize = WRITTEN_AT_ONCE.div_ceil(tile.iter().product::<usize>() * size);
+        let size: usize = elements.len() / region.iter().map(Range::len).product::<usize>();
         let start: usize = self.len.fetch_add(elements.len(), Relaxed);
-        let spilled: Spilled = Spilled { region: region.clone(), tile, size, start };
+        let spilled: Spilled = Spilled::new(region, size, request, start);
+        let tile_bytes: usize = spilled.tile.iter().product::<usize>() * size;
+        let in_a_write: usize = WRITTEN_AT_ONCE.div_ceil(tile_bytes);
 
         let file: &FlatStore = self.file()?;
         let tiles: Vec<(Region, Selection)> = spilled.split(&Selection::all_of(region, size));
@@ -88,6 +81,27 @@ impl SpillFile {
 }
 
 impl Spilled {
+    /// Lays out a region from the offset `start` on, in tiles that suit `request`. Its elements have `size` bytes.
+    pub fn new(region: &Region, size: usize, request: &Selection, start: usize) -> Self {
+        let shape: Vec<usize> = shape_of(region);
+        let sides = request.along.iter().zip(&shape);
+        let mut tile: Vec<usize> =
+            sides.map(|((steps, _), &len)| steps.span().len().min(len)).collect();
+        for axis in (0..shape.len()).rev() {
+            let times: usize = LEAST_TILE.div_ceil(tile.iter().product::<usize>() * size);
+            tile[axis] = shape[axis].min(tile[axis] * times);
+        }
+        Self { region: region.clone(), tile, size, start }
+    }
+
+    /// Returns the bytes of the file that reading a selection takes, with the gaps that are read over.
+    pub fn bytes_to_read(&self, selection: &Selection) -> usize {
+        let in_tile = |(tile, part): (Region, Selection)| {
+            bytes_read(&part.moves_from(&tile, self.size).1, self.size)
+        };
+        self.split(selection).into_iter().map(in_tile).sum()
+    }
+
     fn split(&self, selection: &Selection) -> Vec<(Region, Selection)> {
         selection.split(|axis: usize, at: usize| piece_of(&self.region[axis], self.tile[axis], at))
     }

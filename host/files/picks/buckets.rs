@@ -62,7 +62,8 @@ impl Sorting {
         if bytes <= self.memory {
             return 0;
         } else if shared == self.keys_in_bucket {
-            return bytes;
+            // The last block of each bucket stays in memory.
+            return bytes - bytes % self.memory.max(1);
         }
         let groups: usize = self.keys.len().div_ceil(shared);
         let last: Self = Self { keys: self.keys.end - shared..self.keys.end, ..self.clone() };

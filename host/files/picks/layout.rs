@@ -63,8 +63,8 @@ pub(crate) struct PickTraffic {
     pub spilled: usize,
     /// How often the indices are read.
     pub reads_of_indices: usize,
-    /// Whether the picks are read part by part, in several parts.
-    pub comes_back: bool,
+    /// Whether the picks are read part by part. If not, each band is read once for all of them.
+    pub is_direct: bool,
 }
 
 impl PickLayout {
@@ -161,9 +161,9 @@ impl PickLayout {
         index.saturating_sub(before).max(within.start)..within.end.min(index + len - before)
     }
 
-    /// Returns the sides of a band along all axes but the first.
-    pub fn band(&self) -> &[usize] {
-        &self.band[1..]
+    /// Returns the sides of the boxes in which the result is delivered: a part of the picks, and a band.
+    pub fn delivered(&self) -> Vec<usize> {
+        [&[self.rows_in_part.min(self.picks)], &self.band[1..]].concat()
     }
 
     /// Returns the box of each band, which has all of the first axis.
@@ -181,6 +181,10 @@ impl PickLayout {
     fn split(&self, all: &[Range<usize>], sides: &[usize]) -> Vec<(Region, Selection)> {
         let piece_at = |axis: usize, at: usize| self.piece_at(axis, sides[axis], &all[axis], at);
         Selection::all_of(all, self.size).split(piece_at)
+    }
+
+    pub(super) fn layers(&self) -> usize {
+        (self.shape[0] + self.lead[0]).div_ceil(self.cell[0])
     }
 
     pub(super) fn are_in_one_layer(&self, low: usize, high: usize) -> bool {
@@ -210,6 +214,11 @@ impl PickLayout {
     /// Whether the parts are so few that each may go over the file. A chunk should be decoded only once.
     pub(super) fn has_few_parts(&self) -> bool {
         self.parts() <= if self.has_chunks { 1 } else { MOST_READS }
+    }
+
+    /// Whether a later part may want a chunk again after a cache has had to drop it. A cache holds at least half a region.
+    pub(super) fn outlasts_cache(&self) -> bool {
+        self.parts() > 1 && self.band_read > self.memory / 2
     }
 
     pub(super) fn is_one_region(&self) -> bool {
@@ -264,9 +273,9 @@ impl PickLayout {
             let full: usize = parts.saturating_mul(self.scattered_bytes(in_part, alone));
             full.saturating_add(self.scattered_bytes(rest, alone))
         };
-        let cost: usize = in_parts(self.row_cost);
-        let is_direct: bool =
-            self.has_few_parts() || cost <= self.band_read || self.is_cheap(cost, self.picks);
+        let is_direct: bool = self.has_few_parts()
+            || in_parts(self.row_cost) <= self.band_read
+            || self.is_cheap(self.scattered_bytes(in_part, self.row_cost), in_part);
         let spilled: usize = match is_direct || self.is_one_region() {
             true => 0,
             false => (self.by_region().spilled_bytes(self.picks).saturating_mul(self.bands))
@@ -279,7 +288,7 @@ impl PickLayout {
             read: self.for_all_bands(read),
             spilled,
             reads_of_indices: if self.parts() > 1 { self.bands } else { 1 },
-            comes_back: is_direct && !rises && self.parts() > 1,
+            is_direct,
         }
     }
 }

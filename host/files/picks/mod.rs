@@ -9,8 +9,10 @@
 //! ```
 
 mod buckets;
+mod forecast;
 mod layout;
 mod read;
 
+pub(crate) use forecast::forecast_picks;
 pub(crate) use layout::{PickLayout, PickTraffic, rows_in_part};
 pub(crate) use read::{Picks, read_picks};

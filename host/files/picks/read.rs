@@ -49,7 +49,7 @@ struct PickReader<'a> {
 }
 
 /// Returns the box with the `rows` of a band.
-fn with_rows(rows: Range<usize>, band: &[Range<usize>]) -> Region {
+pub(super) fn with_rows(rows: Range<usize>, band: &[Range<usize>]) -> Region {
     [&[rows], &band[1..]].concat()
 }
 
@@ -112,7 +112,7 @@ impl PickReader<'_> {
                 }
             }
             // One part reads its rows in order, but other parts will want the same chunks.
-            if !rises && (self.has_more || positions.end < layout.picks) {
+            if !rises && (self.has_more || layout.outlasts_cache()) {
                 array.store.iter().for_each(|store| store.expect_scattered_reads());
             }
             let mut fill = |packed: &mut [u8]| read_part(array, layout, band, &picks, packed);

@@ -11,7 +11,7 @@ mod matrices;
 use super::fused::{copy_formula, input_formula, result_formula};
 use crate::Result;
 use crate::graph::{IndexMap, NodeKind, Value, elements, whole};
-use crate::graph::{Invocation, Operation, Output, Picking, Reading, Runner, Writing};
+use crate::graph::{Invocation, Operation, Output, Reading, Runner, Writing};
 use crate::job::{Dataflow, FusedFormulas, Job, KERNEL_VALUE, Operand, Program, Role};
 use crate::job::{Term, TermId, piece_for};
 use gpu::{Cores, Tiles};
@@ -168,10 +168,6 @@ impl Operation for MatrixProduct {
 
     fn reading(&self, input: usize) -> Reading {
         if self.is_fused[input] { Reading::AtLoads { on_device: true } } else { Reading::OnDevice }
-    }
-
-    fn picking(&self) -> Option<Picking> {
-        None
     }
 
     fn outputs(&self) -> Vec<Output> {

@@ -84,11 +84,8 @@ impl DynLazy<'_> {
             keys: self.value()?.clone(),
             payload: payload.map(Self::value).transpose()?.cloned(),
         };
-        let lanes: SortInput = sorted(
-            &input.map(|array: &Value| array.moved(axis.0, last))?,
-            direction,
-            self.part_bytes(),
-        )?;
+        let lanes: SortInput =
+            sorted(&input.map(|array: &Value| array.moved(axis.0, last))?, direction, self.room())?;
         let in_place = |array: Value| self.then(|_| array.moved(last, axis.0));
         Ok((in_place(lanes.keys), lanes.payload.map(in_place)))
     }

@@ -1,0 +1,315 @@
+//! Goes through a schedule for `explain`, and plans each job that touches a file without running it.
+//!
+//! What a job reads and writes in a file depends on the shape and the order of its chunks. So each job goes to the planner that
+//! will cut it, with stand-ins for the arrays that do not exist yet. Its requests then go to [counted files](CountedFile).
+
+use super::file_reads::{Cache, FileRead};
+use super::file_walks::{FileWalks, PartId, file_walks};
+use super::file_writes::JobChunk;
+use super::kernel_jobs::{KernelRunner, for_each_cell, run_cell};
+use super::memory;
+use super::outline::Recorder;
+use super::plan::EvalPlan;
+use super::read_traffic::CountedFile;
+use crate::files::{PickTraffic, Traffic};
+use crate::fuse::{ArrayId, KernelKind, PlannedArray, PlannedKernel, Storage};
+use crate::graph::{Bounds, IndexMap, Runner, copy_job, placed, whole};
+use crate::job::{Job, Operand, Request, Store};
+use crate::run::{EvalStep, Executor, JobOptions, for_each_request};
+use crate::runtime::memory::region::Region;
+use crate::schedule::{Schedule, Step, pick_traffic};
+use crate::{Error, Result};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::mem::{Discriminant, discriminant};
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+/// The steps of one pass that have the same kind, the same kernel or array, and boxes of one shape, are cut alike.
+type StepKey = (Discriminant<Step>, usize, Vec<usize>);
+
+/// What a dry run has found.
+#[derive(Default)]
+pub(super) struct Findings {
+    /// The chunk of each step. There is none for a step that touches no file, that has several jobs, or whose operation
+    /// goes to its files itself.
+    pub chunks: Vec<Option<Rc<JobChunk>>>,
+    /// For each pass, the traffic of each array that it reads from a file, and whether that is only an estimate.
+    pub reads: Vec<Vec<(ArrayId, Traffic, bool)>>,
+}
+
+pub(super) fn dry_run(
+    executor: &Executor,
+    plan: &EvalPlan,
+    targets: &[Operand],
+) -> Result<Findings> {
+    let Schedule { arrays, steps, spilled, .. } = &plan.schedule;
+    let stand_in = |array: &PlannedArray| match array.storage {
+        Storage::Result { .. } if targets.is_empty() => {
+            Ok(Some(memory::dense(array, &whole(&array.shape), 0)))
+        }
+        _ => memory::stored(array, targets),
+    };
+    let mut run: DryRun<'_> = DryRun {
+        executor,
+        plan,
+        stored: arrays.iter().map(stand_in).collect::<Result<_>>()?,
+        files: BTreeMap::new(),
+        allocated: vec![None; arrays.len()],
+        nothing: Arc::new(Region::empty(&executor.device_states()[plan.device].device)),
+        known: FxHashMap::default(),
+        planned: Vec::new(),
+    };
+    for (array, bounds) in spilled {
+        let layout: Operand = memory::dense(&arrays[*array], bounds, 0);
+        run.stored[*array] = Some(Operand { store: Some(Arc::new(NoFile)), ..layout });
+    }
+    let mut findings: Findings = Findings::default();
+    let mut walks = file_walks(&plan.schedule, targets, plan.limits.budget).into_iter();
+    for pass in steps.chunk_by(|_, next: &Step| !matches!(next, Step::Pass(_))) {
+        if let Step::Pass(_) = pass[0] {
+            run.begin_pass(walks.next().unwrap_or_default());
+        }
+        findings.chunks.extend(pass.iter().map(|step: &Step| run.take(step)));
+        if let Step::Pass(_) = pass[0] {
+            findings.reads.push(run.traffic());
+        }
+    }
+    Ok(findings)
+}
+
+/// Stands for the file of a spilled array.
+struct NoFile;
+
+impl Store for NoFile {
+    fn read(&self, _: Request<'_>, _: &mut [u8]) -> Result<()> {
+        Err(Error::invalid("array", "it has yet to be computed"))
+    }
+}
+
+/// Plans jobs in place of running them.
+struct DryRun<'a> {
+    executor: &'a Executor,
+    plan: &'a EvalPlan,
+    /// Where each array is stored, unless it is a temporary.
+    stored: Vec<Option<Operand>>,
+    /// The files that the pass under way reads.
+    files: BTreeMap<PartId, CountedFile>,
+    /// The box that the device would hold of each array.
+    allocated: Vec<Option<Operand>>,
+    /// The memory in which those boxes seem to lie.
+    nothing: Arc<Region>,
+    /// The chunks of the pass's steps so far.
+    known: FxHashMap<StepKey, Option<Rc<JobChunk>>>,
+    /// The domain and the chunk of each job of the latest step that touches a file.
+    planned: Vec<(Vec<usize>, JobChunk)>,
+}
+
+impl DryRun<'_> {
+    fn begin_pass(&mut self, walks: Vec<(PartId, FileWalks)>) {
+        let (budget, files): (Option<usize>, usize) = (self.plan.limits.budget, walks.len());
+        let counted = |(part, walks): (PartId, FileWalks)| {
+            let read: FileRead = FileRead::new(&walks, budget, files);
+            (part, CountedFile::new(self.stored_part(part), walks, &read))
+        };
+        self.files = walks.into_iter().map(counted).collect();
+        self.known.clear();
+    }
+
+    /// Whether the pass has too many requests to count them all.
+    fn has_stopped(&self) -> bool {
+        self.files.values().any(CountedFile::is_full)
+    }
+
+    fn traffic(&self) -> Vec<(ArrayId, Traffic, bool)> {
+        let has_stopped: bool = self.has_stopped();
+        let of_file = |(&(array, _), file): (&PartId, &CountedFile)| {
+            let (traffic, is_estimate): (Traffic, bool) = file.traffic(has_stopped);
+            (array, traffic, is_estimate)
+        };
+        self.files.iter().map(of_file).collect()
+    }
+
+    /// Takes one step, and returns its chunk.
+    fn take(&mut self, step: &Step) -> Option<Rc<JobChunk>> {
+        let Schedule { arrays, kernels, .. } = &self.plan.schedule;
+        let (subject, bounds, reads_file): (usize, &Bounds, bool) = match *step {
+            Step::Pass(_) => return None,
+            Step::Allocate(array, ref bounds) => {
+                let layout: Operand = memory::dense(&arrays[array], bounds, 0);
+                self.allocated[array] = Some(memory::held_in(&self.nothing, layout));
+                return None;
+            }
+            Step::Free(array) => {
+                self.allocated[array] = None;
+                return None;
+            }
+            Step::Load(array, ref bounds) => (array, bounds, arrays[array].is_in_store()),
+            Step::Spill { to, ref bounds, .. } => (to, bounds, false),
+            Step::Run(number, ref bounds) => (
+                number,
+                bounds,
+                kernels[number].inputs.iter().any(|port| self.is_read_from_file(port.array)),
+            ),
+        };
+        let lens: Vec<usize> = bounds.iter().map(Range::len).collect();
+        let key: StepKey = (discriminant(step), subject, lens.clone());
+        if let Some(chunk) = self.known.get(&key).filter(|_| !reads_file || self.has_stopped()) {
+            return chunk.clone();
+        }
+        // If a job cannot be planned, the evaluation will say why.
+        self.planned.clear();
+        let is_planned: bool = self.plan_jobs(step).is_ok() || self.has_stopped();
+        // An operation's job may have further axes, for the core axes of its arrays.
+        let chunk: Option<Rc<JobChunk>> = match &self.planned[..] {
+            [(domain, JobChunk(sides))] if is_planned && domain.starts_with(&lens) => {
+                Some(Rc::new(JobChunk(sides[..lens.len()].into())))
+            }
+            _ => None,
+        };
+        self.known.insert(key, chunk.clone());
+        chunk
+    }
+
+    fn plan_jobs(&mut self, step: &Step) -> Result<()> {
+        let Schedule { arrays, kernels, .. } = &self.plan.schedule;
+        let copy = |array: ArrayId, from: &Operand, to: &Operand, bounds: &Bounds| {
+            let all: IndexMap = IndexMap::identity(&arrays[array].shape);
+            copy_job(arrays[array].dtype, placed(from, &all, bounds), placed(to, &all, bounds))
+        };
+        match *step {
+            Step::Load(array, ref bounds) => {
+                for (number, piece) in arrays[array].split_by_part(bounds) {
+                    let from: &Operand =
+                        self.counted((array, number)).unwrap_or(self.stored_part((array, number)));
+                    self.add(&copy(array, from, self.operand(array), &piece)?)?;
+                }
+                Ok(())
+            }
+            Step::Spill { from, to, ref bounds } => {
+                self.add(&copy(to, self.operand(from), self.operand(to), bounds)?)
+            }
+            Step::Run(number, ref bounds) => {
+                for_each_cell(&kernels[number], bounds, |kernel: &PlannedKernel, cell: &Bounds| {
+                    match only_starts_jobs(kernel) {
+                        // SAFETY: a dry run runs no job, and the kernel touches no array itself.
+                        true => unsafe { run_cell(self, kernel, cell) },
+                        false => self.guess(kernel, cell),
+                    }
+                })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Guesses the requests of an operation that cannot be run dry.
+    fn guess(&mut self, kernel: &PlannedKernel, bounds: &Bounds) -> Result<()> {
+        let staging_bytes: usize = self.staging_bytes();
+        let first = kernel.inputs.first().filter(|port| self.is_read_from_file(port.array));
+        let picked: Option<PickTraffic> = first.and_then(|port| {
+            pick_traffic(kernel, self.stored_part((port.array, 0)), bounds, self.plan.limits.budget)
+        });
+        for (input, port) in kernel.inputs.iter().enumerate() {
+            if self.is_read_from_file(port.array)
+                && let Some(file) = self.files.get_mut(&(port.array, 0))
+            {
+                // A gather from a file reads its indices again for each band.
+                let times: usize =
+                    picked.filter(|_| input > 0).map_or(1, |picked| picked.reads_of_indices);
+                (0..times)
+                    .try_for_each(|_| file.guess((kernel, input), bounds, staging_bytes, picked))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_read_from_file(&self, array: ArrayId) -> bool {
+        self.allocated[array].is_none() && self.files.contains_key(&(array, 0))
+    }
+
+    fn stored_part(&self, (array, part): PartId) -> &Operand {
+        let of_source: Option<&Operand> = self.plan.schedule.arrays[array].parts().nth(part);
+        of_source.or(self.stored[array].as_ref()).expect("the array is no temporary")
+    }
+
+    fn counted(&self, part: PartId) -> Option<&Operand> {
+        if let Cache::OfArray(operand) = &self.files.get(&part)?.operand {
+            Some(operand)
+        } else {
+            None
+        }
+    }
+
+    fn add(&mut self, job: &Job<'_>) -> Result<()> {
+        if !job.has_store() || job.domain.contains(&0) {
+            return Ok(());
+        }
+        let EvalPlan { schedule, device, .. } = self.plan;
+        let step: EvalStep = EvalStep {
+            device_index: *device,
+            reserved: schedule.peak,
+            progress: (0, 0),
+            concurrency: 1,
+        };
+        let info = self.executor.device_states()[*device].device.info();
+        let options: JobOptions = JobOptions { record: false, step: Some(step) };
+        let (plan, _) = self.executor.plan(job, &[info], options)?;
+        self.planned.push((job.domain.clone(), JobChunk(plan.tiling.sides_in_domain())));
+        for_each_request(job, &plan, |store: &dyn Store, request: Request<'_>| {
+            let file: Option<&CountedFile> = self.files.values().find(|file| file.is(store));
+            file.map_or(Ok(()), |file: &CountedFile| file.count(request))
+        })
+    }
+}
+
+/// Whether a run of the kernel does nothing but hand jobs to its runner.
+fn only_starts_jobs(kernel: &PlannedKernel) -> bool {
+    match &kernel.kind {
+        KernelKind::Call { operation, .. } => {
+            operation.describe_for_replay(&mut Recorder::with_capacity(0))
+        }
+        _ => true,
+    }
+}
+
+impl KernelRunner for DryRun<'_> {
+    fn executor(&self) -> &Executor {
+        self.executor
+    }
+
+    fn cached_view(&self, array: ArrayId) -> Option<&Operand> {
+        if let Cache::OfView(view) = &self.files.get(&(array, 0))?.operand {
+            Some(view)
+        } else {
+            None
+        }
+    }
+
+    fn operand(&self, array: ArrayId) -> &Operand {
+        let place: Option<&Operand> = self.allocated[array].as_ref().or(self.counted((array, 0)));
+        place.or(self.stored[array].as_ref()).expect("a temporary is allocated before it is used")
+    }
+}
+
+impl Runner for DryRun<'_> {
+    fn has_link(&self) -> bool {
+        self.plan.limits.has_link
+    }
+
+    fn capability(&self) -> Option<(u32, u32)> {
+        self.executor.capability(self.plan.device)
+    }
+
+    fn staging_bytes(&self) -> usize {
+        self.executor.settings().limits()[1]
+    }
+
+    unsafe fn execute(&mut self, job: Job<'_>) -> Result<()> {
+        self.add(&job)
+    }
+
+    unsafe fn execute_uncounted(&mut self, job: Job<'_>) -> Result<()> {
+        self.add(&job)
+    }
+}
