@@ -196,6 +196,7 @@ mod tests {
     use crate::backend::pinned_ranges::Pinning;
     use crate::chunking::route::Route;
     use crate::chunking::tuning::DEVICE_BUDGET;
+    use crate::job::Role;
     use crate::job::{Formula, Location, Program};
     use crate::runtime::memory::layout::row_major_strides;
     use crate::{Device, DeviceArray, DeviceSlice};

@@ -12,7 +12,7 @@ use super::outline::Recorder;
 use super::plan::EvalPlan;
 use super::read_traffic::CountedFile;
 use crate::files::{PickTraffic, Traffic};
-use crate::fuse::{ArrayId, KernelKind, PlannedArray, PlannedKernel, Storage};
+use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::{Bounds, IndexMap, Runner, copy_job, placed, whole};
 use crate::job::{Job, Operand, Request, Store};
 use crate::run::{EvalStep, Executor, JobOptions, for_each_request};
@@ -35,8 +35,8 @@ pub(super) struct Findings {
     /// The chunk of each step. There is none for a step that touches no file, that has several jobs, or whose operation
     /// goes to its files itself.
     pub chunks: Vec<Option<Rc<JobChunk>>>,
-    /// For each pass, the traffic of each array that it reads from a file, and whether that is only an estimate.
-    pub reads: Vec<Vec<(ArrayId, Traffic, bool)>>,
+    /// For each pass, the traffic of each array that it reads from a file.
+    pub reads: Vec<Vec<(ArrayId, Traffic)>>,
 }
 
 pub(super) fn dry_run(
@@ -119,16 +119,12 @@ impl DryRun<'_> {
 
     /// Whether the pass has too many requests to count them all.
     fn has_stopped(&self) -> bool {
-        self.files.values().any(CountedFile::is_full)
+        self.files.values().any(CountedFile::has_stopped)
     }
 
-    fn traffic(&self) -> Vec<(ArrayId, Traffic, bool)> {
+    fn traffic(&self) -> Vec<(ArrayId, Traffic)> {
         let has_stopped: bool = self.has_stopped();
-        let of_file = |(&(array, _), file): (&PartId, &CountedFile)| {
-            let (traffic, is_estimate): (Traffic, bool) = file.traffic(has_stopped);
-            (array, traffic, is_estimate)
-        };
-        self.files.iter().map(of_file).collect()
+        self.files.iter().map(|(&(array, _), file)| (array, file.traffic(has_stopped))).collect()
     }
 
     /// Takes one step, and returns its chunk.
@@ -158,7 +154,7 @@ impl DryRun<'_> {
         if let Some(chunk) = self.known.get(&key).filter(|_| !reads_file || self.has_stopped()) {
             return chunk.clone();
         }
-        // If a job cannot be planned, the evaluation will say why.
+        // This fails if a counter stops, or if a job cannot be planned. The evaluation will say why it cannot.
         self.planned.clear();
         let is_planned: bool = self.plan_jobs(step).is_ok() || self.has_stopped();
         // An operation's job may have further axes, for the core axes of its arrays.
@@ -206,7 +202,8 @@ impl DryRun<'_> {
     /// Guesses the requests of an operation that cannot be run dry.
     fn guess(&mut self, kernel: &PlannedKernel, bounds: &Bounds) -> Result<()> {
         let staging_bytes: usize = self.staging_bytes();
-        let first = kernel.inputs.first().filter(|port| self.is_read_from_file(port.array));
+        let first: Option<&KernelPort> =
+            kernel.inputs.first().filter(|port| self.is_read_from_file(port.array));
         let picked: Option<PickTraffic> = first.and_then(|port| {
             pick_traffic(kernel, self.stored_part((port.array, 0)), bounds, self.plan.limits.budget)
         });
@@ -217,8 +214,7 @@ impl DryRun<'_> {
                 // A gather from a file reads its indices again for each band.
                 let times: usize =
                     picked.filter(|_| input > 0).map_or(1, |picked| picked.reads_of_indices);
-                (0..times)
-                    .try_for_each(|_| file.guess((kernel, input), bounds, staging_bytes, picked))?;
+                (0..times).try_for_each(|_| file.guess((kernel, input), bounds, staging_bytes))?;
             }
         }
         Ok(())

@@ -77,7 +77,7 @@ pub(crate) fn explain(
         || schedule.arrays.iter().any(is_written_to_file);
     let own: Option<EvalPlan> =
         has_files.then(|| plan(executor, &goals, targets, |limits| limits)).transpose()?;
-    let (mut reads, mut waiting): (Vec<(u64, Traffic, bool)>, usize) = (Vec::new(), 0);
+    let (mut reads, mut waiting): (Vec<(u64, Traffic)>, usize) = (Vec::new(), 0);
     let [mut written, mut read_back]: [Saturating<usize>; 2] = Default::default();
     if let Some(own @ EvalPlan { schedule, limits, .. }) = &own {
         let [on_device, pinned]: [usize; 2] = executor.settings().limits();
@@ -90,11 +90,11 @@ pub(crate) fn explain(
             let mut of_results: Saturating<usize> = Saturating(pass.written);
             written += pass.written;
             read_back += pass.read_back;
-            for (array, traffic, is_estimate) in files {
+            for (array, traffic) in files {
                 written += traffic.reordered;
                 read_back += traffic.read_back;
                 match &schedule.arrays[array].storage {
-                    Storage::Source(node) => reads.push((node.id, traffic, is_estimate)),
+                    Storage::Source(node) => reads.push((node.id, traffic)),
                     _ => {
                         read_back += traffic.read;
                         of_results += traffic.reordered;
@@ -199,10 +199,10 @@ fn merge_minor(all: Vec<PassSummary>) -> Vec<PassSummary> {
 }
 
 /// How often kernels read each source, in the order in which the sources were made. Each of the
-/// `file_reads` comes with the id of its source, and with whether it is only an estimate.
+/// `file_reads` comes with the id of its source.
 fn inputs(
     Schedule { arrays, kernels, steps, .. }: &Schedule,
-    file_reads: impl Iterator<Item = (u64, Traffic, bool)>,
+    file_reads: impl Iterator<Item = (u64, Traffic)>,
 ) -> Vec<InputSummary> {
     let mut by_node: BTreeMap<u64, InputSummary> = BTreeMap::new();
     for step in steps {
@@ -222,11 +222,11 @@ fn inputs(
             }
         }
     }
-    for (node, traffic, is_guessed) in file_reads {
+    for (node, traffic) in file_reads {
         if let Some(InputSummary { from_file: (bytes, is_estimate), reordered, .. }) =
             by_node.get_mut(&node)
         {
-            (*bytes, *is_estimate) = (*bytes + traffic.read, *is_estimate || is_guessed);
+            (*bytes, *is_estimate) = (*bytes + traffic.read, *is_estimate || traffic.is_estimate);
             *reordered = traffic.reordered.0.max(*reordered);
         }
     }

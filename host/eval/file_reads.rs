@@ -148,13 +148,12 @@ pub(super) fn with_caches<T>(
     for &number in &inputs {
         let port: &mut Port = &mut job.ports[number];
         let view: Operand = port.operand(&job.domain).used_as(port.role.clone());
-        let distinct = |(&len, &stride): (&usize, &isize)| if stride == 0 { 1 } else { len };
-        let shape: Vec<usize> = view.shape.iter().zip(&view.strides).map(distinct).collect();
+        let array: Operand = view.clone().without_repeats();
         let map: IndexMap =
-            IndexMap::broadcasting(&shape, &job.domain).expect("only repeats were left out");
+            IndexMap::broadcasting(&array.shape, &job.domain).expect("only repeats were left out");
         let mut walk: Walk = Walk::new(map, &view, leader.as_ref(), &[]);
-        walk.add_step(whole(&job.domain), shape.iter().product());
-        let walks: FileWalks = FileWalks::new(&Operand { shape, ..view }, vec![walk]);
+        walk.add_step(whole(&job.domain), array.shape.iter().product());
+        let walks: FileWalks = FileWalks::new(&array, vec![walk]);
         let read: FileRead = FileRead::new(&walks, budget, inputs.len());
         let Some(Cache::OfArray(Operand { address, strides, store, .. })) = read.cache(None) else {
             continue;

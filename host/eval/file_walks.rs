@@ -190,8 +190,9 @@ fn add_run(
         let times: usize = picked.filter(|_| input > 0).map_or(1, |picked| picked.reads_of_indices);
         let count: usize = kernel.elements_read(input, bounds).saturating_mul(times);
         walk.add_step(reach, count);
-        if let Some(PickTraffic { read, .. }) = picked.filter(|_| input == 0) {
+        if let Some(PickTraffic { read, spilled, .. }) = picked.filter(|_| input == 0) {
             walk.picked_bytes = Some(walk.picked_bytes.unwrap_or(0).saturating_add(read));
+            walk.bytes_in_buckets = walk.bytes_in_buckets.saturating_add(spilled);
         }
     }
 }

@@ -3,7 +3,9 @@
 use super::array_files::ArrayFiles;
 use crate::Result;
 use crate::backend::cpu::cores;
-use crate::files::{MEMORY_FOR_PARTS, cache_share, is_short_write, logged_bytes, with_long_writes};
+use crate::files::{
+    MEMORY_FOR_PARTS, PickLayout, cache_share, is_short_write, logged_bytes, with_long_writes,
+};
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::{Bounds, Reading, placed};
 use crate::job::{Operand, Store};
@@ -95,7 +97,8 @@ pub(super) fn waiting_bytes(
             let first_file: Option<&Operand> =
                 kernel.inputs.first().and_then(|input: &KernelPort| files.of(input.array));
             let write: Write<'_> = Write { kernel, port, bounds, file };
-            let picks = first_file.and_then(|source| pick_layout(kernel, source, bounds, budget));
+            let picks: Option<PickLayout> =
+                first_file.and_then(|source| pick_layout(kernel, source, bounds, budget));
             let shares: [f64; 2] = match (chunk, picks) {
                 (Some(chunk), _) => write.waiting_shares(chunk),
                 (None, Some(picks)) => write.waiting_shares(&JobChunk(picks.delivered())),

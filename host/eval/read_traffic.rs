@@ -9,18 +9,17 @@ use super::file_walks::FileWalks;
 use super::walk::Walk;
 use crate::Result;
 use crate::chunking::STORED_CHUNK_SIZE;
-use crate::files::{PickLayout, PickTraffic, Traffic, TrafficCounter, forecast_picks};
-use crate::fuse::PlannedKernel;
-use crate::graph::{Bounds, IndexMap, Picking, elements, placed, whole};
+use crate::files::{PickLayout, Traffic, TrafficCounter, forecast_picks};
+use crate::fuse::{KernelPort, PlannedKernel};
+use crate::graph::{Bounds, IndexMap, Picking, elements, picked_rows, placed, whole};
 use crate::job::{Operand, Request, Store};
-use crate::schedule::picked_rows;
 use std::num::Saturating;
 use std::ops::Range;
 use std::sync::Arc;
 
 /// An array in a file, as one pass of a dry run reads it.
 pub(super) struct CountedFile {
-    /// The counted operand, which stands for the file and its cache.
+    /// The counted operand. It takes the place of the file's cache, also if there would be none.
     pub operand: Cache,
     counter: Arc<TrafficCounter>,
     walks: FileWalks,
@@ -46,9 +45,8 @@ impl CountedFile {
         std::ptr::addr_eq(self.store(), store)
     }
 
-    /// Whether counting has taken too long, and has been given up.
-    pub fn is_full(&self) -> bool {
-        self.counter.is_full()
+    pub fn has_stopped(&self) -> bool {
+        self.counter.has_stopped()
     }
 
     pub fn count(&self, request: Request<'_>) -> Result<()> {
@@ -56,16 +54,15 @@ impl CountedFile {
     }
 
     /// Guesses the requests for this file, if it is the input with this number of an operation that runs on `bounds`.
-    /// A job may stage `staging_bytes`. If the operation picks by indices, `picked` is what that costs without a cache.
+    /// A job may stage `staging_bytes`.
     pub fn guess(
         &mut self,
         (kernel, input): (&PlannedKernel, usize),
         bounds: &Bounds,
         staging_bytes: usize,
-        picked: Option<PickTraffic>,
     ) -> Result<()> {
         self.is_guessed = true;
-        let port = &kernel.inputs[input];
+        let port: &KernelPort = &kernel.inputs[input];
         let (array, map): (&Operand, &IndexMap) = match &self.operand {
             Cache::OfArray(array) => (array, &port.map),
             Cache::OfView(view) => (view, &IndexMap::identity(&port.map.shape)),
@@ -78,25 +75,18 @@ impl CountedFile {
         match kernel.reading(input).picking() {
             _ if view.shape.contains(&0) => Ok(()),
             // A merge reads each element once.
-            Some(Picking::Runs(_)) => self.add(elements(bounds).saturating_mul(view.size), 0),
+            Some(Picking::Runs(_)) => self.add_read(elements(bounds).saturating_mul(view.size)),
+            // The walks know what picks cost without a cache.
+            Some(_) if !self.has_cache => Ok(()),
             Some(picking) => {
-                let picked: PickTraffic = picked.expect("the operation picks by indices");
-                self.add(if self.has_cache { 0 } else { picked.read }, picked.spilled)?;
-                if !self.has_cache {
-                    return Ok(());
-                }
                 let rows: Operand = picked_rows(view);
                 let layout: PickLayout = PickLayout::new(&rows, bounds[0].len(), staging_bytes);
-                let (positions, rise) =
-                    ((bounds[0].start, kernel.domain[0]), picking == Picking::Rising);
+                let positions: (usize, usize) = (bounds[0].start, kernel.domain[0]);
+                let rise: bool = picking == Picking::Rising;
                 forecast_picks(&rows, &layout, positions, rise, |cell| count_box(&rows, cell))
             }
             None => {
-                let distinct =
-                    |(&len, &stride): (&usize, &isize)| if stride == 0 { 1 } else { len };
-                let shape: Vec<usize> =
-                    view.shape.iter().zip(&view.strides).map(distinct).collect();
-                let view: Operand = Operand { shape, ..view };
+                let view: Operand = view.without_repeats();
                 let least: Vec<usize> = view.stored_chunk().unwrap_or(vec![1; view.shape.len()]);
                 let sides: Vec<usize> = view.grown(least, STORED_CHUNK_SIZE);
                 boxes_of(&whole(&view.shape), &sides).try_for_each(|part| count_box(&view, &part))
@@ -104,46 +94,48 @@ impl CountedFile {
         }
     }
 
-    /// Counts bytes that are `read` of the file, and bytes that go through temporary files `in_buckets`.
-    fn add(&self, read: usize, in_buckets: usize) -> Result<()> {
-        self.counter.count(|traffic: &mut Traffic| {
-            traffic.requested += read;
-            traffic.read += read;
-            traffic.reordered += in_buckets;
-            traffic.read_back += in_buckets;
+    fn add_read(&self, bytes: usize) -> Result<()> {
+        self.counter.count(1, |traffic: &mut Traffic| {
+            traffic.requested += bytes;
+            traffic.read += bytes;
         })
     }
 
-    /// Returns the traffic of the whole pass, and whether that is only an estimate. If the dry run `has_stopped` early,
-    /// the rest of the pass is taken to be like its start.
-    pub fn traffic(&self, has_stopped: bool) -> (Traffic, bool) {
-        let counted: Traffic = self.counter.traffic();
-        if !has_stopped {
-            return (counted, self.is_guessed);
+    /// Returns the traffic of the whole pass. If its dry run `has_stopped` early, the rest is estimated.
+    pub fn traffic(&self, has_stopped: bool) -> Traffic {
+        let mut traffic: Traffic = self.counter.traffic();
+        if has_stopped {
+            traffic = self.extended(traffic);
+        } else if !self.has_cache {
+            traffic.read += self.walks.sum(|walk: &Walk| walk.picked_bytes.unwrap_or(0));
         }
+        let in_buckets: usize = self.walks.sum(|walk: &Walk| walk.bytes_in_buckets);
+        traffic.reordered += in_buckets;
+        traffic.read_back += in_buckets;
+        Traffic { is_estimate: has_stopped || self.is_guessed, ..traffic }
+    }
+
+    /// Extends the traffic of the pass's `start` to its end. A cache is taken to decode each chunk once, and to go on
+    /// spilling the same share of them.
+    fn extended(&self, start: Traffic) -> Traffic {
         let (walks, size): (&FileWalks, usize) = (&self.walks, self.walks.demand.source.size);
         let requested: usize = walks
             .sum(|walk: &Walk| walk.picked_bytes.unwrap_or(walk.elements.saturating_mul(size)));
-        let read: usize = counted.read.0.max(match self.has_cache {
+        let only_picks: bool = !walks.any(|walk: &Walk| walk.picked_bytes.is_none());
+        let read: usize = start.read.0.max(match self.has_cache {
             false => walks.uncached_bytes(),
-            true if walks.any(|walk: &Walk| walk.picked_bytes.is_none()) => {
-                walks.demand.decoded_bytes()
-            }
-            true => walks.demand.decoded_bytes().min(requested),
+            true if only_picks => walks.demand.decoded_bytes().min(requested),
+            true => walks.demand.decoded_bytes(),
         });
         let scaled = |bytes: Saturating<usize>, all: usize, so_far: Saturating<usize>| {
             Saturating((bytes.0 as f64 * all as f64 / so_far.0.max(1) as f64) as usize).max(bytes)
         };
-        let reordered: Saturating<usize> = scaled(counted.reordered, read, counted.read);
-        let read_back: Saturating<usize> = scaled(counted.read_back, requested, counted.requested);
-        (
-            Traffic {
-                requested: Saturating(requested),
-                read: Saturating(read),
-                reordered,
-                read_back,
-            },
-            true,
-        )
+        Traffic {
+            requested: Saturating(requested),
+            read: Saturating(read),
+            reordered: scaled(start.reordered, read, start.read),
+            read_back: scaled(start.read_back, requested, start.requested),
+            ..start
+        }
     }
 }

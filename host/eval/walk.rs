@@ -37,6 +37,8 @@ pub(super) struct Walk {
     pub picking: Option<Picking>,
     /// About how many bytes all steps read together, if the picks are by indices.
     pub picked_bytes: Option<usize>,
+    /// About how many bytes sorting those picks takes through temporary files.
+    pub bytes_in_buckets: usize,
     /// The box of the array that the first step reads.
     first_box: Bounds,
     /// The elements that the walk reads before a step has that box again, if one does.
@@ -93,6 +95,7 @@ impl Walk {
             is_by_operation: false,
             picking: None,
             picked_bytes: None,
+            bytes_in_buckets: 0,
             first_box: Bounds::new(),
             round: None,
             read_before: 0,

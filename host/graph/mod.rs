@@ -25,7 +25,9 @@ pub(crate) use elementwise::{
 pub(crate) use index_map::{IndexMap, check_axis};
 pub use node::Value;
 pub(crate) use node::{Fusable, LaneShape, Node, NodeKind, check_shape};
-pub(crate) use operation::{Invocation, Operation, Output, Picking, Reading, Runner, Writing};
+pub(crate) use operation::{
+    Invocation, Operation, Output, Picking, Reading, Runner, Writing, picked_rows,
+};
 pub(crate) use placement::{copy_job, placed, shifted, written, zeroed_memory};
 pub(crate) use rewrite::{nodes_below, replaced, rewritten};
 pub(crate) use source::{Checkpoints, RowsHere, SourceArray};

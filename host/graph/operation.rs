@@ -102,6 +102,14 @@ pub(crate) enum Picking {
     Runs(usize),
 }
 
+/// Turns the view that an operation picks from back into an array of rows: its core axis, which is last, takes the
+/// place of the indices' axis.
+pub(crate) fn picked_rows(mut view: Operand) -> Operand {
+    view.shape.swap_remove(0);
+    view.strides.swap_remove(0);
+    view
+}
+
 /// Where an operation can write its outputs.
 #[derive(Clone, Copy)]
 pub(crate) enum Writing {

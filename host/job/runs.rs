@@ -17,6 +17,12 @@ impl Operand {
         self.shape.iter().zip(&self.strides).any(|(&len, &stride)| len > 1 && stride == 0)
     }
 
+    /// Returns the array with a length of 1 along each axis on which it repeats.
+    pub(crate) fn without_repeats(self) -> Self {
+        let distinct = |(&len, &stride): (&usize, &isize)| if stride == 0 { 1 } else { len };
+        Self { shape: self.shape.iter().zip(&self.strides).map(distinct).collect(), ..self }
+    }
+
     /// Returns the box that one stored chunk covers, if the array is in a store that has chunks.
     pub(crate) fn stored_chunk(&self) -> Option<Vec<usize>> {
         let store = self.store.as_deref().filter(|store| store.steps_in_chunk(1).is_some())?;

@@ -7,7 +7,7 @@
 use crate::backend::Address;
 use crate::files::{PickLayout, Picks, read_picks, rows_in_part};
 use crate::graph::{
-    Bounds, IndexMap, PerAxis, Value, copy_job, elements, placed, whole, zeroed_memory,
+    Bounds, IndexMap, PerAxis, Value, copy_job, elements, picked_rows, placed, whole, zeroed_memory,
 };
 use crate::graph::{Invocation, Operation, Output, Picking, Reading, Runner, Writing};
 use crate::job::{Dataflow, Formula, Job, Operand, Program, Role, TableField, Term, TermId};
@@ -70,10 +70,8 @@ impl Operation for Select {
 
     unsafe fn run(&self, invocation: Invocation<'_>, runner: &mut dyn Runner) -> Result<()> {
         let Invocation { mut inputs, mut outputs, .. } = invocation;
-        let (indices, mut array, output) = (inputs.remove(1), inputs.remove(0), outputs.remove(0));
-        // The core axis, which is last, takes the place of the indices' axis again.
-        array.shape.swap_remove(0);
-        array.strides.swap_remove(0);
+        let (indices, output): (Operand, Operand) = (inputs.remove(1), outputs.remove(0));
+        let array: Operand = picked_rows(inputs.remove(0));
         if array.store.is_some() || (array.on_device.is_none() && runner.has_link()) {
             let mut on_host: OnHost<'_> =
                 OnHost { select: self, array: &array, indices, output, runner };

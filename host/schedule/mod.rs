@@ -17,7 +17,7 @@ mod steps;
 pub(crate) use limits::{Excess, Limits};
 #[cfg(feature = "mpi")]
 pub(crate) use needs::Needs;
-pub(crate) use picks::{pick_layout, pick_traffic, picked_rows};
+pub(crate) use picks::{pick_layout, pick_traffic};
 pub(crate) use row_folds::with_row_folds;
 pub(crate) use scheduler::schedule;
 pub(crate) use steps::{Schedule, Step, dense, is_written_to_file};

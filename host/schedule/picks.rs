@@ -4,7 +4,7 @@ use super::steps::dense;
 use crate::backend::DEFAULT_PINNED_BYTES;
 use crate::files::{PickLayout, PickTraffic, cache_share};
 use crate::fuse::{KernelPort, PlannedArray, PlannedKernel, Storage};
-use crate::graph::{Bounds, Picking, elements, placed, whole};
+use crate::graph::{Bounds, Picking, elements, picked_rows, placed, whole};
 use crate::job::Operand;
 
 /// The host picks elements on one thread, which is about this many times slower than the link.
@@ -28,14 +28,6 @@ pub(super) fn slowness_of_picking(
     let has_long_rows: bool = !matches!(picking, Picking::Runs(_))
         && elements(&bounds[1..]) >= LONG_ROW_IN_FILE / array.dtype.size();
     if array.is_in_store() && has_long_rows { 1 } else { SLOWER_PICKING }
-}
-
-/// Turns the view that an operation picks from back into an array of rows: its core axis, which is last, takes the
-/// place of the indices' axis.
-pub(crate) fn picked_rows(mut view: Operand) -> Operand {
-    view.shape.swap_remove(0);
-    view.strides.swap_remove(0);
-    view
 }
 
 /// How a run on `bounds` reads `file`, if the kernel picks from that by indices. The file is its first input.

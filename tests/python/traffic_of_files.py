@@ -228,6 +228,10 @@ def check_huge_arrays(folder: Path) -> None:
         assert explained(plan, "from its file") == 4 << 40, plan
         for phrase in ("written", "read back"):
             assert abs(explained(plan, phrase) - reordered) <= 0.15 * reordered, plan
+    # These picks are sorted by region, so their rows go through a temporary file once. They may then wait for the result's chunks.
+    zarr.create_array(folder / "long.zarr", shape=(10**7, 10**4), chunks=(100, 100), dtype="f4")
+    plan = succeed(folder, "eval", "x[arange(3000000) * 3]", "x=long.zarr", "-o", "out.zarr", "--budget", "64MiB", "--explain")
+    assert 1 <= explained(plan, "written") / (3 * 10**6 * 10**4 * 4) <= 2.1, plan
 
 
 if __name__ == "__main__":

@@ -39,16 +39,19 @@ pub(crate) fn cache_share(budget: Option<usize>, files: usize) -> usize {
 /// Returns an operand with the elements of the demand's source, which reads that through a new cache. The
 /// cache holds about `capacity` bytes of memory, and at least one chunk.
 pub(crate) fn cached(demand: Demand, capacity: usize) -> Operand {
-    with_mover(demand, capacity, Arc::new(Copier::default()))
+    let source: Operand = demand.source.clone();
+    with_mover(demand, capacity, Arc::new(Copier::default())).unwrap_or(source)
 }
 
-/// As [`cached`], but the cache leaves the elements to `mover`.
-pub(super) fn with_mover(demand: Demand, capacity: usize, mover: Arc<dyn Mover>) -> Operand {
+/// As [`cached`], but the cache leaves the elements to `mover`. There is no cache for an array with too many axes for
+/// its addresses. Such an array has no chunks, so it can be read as it is.
+pub(super) fn with_mover(
+    demand: Demand,
+    capacity: usize,
+    mover: Arc<dyn Mover>,
+) -> Option<Operand> {
     let source: Operand = demand.source.clone();
-    // An array with too many axes for such addresses has no chunks, so it can be read as it is.
-    let Ok(addresses) = Addresses::new(&source.shape, source.size, Path::new("")) else {
-        return source;
-    };
+    let addresses: Addresses = Addresses::new(&source.shape, source.size, Path::new("")).ok()?;
     let cache: Arc<ChunkCache> = Arc::new(ChunkCache {
         addresses,
         state: Mutex::new(CacheState { keeps_all: demand.is_exact, ..CacheState::default() }),
@@ -58,7 +61,7 @@ pub(super) fn with_mover(demand: Demand, capacity: usize, mover: Arc<dyn Mover>)
         block: OnceLock::new(),
     });
     let Operand { address, strides, store, .. } = cache.addresses.operand(cache.clone());
-    Operand { address, strides, store, ..source }
+    Some(Operand { address, strides, store, ..source })
 }
 
 struct ChunkCache {

@@ -15,7 +15,7 @@ use crate::{Error, Result};
 use std::num::Saturating;
 use std::sync::{Arc, Mutex};
 
-/// A counter fails after so many moves, which take about a second. A pass over some tens of GiB has fewer.
+/// A counter stops after so many moves, which take about a second. A *move* is one step of one chunk or one request.
 const MOST_MOVES: usize = 1 << 19;
 
 /// The bytes that one pass moves to read one array in a file.
@@ -29,6 +29,8 @@ pub(crate) struct Traffic {
     pub reordered: Saturating<usize>,
     /// The bytes that are read from those.
     pub read_back: Saturating<usize>,
+    /// Whether these are only estimates, because the requests depend on the data or are too many to count.
+    pub is_estimate: bool,
 }
 
 /// The traffic so far, and the number of moves that it has taken.
@@ -38,7 +40,8 @@ pub(crate) struct TrafficCounter(Mutex<(Traffic, usize)>);
 impl TrafficCounter {
     /// Returns a counted operand for the demand's source, with a cache of `capacity`.
     pub fn cached(self: &Arc<Self>, demand: Demand, capacity: usize) -> Operand {
-        with_mover(demand, capacity, self.clone())
+        let uncached: Operand = self.uncached(&demand.source);
+        with_mover(demand, capacity, self.clone()).unwrap_or(uncached)
     }
 
     /// Returns a counted operand for a `file` that has neither chunks nor a cache.
@@ -50,16 +53,17 @@ impl TrafficCounter {
         lock(&self.0).0
     }
 
-    /// Whether the counter has given up, and so has only the traffic of the pass's start.
-    pub fn is_full(&self) -> bool {
+    /// Whether the counter has stopped, and so has only the traffic of the pass's start.
+    pub fn has_stopped(&self) -> bool {
         lock(&self.0).1 > MOST_MOVES
     }
 
-    /// Counts one move, which `change` adds to the traffic.
-    pub fn count(&self, change: impl FnOnce(&mut Traffic)) -> Result<()> {
+    /// Counts some `new` moves, which `change` adds to the traffic. Once the counter has stopped this fails, which ends
+    /// the request and its job.
+    pub fn count(&self, new: usize, change: impl FnOnce(&mut Traffic)) -> Result<()> {
         let (traffic, moves): &mut (Traffic, usize) = &mut lock(&self.0);
         change(traffic);
-        *moves += 1;
+        *moves += new;
         match *moves > MOST_MOVES {
             true => Err(Error::invalid("array", "it takes too many reads to count them all")),
             false => Ok(()),
@@ -70,7 +74,7 @@ impl TrafficCounter {
 /// A counter is itself the store of a file without a cache.
 impl Store for TrafficCounter {
     fn read(&self, Request { axes, size, .. }: Request<'_>, _: &mut [u8]) -> Result<()> {
-        self.count(|traffic: &mut Traffic| {
+        self.count(1, |traffic: &mut Traffic| {
             traffic.requested += axes.iter().map(|axis| axis.len).fold(size, usize::saturating_mul);
             traffic.read += bytes_read(axes, size);
         })
@@ -79,15 +83,18 @@ impl Store for TrafficCounter {
 
 impl Mover for TrafficCounter {
     fn read_uncached(&self, demand: &Demand, wanted: &Selection, _: &mut [u8]) -> Result<()> {
-        self.count(|traffic: &mut Traffic| {
+        let read: usize = demand.bytes_to_read(wanted);
+        let chunks: usize =
+            read.div_ceil(demand.chunk.iter().product::<usize>() * demand.source.size);
+        self.count(chunks, |traffic: &mut Traffic| {
             traffic.requested += wanted.len() * demand.source.size;
-            traffic.read += demand.bytes_to_read(wanted);
+            traffic.read += read;
         })
     }
 
     fn decode(&self, demand: &Demand, chunk: &Region) -> Result<Contents> {
         let all: Selection = Selection::all_of(chunk, demand.source.size);
-        self.count(|traffic: &mut Traffic| traffic.read += demand.bytes_to_read(&all))?;
+        self.count(1, |traffic: &mut Traffic| traffic.read += demand.bytes_to_read(&all))?;
         Ok(Contents::InMemory(Arc::default()))
     }
 
@@ -98,7 +105,7 @@ impl Mover for TrafficCounter {
         (_, part): &Part,
         _: &mut [u8],
     ) -> Result<()> {
-        self.count(|traffic: &mut Traffic| {
+        self.count(1, |traffic: &mut Traffic| {
             traffic.requested += part.len() * demand.source.size;
             traffic.read_back += bytes_from_spill(from, part);
         })
@@ -110,7 +117,7 @@ impl Mover for TrafficCounter {
         (chunk, _): (&Region, &[u8]),
         request: &Selection,
     ) -> Result<Contents> {
-        self.count(|traffic: &mut Traffic| traffic.reordered += demand.bytes_of(chunk))?;
+        self.count(1, |traffic: &mut Traffic| traffic.reordered += demand.bytes_of(chunk))?;
         Ok(Contents::Spilled(Arc::new(Spilled::new(chunk, demand.source.size, request, 0))))
     }
 
@@ -124,7 +131,7 @@ impl Mover for TrafficCounter {
         for (chunk, all) in chunks {
             match take(chunk) {
                 Some(kept) => {
-                    self.count(|traffic| traffic.read_back += bytes_from_spill(&kept, all))?
+                    self.count(1, |traffic| traffic.read_back += bytes_from_spill(&kept, all))?
                 }
                 None => drop(self.decode(demand, chunk)?),
             }

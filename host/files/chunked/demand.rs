@@ -109,7 +109,8 @@ impl Demand {
 
     /// Returns the bytes that reading a selection from the source takes: its chunks, or else its runs and their short gaps.
     pub(super) fn bytes_to_read(&self, selection: &Selection) -> usize {
-        let (source, along) = (&self.source, selection.along.iter().enumerate());
+        let source: &Operand = &self.source;
+        let along = selection.along.iter().enumerate();
         if source.stored_chunk().is_none() {
             let axis = |(axis, (steps, _)): (usize, &(Steps, usize))| {
                 (steps.len, source.strides[axis] * steps.step as isize)

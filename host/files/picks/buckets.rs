@@ -62,7 +62,7 @@ impl Sorting {
         if bytes <= self.memory {
             return 0;
         } else if shared == self.keys_in_bucket {
-            // The last block of each bucket stays in memory.
+            // The buckets fill their blocks at the same pace, and what is left in their last blocks stays in memory.
             return bytes - bytes % self.memory.max(1);
         }
         let groups: usize = self.keys.len().div_ceil(shared);

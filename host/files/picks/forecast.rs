@@ -24,7 +24,9 @@ pub(crate) fn forecast_picks(
     let mut read =
         |bounds: &Region| layout.cells(bounds).iter().try_for_each(|(cell, _)| request(cell));
     if !rise && !layout.traffic(rise).is_direct {
-        return layout.bands().try_for_each(|band: Region| read(&band));
+        return layout.bands().try_for_each(|band: Region| {
+            layout.regions().try_for_each(|rows: Range<usize>| read(&with_rows(rows, &band)))
+        });
     }
     if !rise && (layout.picks < all || layout.outlasts_cache()) {
         array.store.iter().for_each(|store| store.expect_scattered_reads());

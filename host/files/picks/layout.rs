@@ -5,7 +5,7 @@
 //! is picked from by itself. A *region* is as many layers of a band as memory holds. The type `Region` is just any box.
 
 use super::buckets::{Sorting, width_for};
-use crate::files::chunked::{Region, Selection};
+use crate::files::chunked::{Region, Selection, Steps};
 use crate::files::flat::{MOST_GAP, bytes_read, reads_for};
 use crate::job::Operand;
 use std::ops::{Range, RangeInclusive};
@@ -173,6 +173,13 @@ impl PickLayout {
         self.split(&all, &sides).into_iter().map(|(band, _)| band)
     }
 
+    /// Returns the range of each region along the first axis.
+    pub(super) fn regions(&self) -> impl Iterator<Item = Range<usize>> {
+        let all: Range<usize> = 0..self.shape[0];
+        let region_at = move |index: usize| self.piece_at(0, self.rows_in_region, &all, index);
+        Steps::over(0..self.shape[0]).pieces(region_at).map(|(region, _)| region)
+    }
+
     /// Cuts a box into cells. Each comes with its place in a row-major copy of the box.
     pub(super) fn cells(&self, all: &[Range<usize>]) -> Vec<(Region, Selection)> {
         self.split(all, &self.cell)
@@ -216,7 +223,8 @@ impl PickLayout {
         self.parts() <= if self.has_chunks { 1 } else { MOST_READS }
     }
 
-    /// Whether a later part may want a chunk again after a cache has had to drop it. A cache holds at least half a region.
+    /// Whether a later part may want a chunk again after a cache has had to drop it. The caches hold two regions
+    /// between them, so this allows for a pass that reads up to four files.
     pub(super) fn outlasts_cache(&self) -> bool {
         self.parts() > 1 && self.band_read > self.memory / 2
     }
