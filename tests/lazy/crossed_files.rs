@@ -134,7 +134,8 @@ fn a_large_broadcast_plane_is_read_once() {
 #[cfg(feature = "zarr")]
 #[test]
 fn explain_counts_padding_but_no_wait_for_whole_chunks() {
-    let (engine, folder) = (small_budget(), tempfile::tempdir().unwrap());
+    // Under a small budget, a GPU's slots could not hold a whole chunk.
+    let (engine, folder) = (common::engine(), tempfile::tempdir().unwrap());
     let [source, output] = ["x.zarr", "y.zarr"].map(|name| folder.path().join(name));
     let options = SaveOptions::new().chunks([256, 256]);
     engine.full((300, 600), 1.0).save_with(&source, &options).unwrap();

@@ -37,6 +37,7 @@ impl Cuda {
         admit(&info)?;
         let pinned = PinnedAllocator::new(context::has(device, MAPS));
         let context = PrimaryContext::retain(device, &mut info)?;
+        context.bind().map(|_bound| modules::load_compiler())?;
         Ok(Self { context, info, modules: modules::Modules::default(), pinned })
     }
 

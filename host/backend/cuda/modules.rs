@@ -5,12 +5,31 @@ use super::loader::check;
 use crate::backend::{FunctionId, ModuleId};
 use crate::sync::lock;
 use crate::{Error, Result};
-use cust::sys::{self, CUjit_option, CUmodule};
+use cust::sys::{self, CUjit_option, CUmodule, CUresult};
 use ndstream_kernels::__private::Definition;
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
-use std::sync::Mutex;
+use std::sync::{Mutex, Once};
+
+/// Has the driver load its compiler, which takes about 10 ms. The context must be bound.
+///
+/// The driver would otherwise do so for the first PTX that its cache lacks, and it does not guard that against other
+/// threads. With driver 580, a thread that compiles meanwhile calls a null pointer. Starting a linker loads the compiler
+/// whatever the cache holds.
+pub(super) fn load_compiler() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        let mut linker: sys::CUlinkState = null_mut();
+        // SAFETY: the first call has no options, and only fills `linker`, which nothing else uses. If the driver has no
+        // compiler, the first kernel will report that.
+        unsafe {
+            if sys::cuLinkCreate_v2(0, null_mut(), null_mut(), &mut linker) == CUresult::CUDA_SUCCESS {
+                sys::cuLinkDestroy(linker);
+            }
+        }
+    });
+}
 
 #[derive(Default)]
 pub(super) struct Modules {

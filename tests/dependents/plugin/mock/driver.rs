@@ -40,6 +40,8 @@ succeeding! {
         println!("context {context}")
     }
     fn cuCtxGetStreamPriorityRange(least: &mut i32, greatest: &mut i32) { (*least, *greatest) = (0, -1) }
+    fn cuLinkCreate_v2() { println!("compiler loaded") }
+    fn cuLinkDestroy() {}
     fn cuCtxSynchronize() { println!("synchronized") }
 }
 

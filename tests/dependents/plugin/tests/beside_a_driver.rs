@@ -40,5 +40,7 @@ fn codes_arrive_whole_and_no_context_is_left_behind() {
     let too_old = run(0, 6);
     assert!(too_old.contains("sm_60") && !too_old.contains("retained"), "{too_old}");
     let printed = run(0, 9);
+    // The driver crashes if threads compile while it loads its compiler, so opening the GPU must load that.
+    assert!(printed.contains("context 1\ncompiler loaded\ncontext 0\n"), "{printed}");
     assert!(printed.contains("context 0\ncontext 1\nsynchronized\ncontext 0\ndone"), "{printed}");
 }
