@@ -33,7 +33,7 @@ bundle() {
         build "" build --manifest-path tests/dependents/interop/Cargo.toml
         ;;
       compositions)
-        cargo build --release --features zarr
+        cargo build --release --features full
         strip -o "$stage/ndstream-release" "${CARGO_TARGET_DIR:-target}/release/ndstream"
         ;;
       conformance)
@@ -50,7 +50,7 @@ bundle() {
       bench)
         # The CPU device picks AVX2 at run time, so its rivals get that too.
         build bench- rustc --release --features full --bench compare -- -C target-feature=+avx2,+fma
-        cargo build --release --features zarr
+        cargo build --release --features full
         strip -o "$stage/ndstream-release" "${CARGO_TARGET_DIR:-target}/release/ndstream"
         ;;
       *) echo "there is no part '$part'" >&2 && exit 2 ;;

@@ -1,8 +1,9 @@
 //! Runs the Python baselines, or says that they are missing.
 
 use crate::measure::{Bench, Outcome};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 pub fn run(bench: &mut Bench) -> Outcome {
     script(
@@ -30,12 +31,12 @@ pub fn script_with(bench: &mut Bench, source: &str, packages: &[&str], paths: &[
     // `torch.compile` reads a function's source from its file.
     let file = tempfile::Builder::new().suffix(".py").tempfile()?;
     std::fs::write(&file, source)?;
-    let output =
-        Command::new("python3").arg(file.path()).args(paths).stderr(Stdio::inherit()).output()?;
-    for line in String::from_utf8(output.stdout)?.lines() {
-        if let [name, len, milliseconds] = line.split('\t').collect::<Vec<&str>>()[..] {
+    let mut python: Child =
+        Command::new("python3").arg(file.path()).args(paths).stdout(Stdio::piped()).spawn()?;
+    for line in BufReader::new(python.stdout.take().ok_or("Python has no output")?).lines() {
+        if let [name, len, milliseconds] = line?.split('\t').collect::<Vec<&str>>()[..] {
             bench.note(name, len.parse()?, milliseconds.parse()?);
         }
     }
-    if output.status.success() { Ok(()) } else { Err("the Python baselines failed".into()) }
+    if python.wait()?.success() { Ok(()) } else { Err("the Python baselines failed".into()) }
 }

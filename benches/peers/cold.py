@@ -3,141 +3,145 @@
 import math
 from typing import Any
 
-# The two components of the velocity, and the weight, of each direction of the D2Q9 lattice.
-LATTICE = (
-    (0, 0, 4 / 9),
-    (1, 0, 1 / 9),
-    (0, 1, 1 / 9),
-    (-1, 0, 1 / 9),
-    (0, -1, 1 / 9),
-    (1, 1, 1 / 36),
-    (-1, 1, 1 / 36),
-    (-1, -1, 1 / 36),
-    (1, -1, 1 / 36),
-)
+
+def _like(xp: Any, a: Any) -> dict[str, Any]:
+    """The keywords that give a new array the type and the device of `a`."""
+    return {"dtype": a.dtype, "device": a.device} if xp.__name__ == "torch" else {"dtype": a.dtype}
 
 
-def _indices(xp: Any, a: Any) -> Any:
-    return a.long() if xp.__name__ == "torch" else a.astype(xp.int32)
+def _integers(xp: Any, a: Any) -> Any:
+    return a.to(xp.int64) if xp.__name__ == "torch" else a.astype(xp.int32)
 
 
-def _add_at(xp: Any, sums: Any, indices: Any, values: Any) -> Any:
+def _segment_sum(xp: Any, values: Any, labels: Any, bins: int) -> Any:
+    totals = xp.zeros((bins, *values.shape[1:]), **_like(xp, values))
     if xp.__name__ == "torch":
-        return sums.index_add_(0, indices, values)
+        return totals.index_add_(0, labels, values)
     if xp.__name__ == "jax.numpy":
-        return sums.at[indices].add(values)
-    xp.add.at(sums, indices, values)
-    return sums
+        return totals.at[labels].add(values)
+    xp.add.at(totals, labels, values)
+    return totals
 
 
-def sinkhorn(xp: Any, cost: Any, supply: Any, demand: Any) -> tuple[Any, ...]:
-    supply, demand = supply / supply.sum(), demand / demand.sum()
-    gibbs = xp.exp(cost * -20.0)
-    u, v = supply, demand
-    for _ in range(10):
-        u = supply / (gibbs @ v)
-        v = demand / (u @ gibbs)
-    return (u[:, None] * gibbs * v,)
-
-
-def nmf(xp: Any, data: Any, w: Any, h: Any) -> tuple[Any, ...]:
-    for _ in range(10):
-        h = h * (w.T @ data) / ((w.T @ w) @ h + 1e-6)
-        w = w * (data @ h.T) / (w @ (h @ h.T) + 1e-6)
-    return w, h
-
-
-def lattice_boltzmann(xp: Any, noise: Any) -> tuple[Any, ...]:
-    f = xp.stack([LATTICE[k][2] * (0.8 + 0.4 * noise[k]) for k in range(9)])
-    for _ in range(10):
-        density = f.sum(0)
-        ux = (f[1] - f[3] + f[5] - f[6] - f[7] + f[8]) / density
-        uy = (f[2] - f[4] + f[5] + f[6] - f[7] - f[8]) / density
-        base = 1.0 - 1.5 * (ux * ux + uy * uy)
-        streamed = []
-        for k, (cx, cy, weight) in enumerate(LATTICE):
-            along = cx * ux + cy * uy
-            equilibrium = weight * density * (base + 3.0 * along + 4.5 * along * along)
-            collided = f[k] + 1.2 * (equilibrium - f[k])
-            streamed.append(xp.roll(collided, (cx, cy), (0, 1)))
-        f = xp.stack(streamed)
-    return (f,)
-
-
-def volume_rendering(xp: Any, density: Any, colour: Any) -> tuple[Any, ...]:
-    samples = density.shape[1]
-    step = 4.0 / samples
+def _frequencies(xp: Any, a: Any) -> Any:
     if xp.__name__ == "torch":
-        counts = xp.arange(samples, dtype=xp.float32, device=density.device)
-    else:
-        counts = xp.arange(samples, dtype=xp.float32)
-    distance = 2.0 + step * counts
-    thickness = density * step
-    transmittance = xp.exp(thickness - xp.cumsum(thickness, 1))
-    weights = transmittance * (1.0 - xp.exp(-thickness))
-    return (weights[:, :, None] * colour).sum(1), (weights * distance).sum(1)
+        return xp.fft.fftfreq(a.shape[-1], dtype=a.dtype, device=a.device)
+    return xp.fft.fftfreq(a.shape[-1]).astype(a.dtype)
 
 
-def cloud_in_cell(xp: Any, x: Any, y: Any, mass: Any) -> tuple[Any, ...]:
-    side = 512
-    x, y = x * side, y * side
-    i, j = _indices(xp, x), _indices(xp, y)
-    dx, dy = x - xp.floor(x), y - xp.floor(y)
-    if xp.__name__ == "torch":
-        mesh = xp.zeros(side * side, dtype=xp.float32, device=mass.device)
-    else:
-        mesh = xp.zeros(side * side, dtype=xp.float32)
-    for di, wx in ((0, 1.0 - dx), (1, dx)):
-        for dj, wy in ((0, 1.0 - dy), (1, dy)):
-            node = (i + di) % side * side + (j + dj) % side
-            mesh = _add_at(xp, mesh, node, mass * wx * wy)
-    return (mesh.reshape(side, side),)
+def _sort(xp: Any, a: Any) -> Any:
+    return xp.sort(a)[0] if xp.__name__ == "torch" else xp.sort(a)
 
 
-def skip_gram(xp: Any, inputs: Any, outputs: Any, words: Any, contexts: Any) -> tuple[Any, ...]:
-    vocabulary = inputs.shape[0]
-    centre = inputs[_indices(xp, words * vocabulary)] - 0.5
-    around = outputs[_indices(xp, contexts * vocabulary)] - 0.5
-    scores = (around * centre[:, None, :]).sum(2)
-    positive = xp.log1p(xp.exp(-scores[:, 0]))
-    negative = xp.log1p(xp.exp(scores[:, 1:]))
-    return (positive + negative.sum(1),)
+def _cross(xp: Any, a: Any, b: Any) -> Any:
+    return xp.linalg.cross(a, b) if xp.__name__ == "torch" else xp.cross(a, b)
 
 
-def viterbi(xp: Any, emissions: Any, transitions: Any) -> tuple[Any, ...]:
-    counts = transitions + 0.01
-    moves = xp.log(counts / counts.sum(1)[:, None])
-    evidence = xp.log(emissions + 0.01)
-    best = evidence[0]
-    for time in range(1, emissions.shape[0]):
-        best = xp.amax(best[:, :, None] + moves, 1) + evidence[time]
-    return (best,)
+def _window(a: Any) -> Any:
+    rows = a[:, :-2, :] + a[:, 1:-1, :] + a[:, 2:, :]
+    return rows[:, :, :-2] + rows[:, :, 1:-1] + rows[:, :, 2:]
 
 
-def wiener(xp: Any, images: Any, blur: Any) -> tuple[Any, ...]:
-    shape = (images.shape[1], images.shape[2])
-    transfer = xp.fft.rfft2(blur / blur.sum(), s=shape)
-    gain = xp.conj(transfer) / (xp.abs(transfer) ** 2 + 0.01)
-    return (xp.fft.irfft2(xp.fft.rfft2(images) * gain, s=shape),)
+def _laplacian(xp: Any, a: Any) -> Any:
+    return xp.roll(a, 1, 0) + xp.roll(a, -1, 0) + xp.roll(a, 1, 1) + xp.roll(a, -1, 1) - 4.0 * a
 
 
-def lomb_scargle(xp: Any, times: Any, flux: Any, frequencies: Any) -> tuple[Any, ...]:
-    centred = flux - flux.mean()
-    phase = (0.5 + 10.0 * frequencies)[:, None] * (100.0 * times)
-    double = 2.0 * phase
-    offset = 0.5 * xp.arctan2(xp.sin(double).sum(1), xp.cos(double).sum(1))
-    shifted = phase - offset[:, None]
-    cos, sin = xp.cos(shifted), xp.sin(shifted)
-    even = (cos @ centred) ** 2 / (cos**2).sum(1)
-    odd = (sin @ centred) ** 2 / (sin**2).sum(1)
-    return (0.5 * (even + odd),)
+def causal_attention(xp: Any, queries: Any, keys: Any, values: Any) -> tuple[Any, ...]:
+    _, _, tokens, depth = queries.shape
+    visible = xp.tril(xp.ones((tokens, tokens), **_like(xp, queries))) > 0.0
+    scores = queries @ xp.swapaxes(keys, 2, 3) / math.sqrt(depth)
+    scores = xp.where(visible, scores, -math.inf)
+    weights = xp.exp(scores - xp.amax(scores, axis=3, keepdims=True))
+    return ((weights / weights.sum(axis=3, keepdims=True)) @ values,)
 
 
-def kepler(xp: Any, axes: Any, eccentricities: Any, times: Any) -> tuple[Any, ...]:
-    a = (1.0 + 4.0 * axes)[:, None]
-    e = (0.7 * eccentricities)[:, None]
-    mean = math.tau / (a * xp.sqrt(a)) * (10.0 * times)
-    anomaly = mean + e * xp.sin(mean)
-    for _ in range(5):
-        anomaly = anomaly - (anomaly - e * xp.sin(anomaly) - mean) / (1.0 - e * xp.cos(anomaly))
-    return a * (xp.cos(anomaly) - e), a * xp.sqrt(1.0 - e * e) * xp.sin(anomaly)
+def tsne_gradient(xp: Any, affinities: Any, points: Any) -> tuple[Any, ...]:
+    others = 1.0 - xp.eye(points.shape[0], **_like(xp, points))
+    p = (affinities + affinities.T) * others
+    norms = (points**2).sum(axis=1)
+    distances = norms[:, None] + norms - 2.0 * (points @ points.T)
+    student = others / (1.0 + distances)
+    forces = (p / p.sum() - student / student.sum()) * student
+    return (4.0 * (forces.sum(axis=1, keepdims=True) * points - forces @ points),)
+
+
+def graph_convolution(xp: Any, features: Any, weights: Any, edges: Any, strengths: Any) -> tuple[Any, ...]:
+    nodes = features.shape[0]
+    ends = _integers(xp, edges * nodes)
+    source, target = ends[0], ends[1]
+    degrees = _segment_sum(xp, strengths, target, nodes) + 1.0
+    scales = strengths / xp.sqrt(degrees[source] * degrees[target])
+    hidden = features @ (weights - 0.5)
+    messages = hidden[source] * scales[:, None]
+    return (xp.clip(_segment_sum(xp, messages, target, nodes) + hidden / degrees[:, None], 0.0, None),)
+
+
+def harris_corners(xp: Any, images: Any) -> tuple[Any, ...]:
+    across = images[:, :, 2:] - images[:, :, :-2]
+    down = images[:, 2:, :] - images[:, :-2, :]
+    gx = across[:, :-2, :] + 2.0 * across[:, 1:-1, :] + across[:, 2:, :]
+    gy = down[:, :, :-2] + 2.0 * down[:, :, 1:-1] + down[:, :, 2:]
+    xx, xy, yy = _window(gx * gx), _window(gx * gy), _window(gy * gy)
+    return (xx * yy - xy**2 - 0.04 * (xx + yy) ** 2,)
+
+
+def asian_options(xp: Any, u: Any, v: Any, strikes: Any) -> tuple[Any, ...]:
+    spot, rate, volatility = 100.0, 0.03, 0.25
+    dt = 1.0 / u.shape[1]
+    normals = xp.sqrt(-2.0 * xp.log(1.0 - u)) * xp.cos(math.tau * v)
+    returns = (rate - 0.5 * volatility**2) * dt + volatility * math.sqrt(dt) * normals
+    paths = spot * xp.exp(xp.cumsum(returns, 1))
+    payoffs = xp.clip(paths.mean(axis=1, keepdims=True) - (80.0 + 40.0 * strikes), 0.0, None)
+    return (math.exp(-rate) * payoffs.mean(axis=0),)
+
+
+def split_step(xp: Any, amplitudes: Any, phases: Any) -> tuple[Any, ...]:
+    dz = 0.1
+    omega = math.tau * _frequencies(xp, amplitudes)
+    dispersion = xp.exp(omega**2 * (-0.5j * dz))
+    field = amplitudes * xp.exp(phases * (1j * math.tau))
+    for _ in range(8):
+        field = field * xp.exp(xp.abs(field) ** 2 * (1j * dz))
+        field = xp.fft.ifft(xp.fft.fft(field) * dispersion)
+    return (xp.abs(field) ** 2,)
+
+
+def quantile_normalisation(xp: Any, expression: Any) -> tuple[Any, ...]:
+    levels = xp.log2(1.0 + 100.0 * expression)
+    reference = _sort(xp, levels).mean(axis=0)
+    ranks = xp.argsort(xp.argsort(levels))
+    return (reference[ranks],)
+
+
+def gray_scott(xp: Any, u: Any, v: Any) -> tuple[Any, ...]:
+    feed, kill = 0.035, 0.065
+    for _ in range(3):
+        reaction = u * v * v
+        next_u = u + 0.16 * _laplacian(xp, u) - reaction + feed * (1.0 - u)
+        next_v = v + 0.08 * _laplacian(xp, v) + reaction - (feed + kill) * v
+        u, v = next_u, next_v
+    return u, v
+
+
+def neo_hookean(xp: Any, gradients: Any) -> tuple[Any, ...]:
+    shear, bulk = 1.0, 5.0
+    identity = xp.eye(3, **_like(xp, gradients))
+    f = identity + 0.3 * (gradients - 0.5)
+    normals = _cross(xp, f[:, 1], f[:, 2])
+    volume = (f[:, 0] * normals).sum(axis=1)[:, None, None]
+    invariant = (f**2).sum(axis=(1, 2), keepdims=True)
+    deviator = shear * volume ** (-5.0 / 3.0) * (f @ xp.swapaxes(f, 1, 2) - invariant / 3.0 * identity)
+    stress = deviator + bulk * (volume - 1.0) * identity
+    return stress, xp.sqrt(1.5 * (deviator**2).sum(axis=(1, 2)))
+
+
+def evapotranspiration(xp: Any, warmth: Any, humidity: Any, wind: Any, sunshine: Any, elevation: Any) -> tuple[Any, ...]:
+    rows, columns = elevation.shape
+    celsius, speed, radiation = 35.0 * warmth, 6.0 * wind, 20.0 * sunshine
+    pressure = 101.3 * (1.0 - 0.0065 * 3000.0 / 293.0 * elevation) ** 5.26
+    gamma = 0.000665 * pressure
+    saturation = 0.6108 * xp.exp(17.27 * celsius / (celsius + 237.3))
+    slope = 4098.0 * saturation / (celsius + 237.3) ** 2
+    drying = gamma * 900.0 / (celsius + 273.0) * speed * saturation * (1.0 - humidity)
+    daily = (0.408 * slope * radiation + drying) / (slope + gamma * (1.0 + 0.34 * speed))
+    return (daily.reshape(12, 30, rows, columns).sum(axis=1),)

@@ -8,6 +8,7 @@ import json
 import math
 import multiprocessing
 import os
+import signal
 import statistics
 import sys
 import time
@@ -21,6 +22,8 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
 
 LEN, MODULUS = 1 << 27, 1_000_003
+# A peer that compiles a program for longer than this is left out of that program's race.
+MOST_SECONDS_TO_COMPILE = 60
 Array = Any
 Arrays = tuple[Array, ...]
 
@@ -93,15 +96,24 @@ def milliseconds(run: Callable[[], Arrays]) -> float:
     return statistics.median(times[1:])
 
 
+def give_up(*_: Any) -> None:
+    raise TimeoutError(f"it has not run within {MOST_SECONDS_TO_COMPILE} s")
+
+
 def measure(programs: list[dict[str, Any]], is_gpu: bool, all_compiled: Any, turn: Any) -> None:
     """Compiles and checks beside the other processes, and then times alone."""
     checked: list[tuple[str, Callable[[], Arrays]]] = []
     has_failed = False
+    signal.signal(signal.SIGALRM, give_up)
     try:
         for program in programs:
             for peer, run in runs(program, is_gpu).items():
                 label = f"{program['name']} program {peer}"
+                # The graph records the compiled program, so it cannot do without that.
+                if peer == "as one graph" and f"{program['name']} program best peer: torch.compile" not in dict(checked):
+                    continue
                 try:
+                    signal.alarm(MOST_SECONDS_TO_COMPILE)
                     check(label, run(), program["samples"])
                     checked.append((label, run))
                 except Exception as error:
@@ -109,6 +121,7 @@ def measure(programs: list[dict[str, Any]], is_gpu: bool, all_compiled: Any, tur
                     print(f"{label} failed: {error!r}", file=sys.stderr)
                     has_failed = True
     finally:
+        signal.alarm(0)
         # The other processes must not wait for ever for one that has failed.
         all_compiled.wait()
     with turn:

@@ -1,161 +1,156 @@
 //! Programs that were written from the manual alone, by a model that knew nothing of the others or of the tuning.
 
-use super::{Cube, Matrix, Vector};
-use ndstream::ndarray::{Axis, Ix1, Ix2, Ix3, arr1, s};
-use ndstream::{Complex, FftAxes, Lazy, Result, stack};
+use super::{Cube, Matrix, Tensor, Vector};
+use ndstream::ndarray::{Axis, Ix1, Ix2, s};
+use ndstream::{Complex, Keep, Lazy, Result};
 use std::f32::consts::TAU;
 
-/// The entropic optimal transport plan between two histograms, after ten Sinkhorn iterations.
-pub fn sinkhorn(cost: &Matrix, supply: &Vector, demand: &Vector) -> Result<Matrix> {
-    let supply: Vector = (supply / supply.sum()).persist()?;
-    let demand: Vector = (demand / demand.sum()).persist()?;
-    let gibbs: Matrix = (cost * -20.0).exp().persist()?;
-    let (mut u, mut v): (Vector, Vector) = (supply.clone(), demand.clone());
-    for _ in 0..10 {
-        u = (&supply / gibbs.dot(&v)).persist()?;
-        v = (&demand / u.dot(&gibbs)).persist()?;
+/// Scaled dot-product attention with several heads, in which no token sees a later one.
+pub fn causal_attention(queries: &Tensor, keys: &Tensor, values: &Tensor) -> Result<Tensor> {
+    let (_, _, tokens, depth): (usize, usize, usize, usize) = queries.dim()?;
+    let visible: Lazy<'static, bool, Ix2> =
+        queries.engine().ones::<f32, _>((tokens, tokens)).tril(0).gt(0.0);
+    let scores: Tensor = queries.matmul(keys.matrix_transpose()) / (depth as f32).sqrt();
+    let scores: Tensor = visible.if_else(&scores, f32::NEG_INFINITY);
+    let weights: Tensor = (&scores - scores.max_axis(Keep(Axis(3)))).exp();
+    Ok((&weights / weights.sum_axis(Keep(Axis(3)))).matmul(values))
+}
+
+/// The gradient of the cost of exact t-SNE with respect to the embedded points.
+pub fn tsne_gradient(affinities: &Matrix, points: &Matrix) -> Result<Matrix> {
+    let others: Matrix = 1.0 - points.engine().eye::<f32>(points.nrows()?);
+    let p: Matrix = (affinities + affinities.t()) * &others;
+    let norms: Vector = points.powi(2).sum_axis(Axis(1));
+    let distances: Matrix = norms.insert_axis(Axis(1)) + &norms - 2.0 * points.dot(points.t());
+    let student: Matrix = others / (1.0 + distances);
+    let forces: Matrix = (&p / p.sum() - &student / student.sum()) * &student;
+    Ok(4.0 * (forces.sum_axis(Keep(Axis(1))) * points - forces.dot(points)))
+}
+
+/// A layer of Kipf and Welling's graph convolution, on a list of weighted edges.
+pub fn graph_convolution(
+    features: &Matrix,
+    weights: &Matrix,
+    edges: &Matrix,
+    strengths: &Vector,
+) -> Result<Matrix> {
+    let nodes: usize = features.nrows()?;
+    let ends: Lazy<'static, i32, Ix2> = (edges * nodes as f32).cast::<i32>();
+    let source: Lazy<'static, i32, Ix1> = ends.row(0);
+    let target: Lazy<'static, i32, Ix1> = ends.row(1);
+    let degrees: Vector = strengths.scatter_add(&target, nodes) + 1.0;
+    let scales: Vector =
+        strengths / (degrees.select(Axis(0), &source) * degrees.select(Axis(0), &target)).sqrt();
+    let hidden: Matrix = features.dot(weights - 0.5);
+    let messages: Matrix = hidden.select(Axis(0), &source) * scales.insert_axis(Axis(1));
+    Ok((messages.scatter_add(&target, nodes) + hidden / degrees.insert_axis(Axis(1))).fmax(0.0))
+}
+
+/// The Harris corner response of images, from Sobel gradients and a window of 3 by 3 pixels.
+pub fn harris_corners(images: &Cube) -> Cube {
+    let window = |a: Cube| -> Cube {
+        let rows: Cube =
+            a.slice(s![.., ..-2, ..]) + a.slice(s![.., 1..-1, ..]) + a.slice(s![.., 2.., ..]);
+        rows.slice(s![.., .., ..-2]) + rows.slice(s![.., .., 1..-1]) + rows.slice(s![.., .., 2..])
+    };
+    let across: Cube = images.slice(s![.., .., 2..]) - images.slice(s![.., .., ..-2]);
+    let down: Cube = images.slice(s![.., 2.., ..]) - images.slice(s![.., ..-2, ..]);
+    let gx: Cube = across.slice(s![.., ..-2, ..])
+        + 2.0 * across.slice(s![.., 1..-1, ..])
+        + across.slice(s![.., 2.., ..]);
+    let gy: Cube = down.slice(s![.., .., ..-2])
+        + 2.0 * down.slice(s![.., .., 1..-1])
+        + down.slice(s![.., .., 2..]);
+    let (xx, xy, yy): (Cube, Cube, Cube) =
+        (window(&gx * &gx), window(&gx * &gy), window(&gy * &gy));
+    &xx * &yy - xy.powi(2) - 0.04 * (&xx + &yy).powi(2)
+}
+
+/// The Monte Carlo prices of one-year Asian calls at several strikes, from pairs of uniform draws.
+pub fn asian_options(u: &Matrix, v: &Matrix, strikes: &Vector) -> Result<Vector> {
+    let (spot, rate, volatility): (f32, f32, f32) = (100.0, 0.03, 0.25);
+    let dt: f32 = 1.0 / u.ncols()? as f32;
+    let normals: Matrix = (-2.0 * (1.0 - u).ln()).sqrt() * (TAU * v).cos();
+    let returns: Matrix = (rate - 0.5 * volatility.powi(2)) * dt + volatility * dt.sqrt() * normals;
+    let paths: Matrix = spot * returns.cumsum(Axis(1)).exp();
+    let payoffs: Matrix = (paths.mean_axis(Keep(Axis(1))) - (80.0 + 40.0 * strikes)).fmax(0.0);
+    Ok((-rate).exp() * payoffs.mean_axis(Axis(0)))
+}
+
+/// The power of signals in a nonlinear optical fibre, after eight steps of the split-step Fourier method.
+pub fn split_step(amplitudes: &Matrix, phases: &Matrix) -> Result<Matrix> {
+    let dz: f32 = 0.1;
+    let omega: Vector = TAU * amplitudes.engine().fftfreq::<f32>(amplitudes.ncols()?, 1.0);
+    let dispersion: Lazy<'static, Complex<f32>, Ix1> =
+        (omega.powi(2).cast::<Complex<f32>>() * Complex::new(0.0, -0.5 * dz)).exp().persist()?;
+    let mut field: Lazy<'static, Complex<f32>, Ix2> = amplitudes.cast::<Complex<f32>>()
+        * (phases.cast::<Complex<f32>>() * Complex::new(0.0, TAU)).exp();
+    for _ in 0..8 {
+        field =
+            &field * (field.norm().powi(2).cast::<Complex<f32>>() * Complex::new(0.0, dz)).exp();
+        field = (field.fft(Axis(1)) * &dispersion).ifft(Axis(1)).persist()?;
     }
-    Ok(u.insert_axis(Axis(1)) * gibbs * v)
+    Ok(field.norm().powi(2))
 }
 
-/// The non-negative factors of a matrix, after ten of Lee and Seung's multiplicative updates.
-pub fn nmf(data: &Matrix, w: &Matrix, h: &Matrix) -> Result<(Matrix, Matrix)> {
-    let (mut w, mut h): (Matrix, Matrix) = (w.clone(), h.clone());
-    for _ in 0..10 {
-        h = (&h * w.t().dot(data) / (w.t().dot(&w).dot(&h) + 1e-6)).persist()?;
-        w = (&w * data.dot(h.t()) / (w.dot(h.dot(h.t())) + 1e-6)).persist()?;
+/// The logarithms of gene expression, changed so that every sample (a row) has the same distribution.
+pub fn quantile_normalisation(expression: &Matrix) -> Matrix {
+    let levels: Matrix = (1.0 + 100.0 * expression).log2();
+    let reference: Vector = levels.sort(Axis(1)).mean_axis(Axis(0));
+    let ranks: Lazy<'static, i64, Ix2> = levels.argsort(Axis(1)).argsort(Axis(1));
+    reference.take(Axis(0), &ranks)
+}
+
+/// The two concentrations of the Gray-Scott model on a periodic grid, after three steps.
+pub fn gray_scott(u: &Matrix, v: &Matrix) -> Result<(Matrix, Matrix)> {
+    let (feed, kill): (f32, f32) = (0.035, 0.065);
+    let laplacian = |a: &Matrix| -> Matrix {
+        a.roll(Axis(0), 1) + a.roll(Axis(0), -1) + a.roll(Axis(1), 1) + a.roll(Axis(1), -1)
+            - 4.0 * a
+    };
+    let (mut u, mut v): (Matrix, Matrix) = (u.clone(), v.clone());
+    for _ in 0..3 {
+        let reaction: Matrix = &u * &v * &v;
+        let next_u: Matrix = &u + 0.16 * laplacian(&u) - &reaction + feed * (1.0 - &u);
+        let next_v: Matrix = &v + 0.08 * laplacian(&v) + &reaction - (feed + kill) * &v;
+        (u, v) = u.engine().persist((&next_u, &next_v))?;
     }
-    Ok((w, h))
+    Ok((u, v))
 }
 
-/// The two components of the velocity, and the weight, of each direction of the D2Q9 lattice.
-const LATTICE: [(isize, isize, f32); 9] = [
-    (0, 0, 4.0 / 9.0),
-    (1, 0, 1.0 / 9.0),
-    (0, 1, 1.0 / 9.0),
-    (-1, 0, 1.0 / 9.0),
-    (0, -1, 1.0 / 9.0),
-    (1, 1, 1.0 / 36.0),
-    (-1, 1, 1.0 / 36.0),
-    (-1, -1, 1.0 / 36.0),
-    (1, -1, 1.0 / 36.0),
-];
-
-/// The populations of a periodic lattice Boltzmann fluid, after ten steps from a perturbed rest.
-pub fn lattice_boltzmann(noise: &Cube) -> Result<Cube> {
-    let weights: Vector = noise.engine().lazy_owned(arr1(&LATTICE.map(|d| d.2)));
-    let mut populations: Cube = weights.reshape((9, 1, 1)) * (0.8 + 0.4 * noise);
-    for _ in 0..10 {
-        let f: Vec<Matrix> = populations.unstack(Axis(0))?.collect();
-        let density: Matrix = populations.sum_axis(Axis(0));
-        let ux: Matrix = (&f[1] - &f[3] + &f[5] - &f[6] - &f[7] + &f[8]) / &density;
-        let uy: Matrix = (&f[2] - &f[4] + &f[5] + &f[6] - &f[7] - &f[8]) / &density;
-        let base: Matrix = 1.0 - 1.5 * (&ux * &ux + &uy * &uy);
-        let mut streamed: Vec<Matrix> = Vec::new();
-        for (f, (cx, cy, weight)) in f.iter().zip(LATTICE) {
-            let along: Matrix = cx as f32 * &ux + cy as f32 * &uy;
-            let equilibrium: Matrix =
-                weight * &density * (&base + 3.0 * &along + 4.5 * &along * &along);
-            let collided: Matrix = f + 1.2 * (equilibrium - f);
-            streamed.push(collided.roll(Axis(0), cx).roll(Axis(1), cy));
-        }
-        populations = stack(Axis(0), &streamed)?.persist()?;
-    }
-    Ok(populations)
+/// The Cauchy stress and the von Mises stress of a neo-Hookean solid, from the displacement gradient at each point.
+pub fn neo_hookean(gradients: &Cube) -> (Cube, Vector) {
+    let (shear, bulk): (f32, f32) = (1.0, 5.0);
+    let identity: Matrix = gradients.engine().eye(3);
+    let f: Cube = &identity + 0.3 * (gradients - 0.5);
+    let normals: Matrix = f.index_axis(Axis(1), 1).cross(f.index_axis(Axis(1), 2));
+    let volume: Vector = (f.index_axis(Axis(1), 0) * normals).sum_axis(Axis(1));
+    let volume: Cube = volume.insert_axis(Axis(1)).insert_axis(Axis(2));
+    let invariant: Cube = f.powi(2).sum_axis(Keep([Axis(1), Axis(2)]));
+    let deviator: Cube = shear
+        * volume.powf(-5.0 / 3.0)
+        * (f.matmul(f.matrix_transpose()) - invariant / 3.0 * &identity);
+    let stress: Cube = &deviator + bulk * (volume - 1.0) * identity;
+    (stress, (1.5 * deviator.powi(2).sum_axis([Axis(1), Axis(2)])).sqrt())
 }
 
-/// The colour and the expected depth of each ray through a radiance field, from its samples.
-pub fn volume_rendering(density: &Matrix, colour: &Cube) -> Result<(Matrix, Vector)> {
-    let samples: usize = density.ncols()?;
-    let step: f32 = 4.0 / samples as f32;
-    let distance: Vector = 2.0 + step * density.engine().range(0.0, samples as f32, 1.0);
-    let thickness: Matrix = density * step;
-    let transmittance: Matrix = (&thickness - thickness.cumsum(Axis(1))).exp();
-    let weights: Matrix = transmittance * (1.0 - (-&thickness).exp());
-    let pixels: Matrix = (weights.insert_axis(Axis(2)) * colour).sum_axis(Axis(1));
-    Ok((pixels, (weights * distance).sum_axis(Axis(1))))
-}
-
-/// The mass on a periodic 512 by 512 mesh, where each particle is shared among four nodes.
-pub fn cloud_in_cell(x: &Vector, y: &Vector, mass: &Vector) -> Matrix {
-    const SIDE: i32 = 512;
-    let (x, y): (Vector, Vector) = (x * SIDE as f32, y * SIDE as f32);
-    let (i, j): (Lazy<'static, i32, Ix1>, Lazy<'static, i32, Ix1>) = (x.cast(), y.cast());
-    let (dx, dy): (Vector, Vector) = (&x - x.floor(), &y - y.floor());
-    let side: usize = SIDE as usize;
-    let mut mesh: Vector = mass.engine().zeros(side * side);
-    for (di, wx) in [(0, 1.0 - &dx), (1, dx)] {
-        for (dj, wy) in [(0, 1.0 - &dy), (1, dy.clone())] {
-            let node: Lazy<'static, i32, Ix1> = (&i + di) % SIDE * SIDE + (&j + dj) % SIDE;
-            mesh += (mass * &wx * wy).scatter_add(&node, side * side);
-        }
-    }
-    mesh.reshape((side, side))
-}
-
-/// The word2vec loss of each word, whose first context is true and whose others are negative samples.
-pub fn skip_gram(
-    inputs: &Matrix,
-    outputs: &Matrix,
-    words: &Vector,
-    contexts: &Matrix,
-) -> Result<Vector> {
-    let vocabulary: f32 = inputs.nrows()? as f32;
-    let words: Lazy<'static, i32, Ix1> = (words * vocabulary).cast();
-    let contexts: Lazy<'static, i32, Ix2> = (contexts * vocabulary).cast();
-    let centre: Matrix = inputs.select(Axis(0), &words) - 0.5;
-    let around: Cube = outputs.take(Axis(0), &contexts) - 0.5;
-    let scores: Matrix = (around * centre.insert_axis(Axis(1))).sum_axis(Axis(2));
-    let positive: Vector = (-scores.column(0)).exp().ln_1p();
-    let negative: Matrix = scores.slice(s![.., 1..]).exp().ln_1p();
-    Ok(positive + negative.sum_axis(Axis(1)))
-}
-
-/// The log-probability of each sequence's best path to each state of a hidden Markov model.
-pub fn viterbi(emissions: &Cube, transitions: &Matrix) -> Result<Matrix> {
-    let counts: Matrix = transitions + 0.01;
-    let moves: Matrix = (&counts / counts.sum_axis(Axis(1)).insert_axis(Axis(1))).ln().persist()?;
-    let evidence: Cube = (emissions + 0.01).ln();
-    let mut best: Matrix = evidence.index_axis(Axis(0), 0);
-    for time in 1..emissions.len_of(Axis(0))? {
-        let paths: Cube = best.insert_axis(Axis(2)) + &moves;
-        best = (paths.max_axis(Axis(1)) + evidence.index_axis(Axis(0), time)).persist()?;
-    }
-    Ok(best)
-}
-
-/// A stack of images with a known blur removed by Wiener deconvolution.
-pub fn wiener(images: &Cube, blur: &Matrix) -> Result<Cube> {
-    let (_, rows, columns): (usize, usize, usize) = images.dim()?;
-    let padded: FftAxes = FftAxes::from([Axis(0), Axis(1)]).lengths(&[rows, columns]);
-    let transfer: Lazy<'static, Complex<f32>, Ix2> = (blur / blur.sum()).rfft(padded);
-    let power: Matrix = transfer.norm().powi(2) + 0.01;
-    let filter: Lazy<'static, Complex<f32>, Ix2> = transfer.conj() / power.cast::<Complex<f32>>();
-    let spectra: Lazy<'static, Complex<f32>, Ix3> = images.rfft([Axis(1), Axis(2)]);
-    Ok((spectra * filter).irfft([Axis(1), Axis(2)]))
-}
-
-/// The Lomb-Scargle periodogram of a light curve that was sampled at uneven times.
-pub fn lomb_scargle(times: &Vector, flux: &Vector, frequencies: &Vector) -> Vector {
-    let centred: Vector = flux - flux.mean();
-    let phase: Matrix = (0.5 + 10.0 * frequencies).insert_axis(Axis(1)) * (100.0 * times);
-    let double: Matrix = 2.0 * &phase;
-    let offset: Vector = 0.5 * double.sin().sum_axis(Axis(1)).atan2(double.cos().sum_axis(Axis(1)));
-    let shifted: Matrix = phase - offset.insert_axis(Axis(1));
-    let (cos, sin): (Matrix, Matrix) = (shifted.cos(), shifted.sin());
-    let even: Vector = cos.dot(&centred).powi(2) / cos.powi(2).sum_axis(Axis(1));
-    let odd: Vector = sin.dot(&centred).powi(2) / sin.powi(2).sum_axis(Axis(1));
-    0.5 * (even + odd)
-}
-
-/// The position of each body in its orbit's plane at each time, by Newton's method on Kepler's equation.
-pub fn kepler(axes: &Vector, eccentricities: &Vector, times: &Vector) -> (Matrix, Matrix) {
-    let a: Matrix = (1.0 + 4.0 * axes).insert_axis(Axis(1));
-    let e: Matrix = (0.7 * eccentricities).insert_axis(Axis(1));
-    let mean: Matrix = TAU / (&a * a.sqrt()) * (10.0 * times);
-    let mut anomaly: Matrix = &mean + &e * mean.sin();
-    for _ in 0..5 {
-        anomaly = &anomaly - (&anomaly - &e * anomaly.sin() - &mean) / (1.0 - &e * anomaly.cos());
-    }
-    (&a * (anomaly.cos() - &e), &a * (1.0 - &e * &e).sqrt() * anomaly.sin())
+/// The monthly totals of Penman-Monteith reference evapotranspiration, from daily maps of a 360-day year.
+pub fn evapotranspiration(
+    warmth: &Cube,
+    humidity: &Cube,
+    wind: &Cube,
+    sunshine: &Cube,
+    elevation: &Matrix,
+) -> Result<Cube> {
+    let (rows, columns): (usize, usize) = elevation.dim()?;
+    let (celsius, speed, radiation): (Cube, Cube, Cube) =
+        (35.0 * warmth, 6.0 * wind, 20.0 * sunshine);
+    let pressure: Matrix = 101.3 * (1.0 - 0.0065 * 3000.0 / 293.0 * elevation).powf(5.26);
+    let gamma: Matrix = 0.000665 * pressure;
+    let saturation: Cube = 0.6108 * (17.27 * &celsius / (&celsius + 237.3)).exp();
+    let slope: Cube = 4098.0 * &saturation / (&celsius + 237.3).powi(2);
+    let drying: Cube = &gamma * 900.0 / (celsius + 273.0) * &speed * saturation * (1.0 - humidity);
+    let daily: Cube =
+        (0.408 * &slope * radiation + drying) / (slope + gamma * (1.0 + 0.34 * speed));
+    Ok(daily.reshape((12, 30, rows, columns)).sum_axis(Axis(1)))
 }

@@ -1,6 +1,6 @@
 //! Whole programs, written from their mathematics as a user would write them. Most are kernels of NPBench.
 //!
-//! `peers/programs.py` and `peers/cold.py` have the same in Python, whose results are checked against those from here.
+//! `peers/programs.py`, `peers/methods.py` and `peers/cold.py` have the same in Python, whose results are checked against those from here.
 //! Where there is no GPU, the arrays are small and NumPy is the only peer, so that is a check and no race.
 
 #![allow(clippy::reversed_empty_ranges, reason = "in `s!`, a negative end counts from the back")]
@@ -9,6 +9,7 @@ mod applications;
 mod cold;
 mod linear;
 mod loops;
+mod methods;
 mod others;
 pub mod ratios;
 mod trial;
@@ -85,7 +86,20 @@ pub fn tuned(bench: &mut Bench) -> Outcome {
     measure!(trial, applications::polyline_distance(points: (wide, 3), vertices: (n, 3)));
     measure!(trial, applications::pendulums(angle: (n, n), speed: (n, n)));
     measure!(trial, applications::tf_idf(usage: (wide, n))?);
-    trial.compare(include_str!("../../peers/programs.py"), ratios::TUNED)?;
+    measure!(trial, methods::sinkhorn(cost: (wide, 2 * n), supply: wide, demand: 2 * n)?);
+    measure!(trial, methods::nmf(data: (wide, n), w: (wide, 32), h: (32, n))?);
+    measure!(trial, methods::lattice_boltzmann(noise: (9, n, n))?);
+    measure!(trial, methods::volume_rendering(density: (32 * wide, n / 16), colour: (32 * wide, n / 16, 3))?);
+    measure!(trial, methods::cloud_in_cell(x: wide * n, y: wide * n, mass: wide * n));
+    measure!(trial, methods::skip_gram(inputs: (16 * wide, 128), outputs: (16 * wide, 128), words: 32 * wide, contexts: (32 * wide, 6))?);
+    measure!(trial, methods::viterbi(emissions: (11, 2 * wide, n / 16), transitions: (n / 16, n / 16))?);
+    measure!(trial, methods::wiener(images: (8, n, n), blur: (15, 15))?);
+    measure!(trial, methods::lomb_scargle(times: wide, flux: wide, frequencies: 2 * wide));
+    measure!(trial, methods::kepler(axes: 2 * wide, eccentricities: 2 * wide, times: n));
+    trial.compare(
+        concat!(include_str!("../../peers/programs.py"), include_str!("../../peers/methods.py")),
+        ratios::TUNED,
+    )?;
 
     // The peers fuse multiplications and additions by default, and this program does nothing else.
     let engine: Engine = Engine::builder(&bench.device).fused_multiply_add(true).build()?;
@@ -99,15 +113,16 @@ pub fn cold(bench: &mut Bench) -> Outcome {
     let engine: Engine = Engine::new(&bench.device)?;
     let mut trial: Trial<'_> = Trial::new(bench, engine);
     let (n, wide): (usize, usize) = (trial.wide() / 4, trial.wide());
-    measure!(trial, cold::sinkhorn(cost: (wide, 2 * n), supply: wide, demand: 2 * n)?);
-    measure!(trial, cold::nmf(data: (wide, n), w: (wide, 32), h: (32, n))?);
-    measure!(trial, cold::lattice_boltzmann(noise: (9, n, n))?);
-    measure!(trial, cold::volume_rendering(density: (32 * wide, n / 16), colour: (32 * wide, n / 16, 3))?);
-    measure!(trial, cold::cloud_in_cell(x: wide * n, y: wide * n, mass: wide * n));
-    measure!(trial, cold::skip_gram(inputs: (16 * wide, 128), outputs: (16 * wide, 128), words: 32 * wide, contexts: (32 * wide, 6))?);
-    measure!(trial, cold::viterbi(emissions: (11, 2 * wide, n / 16), transitions: (n / 16, n / 16))?);
-    measure!(trial, cold::wiener(images: (8, n, n), blur: (15, 15))?);
-    measure!(trial, cold::lomb_scargle(times: wide, flux: wide, frequencies: 2 * wide));
-    measure!(trial, cold::kepler(axes: 2 * wide, eccentricities: 2 * wide, times: n));
+    let (heads, year): ([usize; 4], [usize; 3]) = ([4, 12, n / 2, 64], [360, n / 8, n / 4]);
+    measure!(trial, cold::causal_attention(queries: heads, keys: heads, values: heads)?);
+    measure!(trial, cold::tsne_gradient(affinities: (wide, wide), points: (wide, 2))?);
+    measure!(trial, cold::graph_convolution(features: (16 * wide, 64), weights: (64, 64), edges: (2, 128 * wide), strengths: 128 * wide)?);
+    measure!(trial, cold::harris_corners(images: (8, n, n)));
+    measure!(trial, cold::asian_options(u: (16 * wide, n / 8), v: (16 * wide, n / 8), strikes: 64)?);
+    measure!(trial, cold::split_step(amplitudes: (n, 2 * n), phases: (n, 2 * n))?);
+    measure!(trial, cold::quantile_normalisation(expression: (n / 8, 4 * wide)));
+    measure!(trial, cold::gray_scott(u: (2 * n, 2 * n), v: (2 * n, 2 * n))?);
+    measure!(trial, cold::neo_hookean(gradients: (wide * n / 8, 3, 3)));
+    measure!(trial, cold::evapotranspiration(warmth: year, humidity: year, wind: year, sunshine: year, elevation: (n / 8, n / 4))?);
     trial.compare(include_str!("../../peers/cold.py"), ratios::COLD)
 }
