@@ -291,9 +291,15 @@ mod tests {
         fn check<W: Word + Element + std::fmt::Debug>(kernels: fn() -> Kernels<W>, order: Order) {
             let (device, mut rng) = (Device::cpu(), fastrand::Rng::with_seed(1));
             let stream = device.stream().unwrap();
-            for (rows, len, payload_words) in
-                [(300, 5, 1), (5, 1000, 0), (2, TILE, 2), (2, TILE + 700, 2), (1, 6 * TILE, 1)]
-            {
+            // In the last case, some bytes are the same in all keys.
+            for (rows, len, payload_words, varying) in [
+                (300, 5, 1, !0),
+                (5, 1000, 0, !0),
+                (2, TILE, 2, !0),
+                (2, TILE + 700, 2, !0),
+                (1, 6 * TILE, 1, !0),
+                (2, TILE + 9, 2, 0x00ff_00ff),
+            ] {
                 let (key_words, elements) = (size_of::<W>() / 4, rows * len);
                 let mut sizes = [key_words, payload_words].repeat(3);
                 sizes.retain(|&words| words > 0);
@@ -301,7 +307,8 @@ mod tests {
                     .iter()
                     .map(|words| words * elements)
                     .chain([rows * 8 * DIGITS, rows * 8 * DIGITS]);
-                let mut word = || rng.u32(..) & [0, 3 << 30, 0x8100_0101, !0][rng.usize(..4)];
+                let mut word =
+                    || rng.u32(..) & [0, 3 << 30, 0x8100_0101, !0][rng.usize(..4)] & varying;
                 let memory: Vec<DeviceArray<u32>> = sizes
                     .map(|len| {
                         DeviceArray::from_array(

@@ -82,6 +82,15 @@ fn every_real_type() {
 }
 
 #[test]
+fn bytes_that_all_keys_of_a_lane_share() {
+    let mut x = random(8, (3, 9001), |rng| rng.i64(..) & 0xff00_00ff);
+    x.row_mut(1).fill(-7);
+    x[[2, 9000]] = -1;
+    check_sort(&common::engine(), &x, Axis(1));
+    check_sort(&common::engine(), &x.mapv(|x| x as i32), Axis(1));
+}
+
+#[test]
 fn lanes_longer_than_the_budget_are_merged() {
     let engine = staged().budget(96 << 10).build().unwrap();
     check_sort(&engine, &random(4, (2, 4001), hard), Axis(1));
