@@ -28,7 +28,7 @@ pub use mask::{Arms, Mask};
 pub use neighbours::Neighbours;
 pub use operators::IntoExpr;
 pub use random::Random;
-pub(crate) use recording::{InputList, Recording, casting};
+pub(crate) use recording::{InputList, Recording};
 pub use results::Symbol;
 pub(crate) use results::Unpack;
 pub use scalar::IntoF64;

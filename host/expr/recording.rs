@@ -5,7 +5,6 @@
 //! write becomes a *port* of the job. A *table* is an array that is read at any index, and a *halo* is the
 //! neighbours that a stencil reads around a chunk.
 
-use super::cast;
 use super::results::Unpack;
 use super::tape::{self, InputId, MAX_OPERATIONS, Tape};
 use crate::job::domain_of;
@@ -43,16 +42,6 @@ impl InputList {
         self.0.push(if is_table { operand.into_table()? } else { operand });
         Ok(InputId::new(self.0.len() - 1))
     }
-}
-
-/// The recording of a closure that casts its one input.
-pub(crate) fn casting(from: Type, to: Type) -> Result<Recording> {
-    let mut inputs = InputList(Vec::new());
-    let (tape, results) = tape::with_new_tape(|| {
-        let input = inputs.stand_in(&[], false)?;
-        Ok(vec![cast::cast(tape::record(from, |tape| Term::read(tape.number_of(input))), to)])
-    })?;
-    Ok(Recording { tape, results, inputs: inputs.0 })
 }
 
 /// What a port is made from.

@@ -3,12 +3,15 @@
 use super::bounds::PerAxis;
 use super::index_map::IndexMap;
 use super::node::{Node, NodeKind, Value, check_shape};
-use crate::expr::{self, DynExpr, InputList, Recording, Unpack};
+use crate::expr::{DynExpr, InputList, Recording, Unpack};
 use crate::job::{Formula, Id, Operand, PieceId, Read, Role, Term, TermId, piece_for};
+use crate::sync::lock;
 use crate::{Error, Result};
 use ndstream_kernels::__private::EdgeRule;
-use ndstream_kernels::builtin::pieces::{self, Type, table};
-use std::sync::Arc;
+use ndstream_kernels::builtin::pieces::{self, Type};
+use rustc_hash::FxHashMap;
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, LazyLock, Mutex};
 
 impl Value {
     /// A function from the table of pieces, for the type `dtype`. The operands must broadcast to the
@@ -49,16 +52,37 @@ impl Value {
 
     /// The elements converted to another type, as `Expr::cast` converts them.
     pub(crate) fn cast(&self, to: Type) -> Result<Self> {
-        Ok(match (self.dtype(), to) {
-            (from, _) if from == to => self.clone(),
-            // Every reduction of `f32` makes these two casts, so they skip the recording.
-            (Type::F32, Type::F64) => Self::apply(table::to_f64(), Type::F32, &[self]),
-            (Type::F64, Type::F32) => Self::apply(table::to_f32(), Type::F64, &[self]),
-            (from, _) => {
-                apply_closure(expr::casting(from, to)?, std::slice::from_ref(self), "")?.remove(0)
-            }
-        })
+        match self.dtype() {
+            from if from == to => Ok(self.clone()),
+            from => apply_named(("cast", from, to), &[self], "", |x: &[DynExpr]| x[0].cast(to)),
+        }
     }
+}
+
+/// What tells a formula apart from all others of [`apply_named`]: its name, and the types that it depends on.
+pub(crate) type FormulaName = (&'static str, Type, Type);
+
+/// As [`apply_formula`], for a formula with one result that depends on nothing but its `name`. Recording takes several times as
+/// long as adding the nodes, and a GPU waits meanwhile, so such a formula is recorded only once.
+pub(crate) fn apply_named(
+    name: FormulaName,
+    inputs: &[&Value],
+    rule: &'static str,
+    formula: impl Fn(&[DynExpr]) -> DynExpr,
+) -> Result<Value> {
+    static RECORDED: LazyLock<Mutex<FxHashMap<FormulaName, Arc<Formula>>>> =
+        LazyLock::new(Mutex::default);
+    let inputs: PerAxis<Value> = inputs.iter().copied().cloned().collect();
+    let recorded: Arc<Formula> = match lock(&RECORDED).entry(name) {
+        Entry::Occupied(known) => Arc::clone(known.get()),
+        Entry::Vacant(new) => {
+            Arc::clone(new.insert(Arc::new(record(&inputs, formula)?.into_dataflow()?.0)))
+        }
+    };
+    let shape: PerAxis<usize> = common_shape(inputs.iter().map(Value::shape), rule)?;
+    let mut results: Vec<Value> =
+        values_for(&recorded, &shape, &inputs, |_| unreachable!("a formula has no index"));
+    Ok(for_each_row(results.remove(0), &inputs))
 }
 
 /// What `formula` gives for each element of `inputs`. If their shapes do not broadcast, the error quotes `rule`.
@@ -67,13 +91,16 @@ pub(crate) fn apply_formula<R: Unpack>(
     rule: &'static str,
     formula: impl Fn(&[DynExpr]) -> R,
 ) -> Result<Vec<Value>> {
-    let recording: Recording = Recording::new(|list: &mut InputList| {
+    apply_closure(record(inputs, formula)?, inputs, rule)
+}
+
+fn record<R: Unpack>(inputs: &[Value], formula: impl Fn(&[DynExpr]) -> R) -> Result<Recording> {
+    Recording::new(|list: &mut InputList| {
         let element = |value: &Value| -> Result<DynExpr> {
             Ok(DynExpr::element(list.stand_in(value.shape(), false)?, value.dtype()))
         };
         Ok(formula(&inputs.iter().map(element).collect::<Result<Vec<DynExpr>>>()?))
-    })?;
-    apply_closure(recording, inputs, rule)
+    })
 }
 
 /// A row of the table of operations, for `inputs` of the types that it takes. If their shapes do not broadcast, the error
@@ -116,19 +143,27 @@ pub(crate) fn apply_closure(
         let (input, axis): (usize, Option<usize>) = indices[port];
         index(inputs[input].shape(), axis)
     };
-    // A result that reads no batch must still have one element for each of the batches' elements.
-    let batches: Option<&Value> = inputs.iter().find(|input| input.pending_axis().is_some());
-    let for_each_row = |result: Value| match batches {
+    let results: Vec<Value> = values_for(&formula, &shape, inputs, index_for);
+    Ok(results.into_iter().map(|result: Value| for_each_row(result, inputs)).collect())
+}
+
+/// A result that reads no batch must still have one element for each element of the batches among `inputs`.
+fn for_each_row(result: Value, inputs: &[Value]) -> Value {
+    match inputs.iter().find(|input: &&Value| input.pending_axis().is_some()) {
         Some(batches)
             if !result.is_pending()
-                && IndexMap::broadcasting(batches.shape(), &shape).is_some() =>
+                && IndexMap::broadcasting(batches.shape(), result.shape()).is_some() =>
         {
-            let operands: [Value; 2] = [result, batches.stretched(&shape)];
-            Value::new(&shape, operands[0].dtype(), NodeKind::ForEachRow, operands)
+            let batches: Value = batches.stretched(result.shape());
+            Value::new(
+                &Arc::clone(&result.map).shape,
+                result.dtype(),
+                NodeKind::ForEachRow,
+                [result, batches],
+            )
         }
         _ => result,
-    };
-    Ok(values_for(&formula, &shape, inputs, index_for).into_iter().map(for_each_row).collect())
+    }
 }
 
 /// The results of a formula over `shape`. A term that reads a port finds its array in `inputs`, and a
@@ -142,7 +177,7 @@ pub(crate) fn values_for(
     let mut values: Vec<Value> = Vec::with_capacity(dataflow.terms.len());
     let mut has_neighbours: bool = false;
     for (term, dtype) in &dataflow.terms {
-        let operands: Vec<&Value> =
+        let operands: PerAxis<&Value> =
             term.operands().iter().map(|&id: &TermId| &values[id]).collect();
         let value: Value = match *term {
             Term::Constant(first_word) => {
@@ -150,8 +185,9 @@ pub(crate) fn values_for(
                 bits[..words].copy_from_slice(&constants[first_word..][..words]);
                 Value::constant(*dtype, bits)
             }
+            Term::Read(ref read) if read.steps.is_empty() => inputs[read.port].stretched(shape),
             Term::Read(ref read) => {
-                has_neighbours |= !read.steps.is_empty();
+                has_neighbours = true;
                 neighbour(inputs[read.port].stretched(shape), read, operands.first().copied())
             }
             Term::Index { port } => index_for(port),
@@ -183,6 +219,7 @@ pub(crate) fn values_for(
             }
             _ => unreachable!("a closure does not fold"),
         };
+        drop(operands);
         // A kernel would misread an input of another type than the closure was recorded with.
         assert_eq!(value.dtype(), *dtype);
         values.push(value);

@@ -20,7 +20,8 @@ mod views;
 
 pub(crate) use bounds::{Bounds, PerAxis, elements, unite, whole};
 pub(crate) use elementwise::{
-    apply_closure, apply_formula, apply_operation, common_shape, values_for,
+    FormulaName, apply_closure, apply_formula, apply_named, apply_operation, common_shape,
+    values_for,
 };
 pub(crate) use index_map::{IndexMap, check_axis};
 pub use node::Value;

@@ -7,8 +7,9 @@ use super::operand::{DynOperand, result_type};
 use super::ufunc::not_for_complex;
 use super::ufuncs::rows;
 use crate::expr::DynExpr;
-use crate::graph::Value;
+use crate::graph::{Value, apply_named};
 use crate::{Dtype, DtypeKind, Error};
+use ndstream_kernels::builtin::pieces::Type;
 
 impl<'a> DynLazy<'a> {
     /// Each element as `dtype`. It is [`Lazy::cast`](crate::Lazy::cast), except that a float which an
@@ -45,11 +46,14 @@ impl<'a> DynLazy<'a> {
                 }
                 _ => arm.to_array(self.engine(), dtype),
             });
-            Ok(Self::elementwise(
-                &[&self.astype(Dtype::Bool), &yes, &no],
-                broadcasting_rule!("where` or `if_else"),
-                &|elements: &[DynExpr]| elements[0].if_else(elements[1], elements[2]),
-            ))
+            Ok(self.astype(Dtype::Bool).then(|condition: &Value| {
+                apply_named(
+                    ("if_else", Type::Bool, dtype.in_kernels()),
+                    &[condition, yes.value()?, no.value()?],
+                    broadcasting_rule!("where` or `if_else"),
+                    |elements: &[DynExpr]| elements[0].if_else(elements[1], elements[2]),
+                )
+            }))
         })
     }
 

@@ -7,6 +7,7 @@ use super::array::DynLazy;
 use super::number::PlainNumber;
 use super::operand::{DynOperand, required_dtypes, result_type};
 use crate::expr::DynExpr;
+use crate::graph::{FormulaName, PerAxis, Value, apply_named};
 use crate::{Dtype, DtypeKind, Engine, Error, Result};
 use ndstream_kernels::builtin::pieces::{Type, table};
 use std::cmp::Ordering;
@@ -96,20 +97,21 @@ impl Ufunc {
         operands: &[DynOperand<'a>],
     ) -> DynLazy<'a> {
         let wide: Type = dtype.computed_in().in_kernels();
-        let arrays: Vec<DynLazy<'a>> = operands
+        let arrays: PerAxis<DynLazy<'a>> = operands
             .iter()
             .map(|operand: &DynOperand<'a>| operand.to_array(engine, dtype))
             .collect();
-        DynLazy::elementwise(
-            &Vec::from_iter(&arrays),
-            self.shape_rule,
-            &|elements: &[DynExpr]| {
+        arrays[0].then(|_| {
+            let values: PerAxis<&Value> =
+                arrays.iter().map(DynLazy::value).collect::<Result<_>>()?;
+            let name: FormulaName = (self.name, dtype.in_kernels(), wide);
+            apply_named(name, &values, self.shape_rule, |elements: &[DynExpr]| {
                 let widened: Vec<DynExpr> =
                     elements.iter().map(|x: &DynExpr| x.cast(wide)).collect();
                 let result: DynExpr = formula(&widened);
                 if result.dtype() == wide { result.cast(dtype.in_kernels()) } else { result }
-            },
-        )
+            })
+        })
     }
 
     fn choose_formula(&self, operands: &[DynOperand<'_>]) -> Result<(Dtype, ElementFormula)> {

@@ -24,7 +24,9 @@ pub(super) fn load_compiler() {
         // SAFETY: the first call has no options, and only fills `linker`, which nothing else uses. If the driver has no
         // compiler, the first kernel will report that.
         unsafe {
-            if sys::cuLinkCreate_v2(0, null_mut(), null_mut(), &mut linker) == CUresult::CUDA_SUCCESS {
+            if sys::cuLinkCreate_v2(0, null_mut(), null_mut(), &mut linker)
+                == CUresult::CUDA_SUCCESS
+            {
                 sys::cuLinkDestroy(linker);
             }
         }
