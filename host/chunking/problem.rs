@@ -9,9 +9,10 @@ use super::settings::{Machine, Settings};
 use super::space::Space;
 use super::tiling::{self, ShapeWish, Tiling};
 use super::tuning;
-use crate::job::{ChunkLimits, Dataflow, Job, Order, Port, Program, StridedKernel};
+use crate::job::{ChunkLimits, Dataflow, Job, Order, Port, Program, Role, StridedKernel};
 use crate::{Error, Result};
 use ndstream_kernels::builtin::movement::MAX_AXES;
+use smallvec::{SmallVec, smallvec};
 
 /// Returns the most axes that a chunk may span. A job that folds needs two of the kernel's axes for
 /// itself: one for the states of a lane, and one for the lane's parts.
@@ -22,6 +23,31 @@ pub(crate) fn most_axes(folds: bool) -> usize {
 /// Returns the bytes of broadcast arrays that a job with this `budget` holds from start to end.
 pub(crate) fn resident_bytes(budget: Option<usize>) -> usize {
     budget.map_or(usize::MAX, |budget: usize| budget / 4).min(tuning::RESIDENT_BYTES)
+}
+
+/// The strides in whose order a job's elements are visited. They are those of an output, or of the input that is
+/// broadcast along the fewest axes.
+fn leading_strides(job: &Job<'_>) -> SmallVec<[isize; 4]> {
+    let steps = |port: &Port| port.strides.iter().filter(|&&stride| stride != 0).count();
+    let rank = |port: &&Port| match job.folded.is_empty() {
+        true => (usize::from(port.writes), port.role.follows_chunks(), steps(port)),
+        false => (steps(port), port.role.follows_chunks(), usize::from(!port.writes)),
+    };
+    let leader: Option<&Port> = job.ports.iter().rev().max_by_key(rank);
+    let mut strides: SmallVec<[isize; 4]> = leader
+        .map_or_else(|| smallvec![0; job.domain.len()], |port: &Port| port.strides[..].into());
+    // A fold of rows that are picked from a table has no array along those rows. There an index with a step of 1 marks
+    // the axis along which the table is contiguous, and that becomes the innermost.
+    if matches!(job.program, Program::Formula(_))
+        && job.ports.iter().any(|port: &Port| matches!(port.role, Role::Table { .. }))
+    {
+        for index in job.ports.iter().filter(|port: &&Port| port.role == Role::Index) {
+            for (stride, &step) in strides.iter_mut().zip(&index.strides) {
+                *stride = if (*stride, step) == (0, 1) { 1 } else { *stride };
+            }
+        }
+    }
+    strides
 }
 
 pub(super) struct Problem<'a> {
@@ -53,21 +79,19 @@ impl<'a> Problem<'a> {
             return Err(Error::invalid("chunk size", problem));
         }
 
-        // The elements are visited in the memory order of an output, or of the input that is
-        // broadcast along the fewest axes.
-        let steps = |port: &Port| port.strides.iter().filter(|&&stride| stride != 0).count();
-        let ports = job.ports.iter().enumerate().rev();
-        let rank = |port: &Port| match job.folded.is_empty() {
-            true => (usize::from(port.writes), port.role.follows_chunks(), steps(port)),
-            false => (steps(port), port.role.follows_chunks(), usize::from(!port.writes)),
-        };
-        let main_layout = ports.max_by_key(|(_, port)| rank(port)).map_or(0, |(k, _)| k);
         let layouts: Vec<&[isize]> = job.ports.iter().map(|port| &port.strides[..]).collect();
         let (scans, is_strided) = (job.scans(), matches!(job.program, Program::Strided(_)));
         let fixed = |axis: usize| {
             is_strided || job.has_window_along(axis) || (scans && job.folded.contains(&axis))
         };
-        let space = Space::new(&job.domain, &layouts, main_layout, job.order(), fixed, &job.folded);
+        let space = Space::new(
+            &job.domain,
+            &layouts,
+            &leading_strides(job),
+            job.order(),
+            fixed,
+            &job.folded,
+        );
         let is_folded = |&axis: &usize| {
             job.folded.iter().any(|&domain_axis| space.axis_of(domain_axis) == Some(axis))
         };

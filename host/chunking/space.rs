@@ -30,16 +30,15 @@ pub(crate) struct Space {
 }
 
 impl Space {
-    /// Simplifies `shape` as ndarray's `Zip` does. It walks forwards in the memory order of
-    /// `layouts[main_layout]`, and merges axes that every layout steps through evenly. No length
-    /// may be zero.
+    /// Simplifies `shape` as ndarray's `Zip` does. It walks forwards in the order of the `leading`
+    /// strides, and merges axes that every layout steps through evenly. No length may be zero.
     ///
     /// An axis that is `fixed`, such as one that a stencil steps along, stays as it is. A `folded`
     /// axis merges only with other folded axes.
     pub fn new(
         shape: &[usize],
         layouts: &[&[isize]],
-        main_layout: usize,
+        leading: &[isize],
         order: Order,
         fixed: impl Fn(usize) -> bool,
         folded: &[usize],
@@ -48,7 +47,7 @@ impl Space {
             (0..shape.len()).rev().filter(|&axis| shape[axis] > 1 || fixed(axis)).collect();
         if order == Order::Any {
             // Subtracting 1 wraps a broadcast axis round to the outside.
-            axes.sort_by_key(|&axis| layouts[main_layout][axis].unsigned_abs().wrapping_sub(1));
+            axes.sort_by_key(|&axis| leading[axis].unsigned_abs().wrapping_sub(1));
         }
 
         let mut space = Self {
@@ -63,7 +62,7 @@ impl Space {
         let (mut inner_stays, mut inner_is_folded) = (false, false);
         for axis in axes {
             let len = shape[axis];
-            let reversed = order == Order::Any && layouts[main_layout][axis] < 0 && !fixed(axis);
+            let reversed = order == Order::Any && leading[axis] < 0 && !fixed(axis);
             let stride = |layout: usize| {
                 if reversed { -layouts[layout][axis] } else { layouts[layout][axis] }
             };
@@ -141,7 +140,7 @@ mod tests {
         let space = Space::new(
             &[3, 5],
             &[&reversed_columns, &reversed_columns],
-            0,
+            &reversed_columns,
             Order::Any,
             |_| false,
             &[],
@@ -155,7 +154,7 @@ mod tests {
     #[test]
     fn a_transposed_operand_or_a_stencil_keeps_the_axes_apart() {
         let lengths = |shape: &[usize], layouts: &[&[isize]], order: Order, window: usize| {
-            Space::new(shape, layouts, 0, order, |axis| axis == window, &[]).lengths
+            Space::new(shape, layouts, layouts[0], order, |axis| axis == window, &[]).lengths
         };
         assert_eq!(lengths(&[3, 5], &[&[20, 4], &[4, 12]], Order::Any, 9), [5, 3]);
         assert_eq!(lengths(&[3, 2, 5], &[&[40, 20, 4]], Order::Any, 2), [5, 6]);

@@ -3,7 +3,7 @@
 //! Where the array can be a table, each element is looked up inside the kernel that uses it, and
 //! nothing is stored. Any other array goes through `select`, which fetches only what is picked.
 
-use crate::graph::{NodeKind, PerAxis, Picking, Value, check_shape};
+use crate::graph::{IndexMap, NodeKind, PerAxis, Picking, Value, check_shape};
 use crate::job::TableField;
 use crate::{Error, Result};
 use ndstream_kernels::builtin::pieces::{Type, table};
@@ -87,22 +87,33 @@ impl Value {
             ));
         }
         let (line, steps): (Self, PerAxis<usize>) = self.in_memory_order();
+        let is_table: bool = self.suits_as_table(picks, bytes);
         let operate = |function, a: &Self, b: &Self| Self::apply(function, Type::I64, &[a, b]);
         let term = |(index, &step): (&Self, &usize)| {
             let index: Self = index.cast(Type::I64)?;
-            let step: Option<Self> = (step != 1).then(|| Self::constant_i64(step as i64));
-            Ok(step
-                .map_or(index.clone(), |step| operate(table::mul(), &index, &step))
-                .stretched(shape))
+            let scaled: Self = match index.node.kind {
+                _ if step == 1 => index,
+                // The counter gets the table's step as its own. From that, `leading_strides` can tell where the table is contiguous.
+                NodeKind::Counter if is_table => {
+                    let every_step: IndexMap = IndexMap::new(
+                        &index.node.shape,
+                        PerAxis::from_elem(0, 1),
+                        [(0, step as isize)],
+                    );
+                    Self::counter(line.shape()).view(&index.map.then(&every_step))
+                }
+                _ => operate(table::mul(), &index, &Self::constant_i64(step as i64)),
+            };
+            Ok(scaled.stretched(shape))
         };
         let terms: Vec<Self> = indices.iter().zip(&steps).map(term).collect::<Result<_>>()?;
-        let positions: Self = (terms.into_iter().reduce(|a, b| operate(table::add(), &a, &b)))
+        let positions: Self = (terms.iter().cloned().reduce(|a, b| operate(table::add(), &a, &b)))
             .unwrap_or_else(|| Self::zeros(shape, Type::I64));
 
-        if !self.suits_as_table(picks, bytes) {
+        if !is_table {
             return line.select(0, &positions.reshaped(&[picks])?, picking)?.reshaped(shape);
         }
-        Ok(line.as_table()(&positions))
+        Ok(line.as_table()(&positions).with_strides(strides_like_table(&positions, &terms, &steps)))
     }
 
     /// Each element of this value, which has one axis, as a number. They all come through one table, since a kernel can take
@@ -128,4 +139,22 @@ impl Value {
             Self::apply(table::look_up(), zero.dtype(), &[positions, &len, &first, &stride, &zero])
         }
     }
+}
+
+/// Strides for the elements at `positions`, with which neighbours in memory come from neighbours in the table. The positions
+/// are the sum of `terms`, each of which goes along an axis that has one of `steps` in the table.
+fn strides_like_table(positions: &Value, terms: &[Value], steps: &[usize]) -> PerAxis<usize> {
+    let (shape, own): (&[usize], PerAxis<usize>) = (positions.shape(), positions.strides());
+    let step_in_table = |axis: usize| {
+        let moved = terms.iter().zip(steps).filter(|(term, _)| term.map.moves(axis));
+        moved.map(|(_, &step): (&Value, &usize)| step).max()
+    };
+    let mut innermost_first: PerAxis<usize> =
+        (0..shape.len()).rev().filter(|&axis: &usize| step_in_table(axis).is_some()).collect();
+    innermost_first.sort_by_key(|&axis: &usize| (step_in_table(axis), own[axis]));
+    let (mut strides, mut len): (PerAxis<usize>, usize) = (PerAxis::from_elem(0, shape.len()), 1);
+    for axis in innermost_first {
+        (strides[axis], len) = (len, len * shape[axis]);
+    }
+    strides
 }

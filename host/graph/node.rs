@@ -158,6 +158,12 @@ impl Value {
         Self { node: Arc::new(node), map: shared_maps::identity(shape) }
     }
 
+    /// Gives a node that has just been made other strides than its operands suggest.
+    pub(crate) fn with_strides(mut self, strides: PerAxis<usize>) -> Self {
+        Arc::get_mut(&mut self.node).expect("nothing else has the node yet").strides = strides;
+        self
+    }
+
     /// The whole of an existing node.
     pub(crate) fn from_node(node: &Arc<Node>) -> Self {
         Self { node: Arc::clone(node), map: shared_maps::identity(&node.shape) }
