@@ -187,13 +187,18 @@ impl DryRun<'_> {
                 self.add(&copy(to, self.operand(from), self.operand(to), bounds)?)
             }
             Step::Run(number, ref bounds) => {
-                for_each_cell(&kernels[number], bounds, |kernel: &PlannedKernel, cell: &Bounds| {
-                    match only_starts_jobs(kernel) {
-                        // SAFETY: a dry run runs no job, and the kernel touches no array itself.
-                        true => unsafe { run_cell(self, kernel, cell) },
-                        false => self.guess(kernel, cell),
-                    }
-                })
+                for_each_cell(
+                    self.plan,
+                    &kernels[number],
+                    bounds,
+                    |kernel: &PlannedKernel, cell: &Bounds| {
+                        match only_starts_jobs(kernel) {
+                            // SAFETY: a dry run runs no job, and the kernel touches no array itself.
+                            true => unsafe { run_cell(self, kernel, cell) },
+                            false => self.guess(kernel, cell),
+                        }
+                    },
+                )
             }
             _ => Ok(()),
         }

@@ -136,11 +136,10 @@ fn counted_elements(schedule: &Schedule, step: &Step) -> usize {
 /// and the schedule allocates and writes each box before any step reads it.
 struct Evaluation<'a> {
     executor: &'a Executor,
-    schedule: &'a Schedule,
+    plan: &'a EvalPlan,
     /// This field is dropped first, so it waits for its jobs while the memory below is still there.
     job_stream: JobStream<'a>,
     reserved: ReservedBytes<'a>,
-    has_link: bool,
     /// What each job is told about the evaluation that it is a part of.
     context: run::EvalStep,
     options: EvalOptions,
@@ -177,10 +176,9 @@ impl<'a> Evaluation<'a> {
         let counts = schedule.steps.iter().map(|step: &Step| counted_elements(schedule, step));
         Self {
             executor,
-            schedule,
+            plan,
             job_stream: JobStream::new(device_state),
             reserved: device_state.reserve(schedule.peak),
-            has_link: plan.limits.has_link,
             context: run::EvalStep {
                 device_index: plan.device,
                 reserved: schedule.peak,
@@ -200,7 +198,7 @@ impl<'a> Evaluation<'a> {
     /// # Safety
     /// The sources must be borrowed, and `targets` be those that the plan was made for.
     unsafe fn run(mut self, targets: &[Operand]) -> Result<()> {
-        let Schedule { arrays, kernels, steps, spilled, .. } = self.schedule;
+        let Schedule { arrays, kernels, steps, spilled, .. } = &self.plan.schedule;
         self.stored = arrays
             .iter()
             .map(|array: &PlannedArray| memory::stored(array, targets))
@@ -210,10 +208,10 @@ impl<'a> Evaluation<'a> {
         }
         let budget: Option<usize> = self.executor.settings().budget;
         let writers: FileWriters = FileWriters::new(arrays, &mut self.stored, budget);
-        let mut passes = file_reads(self.schedule, targets, budget).into_iter();
+        let mut passes = file_reads(&self.plan.schedule, targets, budget).into_iter();
         for step in steps {
             let done: usize =
-                self.context.progress.0.saturating_add(counted_elements(self.schedule, step));
+                self.context.progress.0.saturating_add(counted_elements(&self.plan.schedule, step));
             match step {
                 Step::Pass(_) => {
                     self.files.clear();
@@ -252,12 +250,12 @@ impl<'a> Evaluation<'a> {
     }
 
     fn allocate(&mut self, array: ArrayId, bounds: &Bounds) -> Result<()> {
-        let planned: &PlannedArray = &self.schedule.arrays[array];
+        let planned: &PlannedArray = &self.plan.schedule.arrays[array];
         let bytes: usize = planned.bytes(bounds);
         let slack: usize =
             if self.executor.settings().budget.is_some() { 0 } else { memory::SLACK };
         if self.job_stream.is_idle()
-            || self.held_bytes + self.retired_bytes + bytes > self.schedule.peak + slack
+            || self.held_bytes + self.retired_bytes + bytes > self.plan.schedule.peak + slack
         {
             self.job_stream.wait()?;
             self.retired_bytes = 0;
@@ -280,7 +278,7 @@ impl<'a> Evaluation<'a> {
         to: &Operand,
         bounds: &Bounds,
     ) -> Result<Job<'static>> {
-        let PlannedArray { shape, dtype, .. } = &self.schedule.arrays[array];
+        let PlannedArray { shape, dtype, .. } = &self.plan.schedule.arrays[array];
         let all: IndexMap = IndexMap::identity(shape);
         copy_job(*dtype, placed(from, &all, bounds), placed(to, &all, bounds))
     }
@@ -290,7 +288,7 @@ impl<'a> Evaluation<'a> {
     /// # Safety
     /// The box must have been allocated, and its elements exist where the array is stored.
     unsafe fn load(&mut self, array: ArrayId, bounds: &Bounds) -> Result<()> {
-        let planned: &PlannedArray = &self.schedule.arrays[array];
+        let planned: &PlannedArray = &self.plan.schedule.arrays[array];
         for (number, part) in planned.split_by_part(bounds) {
             let stored: Option<&Operand> =
                 planned.parts().nth(number).or(self.stored[array].as_ref());
@@ -306,7 +304,7 @@ impl<'a> Evaluation<'a> {
     /// # Safety
     /// What the kernel reads on `bounds` must have been written, and what it writes be allocated.
     unsafe fn run_kernel(&mut self, kernel: &PlannedKernel, bounds: &Bounds) -> Result<()> {
-        for_each_cell(kernel, bounds, |kernel: &PlannedKernel, bounds: &Bounds| {
+        for_each_cell(self.plan, kernel, bounds, |kernel: &PlannedKernel, bounds: &Bounds| {
             if let Some(job) = self.checkpoint_job(kernel, bounds)? {
                 // SAFETY: the kernel keeps its checkpoints alive, and the carry has been allocated.
                 unsafe { self.execute_uncounted(job)? };
@@ -377,7 +375,7 @@ impl KernelRunner for Evaluation<'_> {
 
 impl Runner for Evaluation<'_> {
     fn has_link(&self) -> bool {
-        self.has_link
+        self.plan.limits.has_link
     }
 
     fn capability(&self) -> Option<(u32, u32)> {

@@ -2,6 +2,7 @@
 
 use super::dry_run::{Findings, dry_run};
 use super::file_writes::{Waiting, waiting_bytes};
+use super::kernel_jobs::for_each_cell;
 use super::plan::{EvalPlan, goals_for, goals_on_host, plan};
 use super::plan_text::{counted, describe_array, describe_kernel, describe_schedule};
 use crate::Result;
@@ -71,7 +72,8 @@ pub(crate) fn explain(
     let as_on_gpu = |limits: Limits| Limits { has_link: true, ..limits };
     let goals: Vec<Goal> =
         if targets.is_empty() { goals_on_host(values) } else { goals_for(values, targets) };
-    let schedule: Schedule = plan(executor, &goals, targets, as_on_gpu)?.schedule;
+    let on_gpu: EvalPlan = plan(executor, &goals, targets, as_on_gpu)?;
+    let schedule: &Schedule = &on_gpu.schedule;
     // Files are used as this engine will use them, and the CPU device may load other arrays than a GPU does.
     let has_files: bool = schedule.arrays.iter().any(PlannedArray::is_in_store)
         || schedule.arrays.iter().any(is_written_to_file);
@@ -107,16 +109,17 @@ pub(crate) fn explain(
     Ok(Explanation {
         waiting,
         temporary: [written, read_back],
-        passes: merge_minor(passes(&schedule)),
-        inputs: inputs(&schedule, reads.into_iter()),
+        passes: merge_minor(passes(&on_gpu)?),
+        inputs: inputs(&on_gpu, reads.into_iter())?,
         held: schedule.peak,
         spilled: schedule.spilled_bytes(),
-        plan: describe_schedule(&schedule),
+        plan: describe_schedule(schedule),
     })
 }
 
 /// Goes through the steps, and adds up what crosses the link in each pass.
-fn passes(Schedule { arrays, kernels, steps, .. }: &Schedule) -> Vec<PassSummary> {
+fn passes(plan: &EvalPlan) -> Result<Vec<PassSummary>> {
+    let Schedule { arrays, kernels, steps, .. } = &plan.schedule;
     let mut passes: Vec<PassSummary> = Vec::new();
     let mut is_loaded: Vec<bool> = vec![false; arrays.len()];
     // For each kernel, this is the number of passes that there were when it was last listed.
@@ -146,11 +149,9 @@ fn passes(Schedule { arrays, kernels, steps, .. }: &Schedule) -> Vec<PassSummary
             }
             (Step::Run(number, bounds), Some(pass)) => {
                 let kernel: &PlannedKernel = &kernels[*number];
-                let read = kernel
-                    .inputs
-                    .iter()
-                    .enumerate()
-                    .map(|(input, port)| (port.array, kernel.elements_read(input, bounds)));
+                let read = reads_in_run(plan, kernel, bounds)?
+                    .into_iter()
+                    .map(|read: Read| (read.array, read.elements));
                 let written = kernel.outputs.iter().map(|port| {
                     (port.array, port.map.distinct_elements(&port.with_core_axes(bounds)))
                 });
@@ -176,7 +177,31 @@ fn passes(Schedule { arrays, kernels, steps, .. }: &Schedule) -> Vec<PassSummary
             _ => {}
         }
     }
-    passes
+    Ok(passes)
+}
+
+/// What one job reads through one of its inputs.
+struct Read {
+    array: ArrayId,
+    elements: usize,
+    /// How often a GPU reads each of those.
+    times: usize,
+}
+
+/// What the jobs read that run `kernel` on `bounds`.
+fn reads_in_run(plan: &EvalPlan, kernel: &PlannedKernel, bounds: &Bounds) -> Result<Vec<Read>> {
+    let mut reads: Vec<Read> = Vec::new();
+    for_each_cell(plan, kernel, bounds, |cell: &PlannedKernel, bounds: &Bounds| {
+        reads.extend(cell.inputs.iter().enumerate().map(|(input, port): (usize, &KernelPort)| {
+            Read {
+                array: port.array,
+                elements: cell.elements_read(input, bounds),
+                times: reads_on_gpu(cell, input, bounds),
+            }
+        }));
+        Ok(())
+    })?;
+    Ok(reads)
 }
 
 /// Merges each pass over small arrays with its neighbour.
@@ -201,15 +226,15 @@ fn merge_minor(all: Vec<PassSummary>) -> Vec<PassSummary> {
 /// How often kernels read each source, in the order in which the sources were made. Each of the
 /// `file_reads` comes with the id of its source.
 fn inputs(
-    Schedule { arrays, kernels, steps, .. }: &Schedule,
+    plan: &EvalPlan,
     file_reads: impl Iterator<Item = (u64, Traffic)>,
-) -> Vec<InputSummary> {
+) -> Result<Vec<InputSummary>> {
+    let Schedule { arrays, kernels, steps, .. } = &plan.schedule;
     let mut by_node: BTreeMap<u64, InputSummary> = BTreeMap::new();
     for step in steps {
         let Step::Run(number, bounds) = step else { continue };
-        let kernel: &PlannedKernel = &kernels[*number];
-        for (input, port) in kernel.inputs.iter().enumerate() {
-            let array: &PlannedArray = &arrays[port.array];
+        for read in reads_in_run(plan, &kernels[*number], bounds)? {
+            let array: &PlannedArray = &arrays[read.array];
             if let Storage::Source(node) = &array.storage {
                 let new = || InputSummary {
                     description: describe_array(array),
@@ -217,8 +242,7 @@ fn inputs(
                     ..InputSummary::default()
                 };
                 by_node.entry(node.id).or_insert_with(new).read +=
-                    kernel.elements_read(input, bounds) as f64
-                        * reads_on_gpu(kernel, input, bounds) as f64;
+                    read.elements as f64 * read.times as f64;
             }
         }
     }
@@ -230,7 +254,7 @@ fn inputs(
             *reordered = traffic.reordered.0.max(*reordered);
         }
     }
-    by_node.into_values().collect()
+    Ok(by_node.into_values().collect())
 }
 
 /// How often a GPU reads each element of a kernel's input, in one run on `bounds`.

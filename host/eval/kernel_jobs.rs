@@ -1,10 +1,12 @@
 //! Turns a run of a planned kernel into jobs.
 
+use super::plan::EvalPlan;
 use crate::Result;
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedKernel};
-use crate::graph::{Bounds, IndexMap, Invocation, Runner, placed, written};
+use crate::graph::{Bounds, IndexMap, Invocation, Runner, placed, whole, written};
 use crate::job::{Formula, Job, Operand, Program, Role};
 use crate::run::Executor;
+use crate::schedule::{Schedule, is_written_to_file};
 use std::ops::Range;
 
 /// What takes the jobs of an evaluation's kernels.
@@ -18,16 +20,27 @@ pub(super) trait KernelRunner: Runner {
     fn cached_view(&self, array: ArrayId) -> Option<&Operand>;
 }
 
-/// Calls `run` for each cell of `bounds`, with the cell's kernel. Without concatenations, there is just one cell.
+/// Calls `run` for each cell of `bounds`, with the cell's kernel and its box of that kernel's domain. Without concatenations,
+/// there is just one cell.
 pub(super) fn for_each_cell(
+    EvalPlan { schedule: Schedule { arrays, .. }, limits, .. }: &EvalPlan,
     kernel: &PlannedKernel,
     bounds: &Bounds,
     mut run: impl FnMut(&PlannedKernel, &Bounds) -> Result<()>,
 ) -> Result<()> {
-    match kernel.has_concatenations() {
-        true => kernel.cells(bounds.clone()).try_for_each(|(cell, kernel)| run(&kernel, &cell)),
-        false => run(kernel, bounds),
+    if !kernel.has_concatenations() {
+        return run(kernel, bounds);
     }
+    // A file's cache has been told which boxes the pass will read, and in which order.
+    let is_file = |port: &KernelPort| {
+        arrays[port.array].is_in_store() || is_written_to_file(&arrays[port.array])
+    };
+    if !kernel.can_merge_cells() || kernel.ports().any(is_file) {
+        return kernel.cells(bounds.clone()).try_for_each(|(cell, kernel)| run(&kernel, &cell));
+    }
+    let fits = |merged: &PlannedKernel| limits.excess(&[merged], arrays).is_none();
+    let mut cells = kernel.merged_cells(bounds.clone(), fits);
+    cells.try_for_each(|cell: PlannedKernel| run(&cell, &whole(&cell.domain)))
 }
 
 /// Hands `runner` the jobs of a kernel without concatenations.
@@ -44,7 +57,15 @@ pub(super) unsafe fn run_cell(
     let output = |port: &KernelPort| {
         written(placed(runner.operand(port.array), &port.map, &port.with_core_axes(bounds)))
     };
-    let outputs = kernel.outputs.iter().map(output);
+    let outputs = kernel.outputs.iter().enumerate().map(|(number, port): (usize, &KernelPort)| {
+        let mut operand: Operand = output(port);
+        // Merged cells write parts of one array. The first output's access covers all of that array, so the later ones get
+        // an empty range. The job's `Reservation` would refuse two writes to the same bytes.
+        if kernel.outputs[..number].iter().any(|earlier: &KernelPort| earlier.array == port.array) {
+            operand.on_device.iter_mut().for_each(|access| access.bytes.end = access.bytes.start);
+        }
+        operand
+    });
     let continues: bool = kernel.folded.iter().any(|&axis: &usize| bounds[axis].start > 0);
     let mut formula: Formula = kernel.formula();
     if let KernelKind::Call { operation, .. } = &kernel.kind {

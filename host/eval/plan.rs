@@ -4,6 +4,7 @@ use super::bands::cut_into_bands;
 use super::file_reads::file_reads;
 use crate::Result;
 use crate::composed::{FarRead, without_far_reads};
+use crate::files::cache_share;
 use crate::fuse::{Fused, FusionRules, Goal, PlannedArray, PlannedKernel, fuse};
 use crate::graph::{Node, NodeKind, Value, nodes_below};
 use crate::job::Operand;
@@ -151,10 +152,22 @@ pub(super) fn plan(
         })
     };
     if spilled(&best) > 0 {
-        let rules: FusionRules = FusionRules { cuts_lanes: true, ..rules };
-        let other: Result<Schedule> =
-            schedule(within_limits(fuse(goals, rules), goals, rules, limits), limits);
+        let attempt = |goals: &[Goal], rules: FusionRules| {
+            schedule(within_limits(fuse(goals, rules), goals, rules, limits), limits)
+        };
+        let other: Result<Schedule> = attempt(goals, FusionRules { cuts_lanes: true, ..rules });
         best = if spilled(&other) < spilled(&best) { other } else { best };
+        // Past half of a cache, a source's chunks would go through a temporary file. If the whole result fits on the device,
+        // it is stored there first instead, so that the source is read and the target written each in its own order.
+        if spilled(&best) > cache_share(limits.budget, 1) / 2 {
+            let stored = |goal: &Goal| Goal {
+                value: goal.value.clone().wrapped(NodeKind::Stored),
+                ..goal.clone()
+            };
+            let other: Result<Schedule> = attempt(&Vec::from_iter(goals.iter().map(stored)), rules);
+            let fits: bool = other.as_ref().is_ok_and(|other: &Schedule| other.is_first_choice);
+            best = if fits && spilled(&other) == 0 { other } else { best };
+        }
         best.iter_mut().for_each(|schedule: &mut Schedule| schedule.is_first_choice = false);
     }
     let mut schedule: Schedule = best?;

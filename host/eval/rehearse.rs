@@ -1,6 +1,6 @@
 //! Goes through a schedule on a GPU before it runs, with stand-ins for its arrays.
 //!
-//! The [`Rehearsal`] finds the kernels to compile. If the device holds all sources, it mostly gives a [`Replay`] too,
+//! The [`Rehearsal`] finds the kernels to compile. If the device holds all but small sources, it mostly gives a [`Replay`] too,
 //! which then runs in place of the jobs, in this evaluation and in those that reuse the schedule.
 
 use super::kernel_jobs::{KernelRunner, for_each_cell, run_cell};
@@ -11,7 +11,7 @@ use crate::backend::Address;
 use crate::chunking::ALIGNMENT;
 use crate::codegen::Module;
 use crate::fuse::{ArrayId, KernelKind, PlannedArray, PlannedKernel, Storage};
-use crate::graph::{Bounds, Runner, SourceArray, elements, whole, written};
+use crate::graph::{Bounds, Runner, SourceArray, elements, whole, written, zeroed_memory};
 use crate::job::{Job, Operand};
 use crate::run::{EvalStep, Executor, Rehearsal, Replay, ReplayInputs, Report, stand_in_address};
 use crate::runtime::memory::region::{Access, Region};
@@ -25,6 +25,8 @@ use std::sync::Arc;
 
 /// A replay's kernels write results for the host straight to pinned memory, if those have at most this many bytes.
 const MOST_BYTES_FOR_HOST: usize = 64 << 10;
+/// A replay uploads sources of up to this many bytes in all, such as a filter's weights or a transform's roots of unity.
+const MOST_UPLOADED_BYTES: usize = 256 << 10;
 /// The cells of an elementwise kernel run side by side if it has this many elements. That hides the narrow cells behind the
 /// large one, but costs the host a microsecond for each.
 const LEAST_ELEMENTS_SIDE_BY_SIDE: usize = 1 << 21;
@@ -61,9 +63,11 @@ pub(super) struct PlannedReplay {
 struct ReplayMemory {
     /// The temporaries that get a block of the device's memory, each with its bytes. The others reuse one of these blocks.
     blocks: Vec<(ArrayId, usize)>,
-    /// The results for the host, each with its bytes, and their strides in pinned memory.
+    /// The results for the host, each with its bytes. They lie without gaps in pinned memory.
     pinned: Vec<(ArrayId, usize)>,
-    pinned_strides: Vec<Vec<isize>>,
+    /// The sources on the host, each with its offset in the one block that they are uploaded to, and that block's bytes.
+    uploads: Vec<(ArrayId, usize)>,
+    uploaded_bytes: usize,
 }
 
 /// Takes the jobs of a schedule into a rehearsal.
@@ -138,26 +142,30 @@ impl Circumstances<'_> {
         self.is_recorded || self.executor.reports_progress()
     }
 
-    /// Whether the arrays are where a replay needs them. A budget rules one out, since a replay holds all of its memory at once.
+    /// Whether the arrays and the kernels suit a replay. A budget rules one out, since a replay holds all of its memory at once.
     fn allows_replay(&self) -> bool {
-        let mut for_host: usize = 0;
-        for array in self
-            .plan
-            .schedule
-            .arrays
-            .iter()
-            .filter(|array| array.is_on_host() || array.is_in_parts())
-        {
-            for_host = match array.storage {
-                Storage::Result { is_in_file: false, .. } => {
-                    for_host.saturating_add(array.bytes(&whole(&array.shape)))
+        let Schedule { arrays, kernels, .. } = &self.plan.schedule;
+        let (mut from_host, mut for_host): (usize, usize) = (0, 0);
+        for array in arrays.iter().filter(|array| array.is_on_host() || array.is_in_parts()) {
+            let bytes: &mut usize = match array.storage {
+                Storage::Result { is_in_file: false, .. } => &mut for_host,
+                Storage::Source(_) if !array.is_in_store() && !array.is_in_parts() => {
+                    &mut from_host
                 }
-                _ => usize::MAX,
+                _ => return false,
             };
+            *bytes = bytes.saturating_add(array.bytes(&whole(&array.shape)));
         }
+        // If all arrays are small and on the host, their jobs use them in place, which is quicker than an upload.
+        let uses_device: bool = arrays
+            .iter()
+            .filter_map(|array: &PlannedArray| self.place_of(array))
+            .any(|place: &Operand| place.on_device.is_some());
         let (info, settings) = (self.device().info(), self.executor.settings());
-        for_host
-            <= if info.has_zero_copy && !settings.always_stage { MOST_BYTES_FOR_HOST } else { 0 }
+        let may_cross: bool = info.has_zero_copy && !settings.always_stage;
+        for_host <= if may_cross { MOST_BYTES_FOR_HOST } else { 0 }
+            && from_host <= if may_cross && uses_device { MOST_UPLOADED_BYTES } else { 0 }
+            && kernels.iter().all(is_replayable)
             && !(self.is_watched() || info.shares_host_memory() || settings.budget.is_some())
     }
 
@@ -189,6 +197,8 @@ impl Circumstances<'_> {
         for step in steps {
             match step {
                 Step::Pass(_) => {}
+                Step::Allocate(array, _) | Step::Load(array, _)
+                    if rehearser.memory.is_uploaded(*array) => {}
                 Step::Allocate(array, bounds) => {
                     let bytes: usize = arrays[*array].bytes(bounds);
                     let reused: Option<usize> =
@@ -238,6 +248,15 @@ impl Circumstances<'_> {
     ) -> Result<()> {
         let (Schedule { arrays, kernels, peak, .. }, PlannedReplay { replay, memory }) =
             (&self.plan.schedule, planned);
+        let mut packed: Vec<u128> = zeroed_memory(memory.uploaded_bytes)?;
+        for &(number, offset) in &memory.uploads {
+            let source: &Operand = self.place_of(&arrays[number]).expect("a source has a place");
+            let first: Address = packed.as_mut_ptr() as Address + offset;
+            // SAFETY: the source is borrowed, and `packed` has room for all of it from that offset on.
+            unsafe {
+                copy_on_host(source, &memory::dense(&arrays[number], &whole(&source.shape), first))
+            };
+        }
         let mut inputs: ReplayInputs<'_> = ReplayInputs {
             addresses: vec![0; arrays.len()],
             accesses: Vec::with_capacity(arrays.len() + 1),
@@ -247,6 +266,7 @@ impl Circumstances<'_> {
                 .flat_map(|&(_, bits)| bits)
                 .collect(),
             pinned: &memory.pinned,
+            upload: (bytemuck::cast_slice(&packed), 0),
             returns_early,
         };
         for (number, array) in arrays.iter().enumerate() {
@@ -259,29 +279,55 @@ impl Circumstances<'_> {
             }
         }
         let reserved = self.executor.device_states()[self.plan.device].reserve(*peak);
-        for &(number, bytes) in &memory.blocks {
+        let mut allocate = |bytes: usize| -> Result<Address> {
             let block: Arc<Region> = Arc::new(reserved.allocate(bytes, 0)?);
-            inputs.addresses[number] = block.address;
             inputs.accesses.push(Access::whole(&block, true));
+            Ok(block.address)
+        };
+        for &(number, bytes) in &memory.blocks {
+            inputs.addresses[number] = allocate(bytes)?;
         }
-        let copy_to_target = |position: usize, from: Address| {
-            let target: &Operand =
-                self.place_of(&arrays[memory.pinned[position].0]).expect("a result has a target");
-            let axis = |k: usize| Axis {
-                len: target.shape[k],
-                from: memory.pinned_strides[position][k],
-                to: target.strides[k],
-            };
-            let axes: Vec<Axis> = (0..target.shape.len()).rev().map(axis).collect();
-            // SAFETY: the kernels have written the whole result at `from` with those strides, and the target is ours.
-            unsafe {
-                strided::copy(from as *const u8, target.address as *mut u8, &axes, target.size)
-            }
+        if memory.uploaded_bytes > 0 {
+            inputs.upload.1 = allocate(memory.uploaded_bytes)?;
+        }
+        for &(number, offset) in &memory.uploads {
+            inputs.addresses[number] = inputs.upload.1 + offset;
+        }
+        let copy_to_target = |position: usize, first: Address| {
+            let result: &PlannedArray = &arrays[memory.pinned[position].0];
+            let target: &Operand = self.place_of(result).expect("a result has a target");
+            // SAFETY: the kernels have written the whole result from `first` on, and the target is ours.
+            unsafe { copy_on_host(&memory::dense(result, &whole(&result.shape), first), target) }
         };
         // SAFETY: the key has the settings, the device, and the strides and the alignment of each source and target. The
         // blocks are as large and as aligned as the rehearsal took them to be.
         unsafe { replay.run(self.executor, inputs, report, copy_to_target) }
     }
+}
+
+impl ReplayMemory {
+    fn is_uploaded(&self, array: ArrayId) -> bool {
+        self.uploads.iter().any(|&(uploaded, _): &(ArrayId, usize)| uploaded == array)
+    }
+}
+
+/// Whether all that a kernel does is to hand jobs to its runner, and those depend on nothing but its arrays and constants.
+fn is_replayable(kernel: &PlannedKernel) -> bool {
+    match &kernel.kind {
+        KernelKind::Call { operation, .. } => {
+            operation.describe_for_replay(&mut Recorder::with_capacity(0))
+        }
+        _ => kernel.checkpoints.is_none(),
+    }
+}
+
+/// # Safety
+/// The operands must be host memory of one shape and one type. `from` must be readable, and nothing else may use `to`.
+unsafe fn copy_on_host(from: &Operand, to: &Operand) {
+    let axis = |k: usize| Axis { len: to.shape[k], from: from.strides[k], to: to.strides[k] };
+    let axes: Vec<Axis> = (0..to.shape.len()).rev().map(axis).collect();
+    // SAFETY: the axes visit each element of both operands once.
+    unsafe { strided::copy(from.address as *const u8, to.address as *mut u8, &axes, to.size) }
 }
 
 fn stand_in(array: ArrayId, real: Address) -> Result<Address> {
@@ -291,7 +337,7 @@ fn stand_in(array: ArrayId, real: Address) -> Result<Address> {
 
 impl Rehearser<'_> {
     /// Finds the stand-ins of the sources and the results. Those on the host keep their own operands, unless a replay is to
-    /// write them.
+    /// upload or write them.
     fn add_stored_arrays(&mut self, allows_replay: bool) -> Result<()> {
         let Circumstances { plan, targets, .. } = self.circumstances;
         if !allows_replay {
@@ -306,8 +352,17 @@ impl Rehearser<'_> {
                     let bounds: Bounds = whole(&array.shape);
                     let pinned: Operand = memory::dense(array, &bounds, stand_in(number, 0)?);
                     self.memory.pinned.push((number, array.bytes(&bounds)));
-                    self.memory.pinned_strides.push(pinned.strides.clone());
                     Some(written(self.circumstances.on_device(pinned)))
+                }
+                Some(_) if allows_replay && array.is_on_host() => {
+                    let bounds: Bounds = whole(&array.shape);
+                    self.memory.uploads.push((number, self.memory.uploaded_bytes));
+                    self.memory.uploaded_bytes += array.bytes(&bounds).next_multiple_of(ALIGNMENT);
+                    Some(self.circumstances.on_device(memory::dense(
+                        array,
+                        &bounds,
+                        stand_in(number, 0)?,
+                    )))
                 }
                 other => other,
             });
@@ -322,13 +377,7 @@ impl Rehearser<'_> {
         first_constant: usize,
         bounds: &Bounds,
     ) -> Result<()> {
-        let is_replayable: bool = match &kernel.kind {
-            KernelKind::Call { operation, .. } => {
-                operation.describe_for_replay(&mut Recorder::with_capacity(0))
-            }
-            _ => kernel.checkpoints.is_none(),
-        };
-        if !is_replayable {
+        if !is_replayable(kernel) {
             self.rehearsal.give_up_replay();
             return Ok(());
         }
@@ -336,15 +385,20 @@ impl Rehearser<'_> {
             && elements(bounds) >= LEAST_ELEMENTS_SIDE_BY_SIDE;
         let numbers: FxHashMap<u64, usize> =
             kernel.constants.iter().map(|&(id, _)| id).zip(first_constant..).collect();
-        for_each_cell(kernel, bounds, |cell: &PlannedKernel, bounds: &Bounds| {
-            // Each constant has two words among a replay's constants.
-            let position = |(constant, word): (usize, usize)| {
-                (word < 2).then(|| 2 * numbers[&cell.constants[constant].0] + word)
-            };
-            self.constants = cell.words_of_constants().map(position).collect();
-            // SAFETY: a rehearser runs no job, and the operation has said that it touches no array itself.
-            unsafe { run_cell(self, cell, bounds) }
-        })?;
+        for_each_cell(
+            self.circumstances.plan,
+            kernel,
+            bounds,
+            |cell: &PlannedKernel, bounds: &Bounds| {
+                // Each constant has two words among a replay's constants.
+                let position = |(constant, word): (usize, usize)| {
+                    (word < 2).then(|| 2 * numbers[&cell.constants[constant].0] + word)
+                };
+                self.constants = cell.words_of_constants().map(position).collect();
+                // SAFETY: a rehearser runs no job, and the operation has said that it touches no array itself.
+                unsafe { run_cell(self, cell, bounds) }
+            },
+        )?;
         self.rehearsal.end_stage();
         Ok(())
     }

@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 /// Two kernels are merged only up to these sizes, because a larger one runs out of registers. More terms are allowed
 /// if the kernels share most of them.
-const MOST_MERGED_PORTS: usize = 20;
-const MOST_MERGED_TERMS: usize = 512;
+pub(super) const MOST_MERGED_PORTS: usize = 20;
+pub(super) const MOST_MERGED_TERMS: usize = 512;
 
 pub(crate) struct Fused {
     pub arrays: Vec<PlannedArray>,
@@ -306,7 +306,7 @@ impl PlannedKernel {
     }
 
     /// The number of the dataflow's terms, with those in the bodies of its loops.
-    fn terms(&self) -> usize {
+    pub(super) fn terms(&self) -> usize {
         self.dataflow.sum_over_terms(|_| 1)
     }
 

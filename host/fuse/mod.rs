@@ -10,6 +10,7 @@ mod finishing;
 mod fuser;
 mod kernel;
 mod rules;
+mod shared_cells;
 mod site;
 mod terms;
 

@@ -11,7 +11,8 @@ use super::executor::Executor;
 use super::faults::Faults;
 use super::report::Report;
 use crate::backend::{
-    Address, Backend, Command, ExecId, FunctionId, Gpu, GraphId, Launch, NodeId, StreamId,
+    Address, Backend, Command, Direction, ExecId, FunctionId, Gpu, GraphId, Launch, NodeId,
+    StreamId, Transfer,
 };
 use crate::chunking::ALIGNMENT;
 use crate::codegen::{InUse, JoinedLaunch, Module, while_compiling};
@@ -24,6 +25,8 @@ use std::sync::Arc;
 const LEAST_NODES: usize = 2;
 /// A stage is cut after this many launches, since each gets an edge from all of the stage before.
 const WIDEST_STAGE: usize = 16;
+/// In a run's pinned memory, the upload follows the faults.
+const UPLOAD_START: usize = Faults::BYTES.next_multiple_of(ALIGNMENT);
 
 pub(crate) struct Replay {
     /// This field is dropped first, while the modules of its kernels are still loaded.
@@ -84,6 +87,8 @@ pub(crate) struct ReplayInputs<'a> {
     pub constants: Vec<u64>,
     /// The arrays that the launches write to pinned memory, each with its number and its bytes.
     pub pinned: &'a [(usize, usize)],
+    /// Bytes that must be copied to an address on the device before the launches. The accesses cover that memory too.
+    pub upload: (&'a [u8], Address),
     /// Whether the run may return while the device still works.
     pub returns_early: bool,
 }
@@ -134,6 +139,11 @@ impl Replay {
         }
         let pinned: Option<Lease<'_>> = self.lease_pinned(executor, &mut inputs)?;
         let faults: Address = pinned.as_ref().map_or(0, |lease: &Lease<'_>| lease.address);
+        let (uploaded, to): (usize, Address) = (inputs.upload.0.len(), inputs.upload.1);
+        let upload: Option<Transfer> = (uploaded > 0)
+            .then(|| Transfer::flat(Direction::Up, faults + UPLOAD_START, to, uploaded));
+        report.uploaded_bytes += uploaded;
+        report.staged_bytes += uploaded;
         let value_of = |origin: Origin| match origin {
             Origin::Array(number) => (inputs.addresses[number] / ALIGNMENT * ALIGNMENT) as u64,
             Origin::Constant(position) => inputs.constants[position],
@@ -147,13 +157,20 @@ impl Replay {
 
         let streams: Streams<'_> = device_state.streams(1)?;
         let tracker = &streams.each[0].tracker;
-        // SAFETY: the launches touch only the arrays, whose other uses `submit` orders them with, and the pinned memory.
-        // That and the modules are kept until the stream has been drained.
+        // SAFETY: the work touches only the arrays and the pinned memory, whose other uses `submit` orders it with. The
+        // modules are kept until the stream has been drained.
         let enqueued: Result<()> =
             region::submit(tracker, &inputs.accesses, |backend, stream| unsafe {
+                upload.map_or(Ok(()), |upload: Transfer| {
+                    backend.enqueue(stream, &Command::Copy(upload))
+                })?;
                 self.enqueue(backend, stream)
             });
-        if enqueued.is_ok() && inputs.returns_early && pinned.is_none() {
+        if enqueued.is_ok()
+            && inputs.returns_early
+            && self.faults.is_empty()
+            && inputs.pinned.is_empty()
+        {
             device_state.detach(tracker, &self.compiled().modules);
             return Ok(());
         }
@@ -187,16 +204,18 @@ impl Replay {
         self.compiled.as_ref().expect("a run starts by compiling")
     }
 
-    /// Leases the pinned memory, if any is needed. It holds the faults, and then the pinned arrays, which get their addresses.
+    /// Leases the pinned memory, if any is needed. It holds the faults, a copy of the upload, and then the pinned arrays,
+    /// which get their addresses.
     fn lease_pinned<'e>(
         &self,
         executor: &'e Executor,
         inputs: &mut ReplayInputs<'_>,
     ) -> Result<Option<Lease<'e>>> {
-        if self.faults.is_empty() && inputs.pinned.is_empty() {
+        let upload: &[u8] = inputs.upload.0;
+        if self.faults.is_empty() && inputs.pinned.is_empty() && upload.is_empty() {
             return Ok(None);
         }
-        let mut bytes: usize = Faults::BYTES.next_multiple_of(ALIGNMENT);
+        let mut bytes: usize = UPLOAD_START + upload.len().next_multiple_of(ALIGNMENT);
         for &(number, own_bytes) in inputs.pinned {
             inputs.addresses[number] = bytes;
             bytes += own_bytes.next_multiple_of(ALIGNMENT);
@@ -207,8 +226,14 @@ impl Replay {
             .pinned
             .iter()
             .for_each(|&(number, _): &(usize, usize)| inputs.addresses[number] += lease.address);
-        // SAFETY: the lease starts with room for all faults, and no kernel has been given it yet.
-        unsafe { Faults::clear(lease.address) };
+        // SAFETY: the lease starts with room for all faults and for the upload, and no work uses it now.
+        unsafe {
+            Faults::clear(lease.address);
+            ((lease.address + UPLOAD_START) as *mut u8)
+                .copy_from_nonoverlapping(upload.as_ptr(), upload.len());
+        }
+        // The run may return before the upload has ended. With this access, the next job to lease the memory waits for the run.
+        inputs.accesses.extend(lease.access(bytes).filter(|_| !upload.is_empty()));
         Ok(Some(lease))
     }
 

@@ -63,6 +63,21 @@ fn frames_and_time_series() {
     }
 }
 
+#[cfg(feature = "zarr")]
+#[test]
+fn a_cube_that_fits_on_the_device_gets_other_chunks_without_a_temporary_file() {
+    let (cube, folder) = (random(3, (144, 180, 180), whole::<f64>), tempfile::tempdir().unwrap());
+    let engine = Engine::builder(&common::device()).budget(64 << 20).build().unwrap();
+    let [frames, series] = ["x.zarr", "y.zarr"].map(|name| folder.path().join(name));
+    engine.lazy(&cube).save_with(&frames, &SaveOptions::new().chunks([1, 180, 180])).unwrap();
+    let (x, options) =
+        (engine.load_untyped(&frames).unwrap(), SaveOptions::new().chunks([144, 9, 9]));
+    let plan = x.explain_into(&NewDynFile::create_for(&x, &series, &options).unwrap()).unwrap();
+    assert_eq!((plan.file_bytes(), plan.temporary_bytes_written()), (8 * cube.len(), 0), "{plan}");
+    x.save_with(&series, &options).unwrap();
+    assert_eq!(engine.load::<f64, Ix3>(&series).unwrap().eval().unwrap(), cube);
+}
+
 #[test]
 fn results_that_arrive_a_few_columns_at_a_time() {
     let (cube, folder) = (random(2, (2000, 7, 11), whole::<f64>), tempfile::tempdir().unwrap());

@@ -36,6 +36,43 @@ fn joins_and_gathers_fuse_with_what_uses_them() {
 }
 
 #[test]
+fn picked_slices_lie_in_memory_as_their_array_does() {
+    let (engine, x) = (common::engine(), random(9, (30, 50), whole::<f32>));
+    let picks = Vec::from_iter((0..90).map(|k| k * 7 % 30));
+    for (x, axis) in [x.clone(), column_major(&x)].iter().flat_map(|x| [(x, Axis(0)), (x, Axis(1))])
+    {
+        let picked = engine.lazy(x).select(axis, &picks).persist().unwrap();
+        let found = picked.eval().unwrap();
+        assert_eq!(found, x.select(axis, &picks));
+        assert_eq!(found.is_standard_layout(), x.is_standard_layout());
+    }
+}
+
+#[test]
+fn the_sides_of_a_stack_share_their_reads_even_if_they_are_rolled() {
+    let (a, b) = (random(7, (70, 90), whole::<f32>), random(8, (70, 90), whole::<f32>));
+    for (shifts, most_reads) in
+        [([(0, 0); 3], 1.0), ([(1, 0), (-1, 2), (0, -1)], 1.3), ([(0, 0), (35, 45), (2, 2)], 2.2)]
+    {
+        let sides = [&a * &b, &a + &b, &a - &b];
+        let expected = ndarray::Array3::from_shape_fn((70, 3, 90), |(row, side, column)| {
+            let back =
+                |at: usize, by: isize, len: isize| (at as isize - by).rem_euclid(len) as usize;
+            sides[side][[back(row, shifts[side].0, 70), back(column, shifts[side].1, 90)]]
+        });
+        for engine in engines(expected.len() * 4) {
+            let (a, b) = (engine.lazy(&a), engine.lazy(&b));
+            let sides = [&a * &b, &a + &b, &a - &b].into_iter().zip(shifts);
+            let rolled = sides.map(|(side, by)| side.roll(Axis(0), by.0).roll(Axis(1), by.1));
+            let stacked = stack(Axis(1), rolled).unwrap();
+            assert_eq!(poisoned(&stacked, f32::NAN), expected);
+            let reads = stacked.explain().unwrap().reads();
+            assert!(reads[0] <= most_reads, "{reads:?}");
+        }
+    }
+}
+
+#[test]
 fn a_thousand_arrays_join_and_each_crosses_the_link_once() {
     let parts = Vec::from_iter((0..1000).map(|k| random(k, (k as usize % 4, 6), whole::<i32>)));
     let expected =

@@ -20,8 +20,11 @@ fn random_programs_get_new_arrays_in_each_run() {
             let arrays =
                 first.each_ref().map(|array| array.mapv(|x| (x + 3.0 * f64::from(run)) % 9.0));
             kept.push(arrays.each_ref().map(|array| engine.lazy(array).persist().unwrap()));
-            let ([last, other], story) =
-                program(&mut rng.clone(), kept[run as usize].clone(), &arrays, false);
+            let mut sources = kept[run as usize].clone();
+            if seed % 2 == 1 {
+                sources[1] = engine.lazy_owned(arrays[1].clone());
+            }
+            let ([last, other], story) = program(&mut rng.clone(), sources, &arrays, false);
             let (one, two) = engine.persist((&last.lazy, &other.lazy)).unwrap();
             last.assert_is(&poisoned(&last.lazy, f64::NAN), &story);
             last.assert_is(&one.eval().unwrap(), &story);
@@ -82,6 +85,26 @@ fn sources_and_targets_may_change_their_alignment_and_their_strides() {
         assert_eq!(on_host.slice(s![..;-1, ..;step]), expected);
         assert!(on_host.slice(s![.., 1 - column % 2..;2]).iter().all(|&own| own == 77));
     }
+}
+
+#[test]
+fn small_host_arrays_are_read_anew_in_each_step() {
+    let (engine, mut plain) = (common::engine(), random(4, (600, 700), whole::<i64>));
+    let mut state = engine.lazy(&plain).persist().unwrap();
+    let mut small = Array2::zeros((3, 1400));
+    for step in 0..12 {
+        // The last step may still be running while its host arrays change.
+        small.assign(&random(step, (3, 1400), whole::<i64>));
+        let (row, mask) = (small.slice(s![1, ..;-2]), small.row(0).mapv(|x| x > 0));
+        let (pairs, mask) = (small.slice(s![1.., 5..605]).reversed_axes(), mask.slice(s![..700]));
+        let column = engine.lazy(pairs).sum_axis(Axis(1)).insert_axis(Axis(1));
+        let next = engine.lazy(mask).if_else(&state + engine.lazy(row), &state - column);
+        state = next.persist().unwrap();
+        plain = Array2::from_shape_fn(plain.dim(), |(i, j)| {
+            plain[[i, j]] + if mask[j] { row[j] } else { -pairs.row(i).sum() }
+        });
+    }
+    assert_eq!(poisoned(&state, 77), plain);
 }
 
 #[test]
