@@ -221,21 +221,6 @@ fn each_element(block: Block<'_>, len: usize, mut visit: impl FnMut(usize)) {
     });
 }
 
-/// Has `put` write the thread's items, of the first `len` of the tile, to every `stride`th of `elements`.
-#[inline(always)]
-fn store<T: Pod, A>(
-    block: Block<'_>,
-    values: &[T; ITEMS],
-    elements: &[A],
-    stride: u32,
-    len: usize,
-    put: impl Fn(&A, T),
-) {
-    each_element(block, len, |item: usize| {
-        put(clamped(elements, position(block, item) * stride), values[item])
-    });
-}
-
 /// Where in the row the elements of this `tile` go that have this thread's digit. `statuses` starts with
 /// those of the row's first tile, which publishes nothing but its count of the row so far.
 #[inline(always)]
@@ -324,15 +309,19 @@ macro_rules! kernels {
 
             let mut values: [$word; ITEMS] = [0; ITEMS];
             each_item!(|item| values[item] = *clamped(keys, origins[item]));
-            store(block, &values, sorted_keys, 1, count, |to, value| to.store(value, Relaxed));
+            each_element(block, count, |item: usize| {
+                clamped(sorted_keys, position(block, item)).store(values[item], Relaxed)
+            });
             if stride > 0 {
                 let start: usize = first * stride as usize;
                 let (payload, sorted_payload) =
                     (reachable_from(payload, start), reachable_from(sorted_payload, start));
                 let mut words: [u32; ITEMS] = [0; ITEMS];
                 each_item!(|item| words[item] = *clamped(payload, origins[item] * stride));
-                let put = |to: &AtomicU32, word: u32| to.store(word, Relaxed);
-                store(block, &words, sorted_payload, stride, count, put);
+                each_element(block, count, |item: usize| {
+                    let index: u32 = position(block, item) * stride;
+                    clamped(sorted_payload, index).store(words[item], Relaxed)
+                });
             }
         }
 
@@ -400,21 +389,6 @@ macro_rules! kernels {
             let status: &AtomicU32 = &statuses[DIGITS * tile_in_row as usize + block.thread()];
 
             let values: [$word; ITEMS] = load(block, &keys[row * len + first..][..count], 1);
-            // If all of the row has the same digit, as the high bytes of small integers do, every element stays in its
-            // place.
-            let counts: &[u32] = &counts[(row * $bytes + byte as usize) * DIGITS..][..DIGITS];
-            if counts[order.key(keys[row * len]).byte(byte) as usize] as usize == len {
-                let start: usize = row * len + first;
-                let to: &[$atomic] = &sorted_keys[start..][..count];
-                store(block, &values, to, 1, count, |to, value| to.store(value, Relaxed));
-                if stride > 0 {
-                    let start: usize = start * stride as usize;
-                    let words: [u32; ITEMS] = load(block, reachable_from(payload, start), stride);
-                    let to: &[AtomicU32] = reachable_from(sorted_payload, start);
-                    store(block, &words, to, stride, count, |to, word| to.store(word, Relaxed));
-                }
-                return;
-            }
             // The positions past the elements get the greatest digit, and so stay at the end.
             let mut targets: [u32; ITEMS] = [0; ITEMS];
             each_item!(|item| {
@@ -434,7 +408,8 @@ macro_rules! kernels {
 
             // The elements that have one digit now lie together, and all move by the same distance.
             let start: u32 = if tile_in_row == 0 {
-                block.exclusive_scan(0, counts[block.thread()], |a: u32, b: u32| a + b)
+                let in_row: u32 = counts[(row * $bytes + byte as usize) * DIGITS + block.thread()];
+                block.exclusive_scan(0, in_row, |a: u32, b: u32| a + b)
             } else {
                 look_back(block, statuses, tile_in_row)
             };
