@@ -63,6 +63,11 @@ def _lattice_step(xp: Any, f: Any) -> Any:
 
 def lattice_boltzmann(xp: Any, noise: Any) -> tuple[Any, ...]:
     f = xp.stack([LATTICE[k][2] * (0.8 + 0.4 * noise[k]) for k in range(9)])
+    # JAX compiles one step too, since ten unrolled ones take it far longer.
+    if xp.__name__ == "jax.numpy":
+        import jax
+
+        return (jax.lax.fori_loop(0, 10, lambda _, f: _lattice_step(xp, f), f),)
     for _ in range(10):
         # This makes `torch.compile` compile one step, and not all ten as one graph.
         if xp.__name__ == "torch" and xp.compiler.is_compiling():

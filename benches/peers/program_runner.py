@@ -8,11 +8,11 @@ import json
 import math
 import multiprocessing
 import os
-import signal
 import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy
@@ -96,38 +96,37 @@ def milliseconds(run: Callable[[], Arrays]) -> float:
     return statistics.median(times[1:])
 
 
-def give_up(*_: Any) -> None:
-    raise TimeoutError(f"it has not run within {MOST_SECONDS_TO_COMPILE} s")
+def check_in_time(label: str, run: Callable[[], Arrays], samples: list[dict[str, Any]]) -> None:
+    """Checks a peer's first run on a thread of its own, since nothing can interrupt a compiler that is not Python."""
+    ThreadPoolExecutor(1).submit(lambda: check(label, run(), samples)).result(MOST_SECONDS_TO_COMPILE)
 
 
 def measure(programs: list[dict[str, Any]], is_gpu: bool, all_compiled: Any, turn: Any) -> None:
     """Compiles and checks beside the other processes, and then times alone."""
-    checked: list[tuple[str, Callable[[], Arrays]]] = []
+    checked: dict[str, Callable[[], Arrays]] = {}
     has_failed = False
-    signal.signal(signal.SIGALRM, give_up)
     try:
         for program in programs:
             for peer, run in runs(program, is_gpu).items():
                 label = f"{program['name']} program {peer}"
                 # The graph records the compiled program, so it cannot do without that.
-                if peer == "as one graph" and f"{program['name']} program best peer: torch.compile" not in dict(checked):
+                if peer == "as one graph" and f"{program['name']} program best peer: torch.compile" not in checked:
                     continue
                 try:
-                    signal.alarm(MOST_SECONDS_TO_COMPILE)
-                    check(label, run(), program["samples"])
-                    checked.append((label, run))
+                    check_in_time(label, run, program["samples"])
+                    checked[label] = run
                 except Exception as error:
                     # The other peers' times are worth having all the same.
                     print(f"{label} failed: {error!r}", file=sys.stderr)
                     has_failed = True
     finally:
-        signal.alarm(0)
         # The other processes must not wait for ever for one that has failed.
         all_compiled.wait()
     with turn:
-        for label, run in checked:
+        for label, run in checked.items():
             print(f"{label}\t{LEN}\t{milliseconds(run):.5f}", flush=True)
-    sys.exit(has_failed)
+    # An ordinary exit would wait for a thread that is still compiling.
+    os._exit(has_failed)
 
 
 if __name__ == "__main__":

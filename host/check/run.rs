@@ -51,8 +51,8 @@ impl Check {
 
     /// Deals the suite out into so many `parts`, and keeps the one with this `number`, counted from 0.
     ///
-    /// Most of the time goes into compiling, and the driver compiles only one kernel at a time in a
-    /// process. To use all cores, give each part to a process of its own.
+    /// Most of the time goes into compiling, and a part compiles only one kernel at a
+    /// time. To use all cores, give each part to a process of its own.
     pub fn part(self, number: usize, parts: usize) -> Self {
         Self { part: number, parts, ..self }
     }

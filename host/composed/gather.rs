@@ -35,7 +35,10 @@ impl Value {
     fn in_memory_order(&self) -> (Self, PerAxis<usize>) {
         let (shape, strides): (&[usize], PerAxis<usize>) = (self.shape(), self.strides());
         let mut order: PerAxis<usize> = (0..shape.len()).collect();
-        order.sort_by_key(|&axis: &usize| std::cmp::Reverse(strides[axis]));
+        // All ranks of a cluster must build the same graph, and their slabs' layouts may differ.
+        if !self.node.lacks_rows {
+            order.sort_by_key(|&axis: &usize| std::cmp::Reverse(strides[axis]));
+        }
         let (mut steps, mut len): (PerAxis<usize>, usize) = (PerAxis::from_elem(0, shape.len()), 1);
         for &axis in order.iter().rev() {
             (steps[axis], len) = (len, len * shape[axis]);

@@ -79,8 +79,7 @@ pub(super) fn device_for(
     let limits: Limits = Limits {
         room: device_state.values.room(),
         slot: executor.least_slot_bytes(),
-        has_link: executor.settings().always_stage
-            || !device_state.device.info().shares_host_memory(),
+        has_link: executor.has_link(number),
         budget: executor.settings().budget,
         persisted: device_state.values.persisted(),
     };

@@ -124,6 +124,12 @@ impl Executor {
         self.device_states.iter().position(holds).ok_or(Error::WrongDevice { what: "array" })
     }
 
+    /// Returns whether host arrays must cross a link to the device at this position.
+    pub fn has_link(&self, device_index: usize) -> bool {
+        self.settings().always_stage
+            || !self.device_states[device_index].device.info().shares_host_memory()
+    }
+
     /// Returns the compute capability for which kernels are chosen on the device with this index, if that is a GPU.
     pub(crate) fn capability(&self, device_index: usize) -> Option<(u32, u32)> {
         let own: (u32, u32) =

@@ -276,7 +276,7 @@ fn a_tall_matrix_is_factorised_where_its_rows_are() {
 }
 
 #[test]
-fn slabs_may_differ_in_their_layout_for_a_variance() {
+fn slabs_may_differ_in_their_layout_for_a_variance_and_a_gather() {
     on_ranks(|cluster, ranks, _| {
         let engine =
             Engine::new(&cluster.device(DeviceChoice::from_env().unwrap()).unwrap()).unwrap();
@@ -289,6 +289,8 @@ fn slabs_may_differ_in_their_layout_for_a_variance() {
         for axis in [Axis(0), Axis(1)] {
             let found = cluster.eval(&x.var_axis(axis, 0.0)).unwrap();
             assert_relative_eq!(found, all.var_axis(axis, 0.0), max_relative = 1e-5);
+            let picks = Vec::from_iter((0..60).map(|k| k * 5 % 9));
+            assert_eq!(cluster.eval(&x.select(axis, &picks)).unwrap(), all.select(axis, &picks));
         }
     });
 }

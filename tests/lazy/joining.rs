@@ -134,6 +134,17 @@ fn masks_pick_from_arrays_larger_than_the_budget() {
 }
 
 #[test]
+fn an_array_crosses_the_link_once_for_its_own_mask() {
+    let (engine, x) = (staged().build().unwrap(), random(10, (300, 200), whole::<f32>));
+    let positive = engine.lazy(&x).masked(engine.lazy(&x).gt(0.0));
+    assert_eq!(positive.explain().unwrap().uploaded_bytes(), 0);
+    assert_eq!(
+        poisoned(&positive, f32::NAN),
+        Array1::from_iter(x.iter().copied().filter(|&x| x > 0.0))
+    );
+}
+
+#[test]
 fn a_long_mask_lists_every_true_position() {
     let (engine, mask) = (common::engine(), random(5, 5_000_003, |rng| rng.u8(..3) == 0));
     let expected =

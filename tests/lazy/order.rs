@@ -82,7 +82,7 @@ fn every_real_type() {
 }
 
 #[test]
-fn bytes_that_all_keys_of_a_lane_share() {
+fn keys_that_share_some_of_their_bytes() {
     let mut x = random(8, (3, 9001), |rng| rng.i64(..) & 0xff00_00ff);
     x.row_mut(1).fill(-7);
     x[[2, 9000]] = -1;

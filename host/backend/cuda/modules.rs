@@ -12,7 +12,7 @@ use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
 use std::sync::{Mutex, Once};
 
-/// Has the driver load its compiler, which takes about 10 ms. The context must be bound.
+/// Has the driver load its compiler, which takes a few milliseconds. The context must be bound.
 ///
 /// The driver would otherwise do so for the first PTX that its cache lacks, and it does not guard that against other
 /// threads. With driver 580, a thread that compiles meanwhile calls a null pointer. Starting a linker loads the compiler

@@ -5,11 +5,12 @@
 //! no later evaluation, which might round otherwise, can find another count.
 
 use crate::api::untyped::array::DynLazy;
-use crate::graph::Value;
+use crate::graph::{Node, SourceArray, Value, nodes_below};
 use crate::ops::true_positions;
 use crate::{Dtype, Edge, Error, Result};
 use ndarray::{Axis, Ix1};
 use std::ops::Range;
+use std::sync::Arc;
 
 /// A part of a mask takes at most these bytes for each element: itself, a position, and what is picked.
 const BYTES_FOR_ELEMENT: usize = 16;
@@ -26,11 +27,36 @@ impl<'a> DynLazy<'a> {
                     "`filter` needs a mask with one axis; use `masked` for any other",
                 ));
             }
+            let (array, mask): (Self, Self) = match self.goes_up_for(mask)? {
+                true => self.engine().persist((self, mask))?,
+                false => (self.clone(), mask.clone()),
+            };
             let picked = |(rows, positions): (Range<usize>, Self)| {
-                self.part(axis, rows).select_rising(axis, &positions)
+                array.part(axis, rows).select_rising(axis, &positions)
             };
             Self::concatenate(axis, &Vec::from_iter(mask.true_positions_by_part()?.map(picked)))
         })
+    }
+
+    /// Whether this is a host array that would cross the link for its own `mask`, as in `x[x > 0]`, and may stay on the
+    /// device. It then need not cross again for the picks.
+    fn goes_up_for(&self, mask: &Self) -> Result<bool> {
+        let (value, mask): (&Value, &Value) = (self.value()?, mask.value()?);
+        let Some(own) = value.node.source().and_then(SourceArray::single_part) else {
+            return Ok(false);
+        };
+        let is_own = |node: &Arc<Node>| {
+            node.source()
+                .and_then(SourceArray::single_part)
+                .is_some_and(|part| part.is_same_input(own))
+        };
+        Ok(own.on_device.is_none()
+            && own.store.is_none()
+            && self.engine().executor.has_link(0)
+            && !mask.node.lacks_rows
+            && value.map.len() == mask.map.len()
+            && value.map.len().saturating_mul(own.size + 1) <= self.part_bytes()
+            && nodes_below(std::slice::from_ref(mask)).iter().any(is_own))
     }
 
     /// NumPy's `x[mask]`: the elements where `mask`, which has this array's first axes, is true. They come
