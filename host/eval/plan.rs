@@ -158,7 +158,9 @@ pub(super) fn plan(
         best = if spilled(&other) < spilled(&best) { other } else { best };
         // Past half of a cache, a source's chunks would go through a temporary file. If the whole result fits on the device,
         // it is stored there first instead, so that the source is read and the target written each in its own order.
-        if spilled(&best) > cache_share(limits.budget, 1) / 2 {
+        // The CPU device would take the host's memory for that, and so does it only within a budget.
+        let may_store: bool = limits.has_link || limits.budget.is_some();
+        if may_store && spilled(&best) > cache_share(limits.budget, 1) / 2 {
             let stored = |goal: &Goal| Goal {
                 value: goal.value.clone().wrapped(NodeKind::Stored),
                 ..goal.clone()
