@@ -1,4 +1,4 @@
-"""The programs of cold.rs, for NumPy, CuPy, PyTorch and JAX."""
+"""The programs of cold.rs, for NumPy, CuPy, PyTorch and JAX. This script is appended to indexing.py."""
 
 import math
 from typing import Any
@@ -9,18 +9,9 @@ def _like(xp: Any, a: Any) -> dict[str, Any]:
     return {"dtype": a.dtype, "device": a.device} if xp.__name__ == "torch" else {"dtype": a.dtype}
 
 
-def _integers(xp: Any, a: Any) -> Any:
-    return a.to(xp.int64) if xp.__name__ == "torch" else a.astype(xp.int32)
-
-
 def _segment_sum(xp: Any, values: Any, labels: Any, bins: int) -> Any:
     totals = xp.zeros((bins, *values.shape[1:]), **_like(xp, values))
-    if xp.__name__ == "torch":
-        return totals.index_add_(0, labels, values)
-    if xp.__name__ == "jax.numpy":
-        return totals.at[labels].add(values)
-    xp.add.at(totals, labels, values)
-    return totals
+    return _add_at(xp, totals, labels, values)
 
 
 def _frequencies(xp: Any, a: Any) -> Any:
@@ -67,7 +58,7 @@ def tsne_gradient(xp: Any, affinities: Any, points: Any) -> tuple[Any, ...]:
 
 def graph_convolution(xp: Any, features: Any, weights: Any, edges: Any, strengths: Any) -> tuple[Any, ...]:
     nodes = features.shape[0]
-    ends = _integers(xp, edges * nodes)
+    ends = _indices(xp, edges * nodes)
     source, target = ends[0], ends[1]
     degrees = _segment_sum(xp, strengths, target, nodes) + 1.0
     scales = strengths / xp.sqrt(degrees[source] * degrees[target])

@@ -1,4 +1,4 @@
-"""The programs of methods.rs, for NumPy, CuPy, PyTorch and JAX."""
+"""The programs of methods.rs, for NumPy, CuPy, PyTorch and JAX. This script is appended to indexing.py."""
 
 import math
 from typing import Any
@@ -15,19 +15,6 @@ LATTICE = (
     (-1, -1, 1 / 36),
     (1, -1, 1 / 36),
 )
-
-
-def _indices(xp: Any, a: Any) -> Any:
-    return a.long() if xp.__name__ == "torch" else a.astype(xp.int32)
-
-
-def _add_at(xp: Any, sums: Any, indices: Any, values: Any) -> Any:
-    if xp.__name__ == "torch":
-        return sums.index_add_(0, indices, values)
-    if xp.__name__ == "jax.numpy":
-        return sums.at[indices].add(values)
-    xp.add.at(sums, indices, values)
-    return sums
 
 
 def sinkhorn(xp: Any, cost: Any, supply: Any, demand: Any) -> tuple[Any, ...]:

@@ -39,10 +39,7 @@ impl Value {
         if !self.node.lacks_rows {
             order.sort_by_key(|&axis: &usize| std::cmp::Reverse(strides[axis]));
         }
-        let (mut steps, mut len): (PerAxis<usize>, usize) = (PerAxis::from_elem(0, shape.len()), 1);
-        for &axis in order.iter().rev() {
-            (steps[axis], len) = (len, len * shape[axis]);
-        }
+        let (steps, len): (PerAxis<usize>, usize) = dense_steps(shape, order.iter().rev().copied());
         let line: Result<Self> = self.permuted(&order).and_then(|ordered| ordered.reshaped(&[len]));
         (line.expect("the axes exist, and the line has as many elements"), steps)
     }
@@ -155,9 +152,17 @@ fn strides_like_table(positions: &Value, terms: &[Value], steps: &[usize]) -> Pe
     let mut innermost_first: PerAxis<usize> =
         (0..shape.len()).rev().filter(|&axis: &usize| step_in_table(axis).is_some()).collect();
     innermost_first.sort_by_key(|&axis: &usize| (step_in_table(axis), own[axis]));
-    let (mut strides, mut len): (PerAxis<usize>, usize) = (PerAxis::from_elem(0, shape.len()), 1);
+    dense_steps(shape, innermost_first).0
+}
+
+/// Lays out some axes of `shape` without gaps, and gives each axis's step and the number of elements. Other axes have a step of 0.
+fn dense_steps(
+    shape: &[usize],
+    innermost_first: impl IntoIterator<Item = usize>,
+) -> (PerAxis<usize>, usize) {
+    let (mut steps, mut len): (PerAxis<usize>, usize) = (PerAxis::from_elem(0, shape.len()), 1);
     for axis in innermost_first {
-        (strides[axis], len) = (len, len * shape[axis]);
+        (steps[axis], len) = (len, len * shape[axis]);
     }
-    strides
+    (steps, len)
 }

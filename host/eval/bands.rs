@@ -69,7 +69,7 @@ fn band_for<'a>(
     if matches!(kernel.kind, KernelKind::Call { .. })
         || kernel.checkpoints.is_some()
         || kernel.has_concatenations()
-        || kernel.inputs.iter().any(|port: &KernelPort| port.role.is_window())
+        || kernel.has_stencil()
     {
         return None;
     }

@@ -6,13 +6,12 @@
 use super::file_reads::{Cache, FileRead};
 use super::file_walks::{FileWalks, PartId, file_walks};
 use super::file_writes::JobChunk;
-use super::kernel_jobs::{KernelRunner, for_each_cell, run_cell};
+use super::kernel_jobs::{KernelRunner, for_each_cell, only_starts_jobs, run_cell};
 use super::memory;
-use super::outline::Recorder;
 use super::plan::EvalPlan;
 use super::read_traffic::CountedFile;
 use crate::files::{PickTraffic, Traffic};
-use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
+use crate::fuse::{ArrayId, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::{Bounds, IndexMap, Runner, copy_job, placed, whole};
 use crate::job::{Job, Operand, Request, Store};
 use crate::run::{EvalStep, Executor, JobOptions, for_each_request};
@@ -261,16 +260,6 @@ impl DryRun<'_> {
             let file: Option<&CountedFile> = self.files.values().find(|file| file.is(store));
             file.map_or(Ok(()), |file: &CountedFile| file.count(request))
         })
-    }
-}
-
-/// Whether a run of the kernel does nothing but hand jobs to its runner.
-fn only_starts_jobs(kernel: &PlannedKernel) -> bool {
-    match &kernel.kind {
-        KernelKind::Call { operation, .. } => {
-            operation.describe_for_replay(&mut Recorder::with_capacity(0))
-        }
-        _ => true,
     }
 }
 

@@ -106,21 +106,24 @@ pub(crate) fn explain(
             waiting = waiting.max(of_results.0);
         }
     }
+    let (passes, read): (Vec<PassSummary>, Vec<Option<f64>>) = passes(&on_gpu)?;
     Ok(Explanation {
         waiting,
         temporary: [written, read_back],
-        passes: merge_minor(passes(&on_gpu)?),
-        inputs: inputs(&on_gpu, reads.into_iter())?,
+        passes: merge_minor(passes),
+        inputs: inputs(&schedule.arrays, &read, reads.into_iter()),
         held: schedule.peak,
         spilled: schedule.spilled_bytes(),
         plan: describe_schedule(schedule),
     })
 }
 
-/// Goes through the steps, and adds up what crosses the link in each pass.
-fn passes(plan: &EvalPlan) -> Result<Vec<PassSummary>> {
+/// Goes through the steps, and adds up what crosses the link in each pass. For each array that is an input of a kernel, it
+/// also adds up the elements that a GPU reads.
+fn passes(plan: &EvalPlan) -> Result<(Vec<PassSummary>, Vec<Option<f64>>)> {
     let Schedule { arrays, kernels, steps, .. } = &plan.schedule;
     let mut passes: Vec<PassSummary> = Vec::new();
+    let mut read_in_all: Vec<Option<f64>> = vec![None; arrays.len()];
     let mut is_loaded: Vec<bool> = vec![false; arrays.len()];
     // For each kernel, this is the number of passes that there were when it was last listed.
     let mut listed_in: Vec<usize> = vec![0; kernels.len()];
@@ -149,9 +152,12 @@ fn passes(plan: &EvalPlan) -> Result<Vec<PassSummary>> {
             }
             (Step::Run(number, bounds), Some(pass)) => {
                 let kernel: &PlannedKernel = &kernels[*number];
-                let read = reads_in_run(plan, kernel, bounds)?
-                    .into_iter()
-                    .map(|read: Read| (read.array, read.elements));
+                let reads: Vec<Read> = reads_in_run(plan, kernel, bounds)?;
+                for read in &reads {
+                    *read_in_all[read.array].get_or_insert(0.0) +=
+                        read.elements as f64 * read.times as f64;
+                }
+                let read = reads.into_iter().map(|read: Read| (read.array, read.elements));
                 let written = kernel.outputs.iter().map(|port| {
                     (port.array, port.map.distinct_elements(&port.with_core_axes(bounds)))
                 });
@@ -177,7 +183,7 @@ fn passes(plan: &EvalPlan) -> Result<Vec<PassSummary>> {
             _ => {}
         }
     }
-    Ok(passes)
+    Ok((passes, read_in_all))
 }
 
 /// What one job reads through one of its inputs.
@@ -226,24 +232,19 @@ fn merge_minor(all: Vec<PassSummary>) -> Vec<PassSummary> {
 /// How often kernels read each source, in the order in which the sources were made. Each of the
 /// `file_reads` comes with the id of its source.
 fn inputs(
-    plan: &EvalPlan,
+    arrays: &[PlannedArray],
+    elements_read: &[Option<f64>],
     file_reads: impl Iterator<Item = (u64, Traffic)>,
-) -> Result<Vec<InputSummary>> {
-    let Schedule { arrays, kernels, steps, .. } = &plan.schedule;
+) -> Vec<InputSummary> {
     let mut by_node: BTreeMap<u64, InputSummary> = BTreeMap::new();
-    for step in steps {
-        let Step::Run(number, bounds) = step else { continue };
-        for read in reads_in_run(plan, &kernels[*number], bounds)? {
-            let array: &PlannedArray = &arrays[read.array];
-            if let Storage::Source(node) = &array.storage {
-                let new = || InputSummary {
-                    description: describe_array(array),
-                    len: elements(&whole(&array.shape)),
-                    ..InputSummary::default()
-                };
-                by_node.entry(node.id).or_insert_with(new).read +=
-                    read.elements as f64 * read.times as f64;
-            }
+    for (array, read) in arrays.iter().zip(elements_read) {
+        if let (Storage::Source(node), Some(read)) = (&array.storage, read) {
+            let new = || InputSummary {
+                description: describe_array(array),
+                len: elements(&whole(&array.shape)),
+                ..InputSummary::default()
+            };
+            by_node.entry(node.id).or_insert_with(new).read += read;
         }
     }
     for (node, traffic) in file_reads {
@@ -254,7 +255,7 @@ fn inputs(
             *reordered = traffic.reordered.0.max(*reordered);
         }
     }
-    Ok(by_node.into_values().collect())
+    by_node.into_values().collect()
 }
 
 /// How often a GPU reads each element of a kernel's input, in one run on `bounds`.

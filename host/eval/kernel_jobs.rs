@@ -1,5 +1,6 @@
 //! Turns a run of a planned kernel into jobs.
 
+use super::outline::Recorder;
 use super::plan::EvalPlan;
 use crate::Result;
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedKernel};
@@ -18,6 +19,16 @@ pub(super) trait KernelRunner: Runner {
 
     /// If the pass reads only one view of an array, and through a cache, the operand that has the shape of that view.
     fn cached_view(&self, array: ArrayId) -> Option<&Operand>;
+}
+
+/// Whether a run of the kernel does nothing but hand jobs to its runner.
+pub(super) fn only_starts_jobs(kernel: &PlannedKernel) -> bool {
+    match &kernel.kind {
+        KernelKind::Call { operation, .. } => {
+            operation.describe_for_replay(&mut Recorder::with_capacity(0))
+        }
+        _ => true,
+    }
 }
 
 /// Calls `run` for each cell of `bounds`, with the cell's kernel and its box of that kernel's domain. Without concatenations,

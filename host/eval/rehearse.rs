@@ -3,7 +3,7 @@
 //! The [`Rehearsal`] finds the kernels to compile. If the device holds all but small sources, it mostly gives a [`Replay`] too,
 //! which then runs in place of the jobs, in this evaluation and in those that reuse the schedule.
 
-use super::kernel_jobs::{KernelRunner, for_each_cell, run_cell};
+use super::kernel_jobs::{KernelRunner, for_each_cell, only_starts_jobs, run_cell};
 use super::memory;
 use super::outline::Recorder;
 use super::plan::EvalPlan;
@@ -313,12 +313,7 @@ impl ReplayMemory {
 
 /// Whether all that a kernel does is to hand jobs to its runner, and those depend on nothing but its arrays and constants.
 fn is_replayable(kernel: &PlannedKernel) -> bool {
-    match &kernel.kind {
-        KernelKind::Call { operation, .. } => {
-            operation.describe_for_replay(&mut Recorder::with_capacity(0))
-        }
-        _ => kernel.checkpoints.is_none(),
-    }
+    only_starts_jobs(kernel) && kernel.checkpoints.is_none()
 }
 
 /// # Safety

@@ -155,10 +155,9 @@ impl KernelDraft {
         let former_rank: usize = raw.domain.len();
         // The fold that the kernel was made for may have been stored for another kernel's sake.
         let combines = |(term, _): &(Term, Type)| matches!(term, Term::Fold(..) | Term::Scan(..));
-        let is_window = |port: &KernelPort| port.role.is_window();
         if matches!(raw.kind, KernelKind::WholeLanes | KernelKind::Scan { .. })
             && !raw.dataflow.terms.iter().any(combines)
-            && !raw.inputs.iter().any(is_window)
+            && !raw.has_stencil()
         {
             raw.domain.truncate(rank);
             (raw.kind, raw.folded) = (KernelKind::Map, PerAxis::new());

@@ -287,11 +287,14 @@ impl PlannedKernel {
         }
     }
 
+    /// Whether the kernel reads any input through a stencil's window.
+    pub fn has_stencil(&self) -> bool {
+        self.inputs.iter().any(|input: &KernelPort| input.role.is_window())
+    }
+
     /// Whether one kernel could do the work of this one and of `other`.
     pub fn can_absorb(&self, other: &Self) -> bool {
         use KernelKind::{Accumulate, Map, WholeLanes};
-        let has_stencil =
-            |kernel: &Self| kernel.inputs.iter().any(|input: &KernelPort| input.role.is_window());
         matches!(
             (&self.kind, &other.kind),
             (Map, Map) | (WholeLanes, WholeLanes) | (Accumulate, Accumulate)
@@ -299,8 +302,8 @@ impl PlannedKernel {
             && self.spills.is_empty()
             && other.spills.is_empty()
             && self.ports().count() + other.ports().count() <= MOST_MERGED_PORTS
-            && !((self.has_concatenations() && has_stencil(other))
-                || (other.has_concatenations() && has_stencil(self)))
+            && !((self.has_concatenations() && other.has_stencil())
+                || (other.has_concatenations() && self.has_stencil()))
             && (self.terms() + other.terms() <= MOST_MERGED_TERMS
                 || self.shares_most_terms_with(other))
     }

@@ -17,8 +17,7 @@ impl PlannedKernel {
     /// Whether [`merged_cells`](Self::merged_cells) applies. A fold's cells must run in order, and a stencil must
     /// know where its cell lies in the whole domain.
     pub fn can_merge_cells(&self) -> bool {
-        matches!(self.kind, KernelKind::Map)
-            && !self.inputs.iter().any(|input: &KernelPort| input.role.is_window())
+        matches!(self.kind, KernelKind::Map) && !self.has_stencil()
     }
 
     /// Kernels without concatenations that together do this one's work on `bounds`, each on the whole of its own domain.

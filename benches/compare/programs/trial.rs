@@ -95,7 +95,12 @@ impl<'b> Trial<'b> {
         serde_json::to_writer(&file, &json!({ "is_gpu": is_gpu, "programs": programs }))?;
         let packages: &[&str] = if is_gpu { &["cupy", "torch", "jax"] } else { &["numpy"] };
         let paths: [&Path; 1] = [file.path()];
-        let script: String = [source, include_str!("../../peers/program_runner.py")].concat();
+        let script: String = [
+            include_str!("../../peers/indexing.py"),
+            source,
+            include_str!("../../peers/program_runner.py"),
+        ]
+        .concat();
         // The ratios of the other programs are worth having even if a peer has failed on one.
         let outcome: Outcome = python::script_with(bench, &script, packages, &paths);
         if is_gpu {
