@@ -149,14 +149,17 @@ fn a_large_broadcast_plane_is_read_once() {
 #[cfg(feature = "zarr")]
 #[test]
 fn explain_counts_padding_but_no_wait_for_whole_chunks() {
-    // Under a small budget, a GPU's slots could not hold a whole chunk.
-    let (engine, folder) = (common::engine(), tempfile::tempdir().unwrap());
-    let [source, output] = ["x.zarr", "y.zarr"].map(|name| folder.path().join(name));
-    let options = SaveOptions::new().chunks([256, 256]);
-    engine.full((300, 600), 1.0).save_with(&source, &options).unwrap();
-    let x = engine.load_untyped(&source).unwrap();
-    let plan = x.explain_into(&NewDynFile::create_for(&x, &output, &options).unwrap()).unwrap();
-    assert_eq!((plan.file_bytes(), plan.temporary_bytes_written()), (512 * 768 * 8, 0));
+    // Under a small budget, a GPU's slots could not hold a whole chunk, so that case is for the CPU device.
+    let small = Engine::builder(&Device::cpu()).budget(4 << 20).build().unwrap();
+    for engine in [small, common::engine()] {
+        let folder = tempfile::tempdir().unwrap();
+        let [source, output] = ["x.zarr", "y.zarr"].map(|name| folder.path().join(name));
+        let options = SaveOptions::new().chunks([256, 256]);
+        engine.full((300, 600), 1.0).save_with(&source, &options).unwrap();
+        let x = engine.load_untyped(&source).unwrap();
+        let plan = x.explain_into(&NewDynFile::create_for(&x, &output, &options).unwrap()).unwrap();
+        assert_eq!((plan.file_bytes(), plan.temporary_bytes_written()), (512 * 768 * 8, 0));
+    }
 }
 
 #[cfg(feature = "zarr")]
