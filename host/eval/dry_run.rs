@@ -5,13 +5,13 @@
 
 use super::file_reads::{Cache, FileRead};
 use super::file_walks::{FileWalks, PartId, file_walks};
-use super::file_writes::JobChunk;
-use super::kernel_jobs::{KernelRunner, for_each_cell, only_starts_jobs, run_cell};
+use super::file_writes::{CellChunks, JobChunk};
+use super::kernel_jobs::{KernelRunner, cells, run_cell};
 use super::memory;
 use super::plan::EvalPlan;
 use super::read_traffic::CountedFile;
 use crate::files::{PickTraffic, Traffic};
-use crate::fuse::{ArrayId, KernelPort, PlannedArray, PlannedKernel, Storage};
+use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::{Bounds, IndexMap, Runner, copy_job, placed, whole};
 use crate::job::{Job, Operand, Request, Store};
 use crate::run::{EvalStep, Executor, JobOptions, for_each_request};
@@ -22,7 +22,6 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::mem::{Discriminant, discriminant};
 use std::ops::Range;
-use std::rc::Rc;
 use std::sync::Arc;
 
 /// The steps of one pass that have the same kind, the same kernel or array, and boxes of one shape, are cut alike.
@@ -31,9 +30,8 @@ type StepKey = (Discriminant<Step>, usize, Vec<usize>);
 /// What a dry run has found.
 #[derive(Default)]
 pub(super) struct Findings {
-    /// The chunk of each step. There is none for a step that touches no file, that has several jobs, or whose operation
-    /// goes to its files itself.
-    pub chunks: Vec<Option<Rc<JobChunk>>>,
+    /// The chunks of each step.
+    pub chunks: Vec<CellChunks>,
     /// For each pass, the traffic of each array that it reads from a file.
     pub reads: Vec<Vec<(ArrayId, Traffic)>>,
 }
@@ -100,8 +98,8 @@ struct DryRun<'a> {
     /// The memory in which those boxes seem to lie.
     nothing: Arc<Region>,
     /// The chunks of the pass's steps so far.
-    known: FxHashMap<StepKey, Option<Rc<JobChunk>>>,
-    /// The domain and the chunk of each job of the latest step that touches a file.
+    known: FxHashMap<StepKey, CellChunks>,
+    /// The domain and the chunk of each job of the latest cell, if that job touches a file.
     planned: Vec<(Vec<usize>, JobChunk)>,
 }
 
@@ -126,19 +124,19 @@ impl DryRun<'_> {
         self.files.iter().map(|(&(array, _), file)| (array, file.traffic(has_stopped))).collect()
     }
 
-    /// Takes one step, and returns its chunk.
-    fn take(&mut self, step: &Step) -> Option<Rc<JobChunk>> {
+    /// Takes one step, and returns its chunks.
+    fn take(&mut self, step: &Step) -> CellChunks {
         let Schedule { arrays, kernels, .. } = &self.plan.schedule;
         let (subject, bounds, reads_file): (usize, &Bounds, bool) = match *step {
-            Step::Pass(_) => return None,
+            Step::Pass(_) => return CellChunks::default(),
             Step::Allocate(array, ref bounds) => {
                 let layout: Operand = memory::dense(&arrays[array], bounds, 0);
                 self.allocated[array] = Some(memory::held_in(&self.nothing, layout));
-                return None;
+                return CellChunks::default();
             }
             Step::Free(array) => {
                 self.allocated[array] = None;
-                return None;
+                return CellChunks::default();
             }
             Step::Load(array, ref bounds) => (array, bounds, arrays[array].is_in_store()),
             Step::Spill { to, ref bounds, .. } => (to, bounds, false),
@@ -148,58 +146,71 @@ impl DryRun<'_> {
                 kernels[number].inputs.iter().any(|port| self.is_read_from_file(port.array)),
             ),
         };
-        let lens: Vec<usize> = bounds.iter().map(Range::len).collect();
-        let key: StepKey = (discriminant(step), subject, lens.clone());
-        if let Some(chunk) = self.known.get(&key).filter(|_| !reads_file || self.has_stopped()) {
-            return chunk.clone();
+        // The cells of a concatenation differ from slab to slab.
+        let has_cells: bool =
+            matches!(step, Step::Run(..)) && kernels[subject].has_concatenations();
+        let can_reuse: bool = !has_cells && (!reads_file || self.has_stopped());
+        let key: StepKey = (discriminant(step), subject, bounds.iter().map(Range::len).collect());
+        if let Some(chunks) = self.known.get(&key).filter(|_| can_reuse) {
+            return chunks.clone();
         }
-        // This fails if a counter stops, or if a job cannot be planned. The evaluation will say why it cannot.
-        self.planned.clear();
-        let is_planned: bool = self.plan_jobs(step).is_ok() || self.has_stopped();
-        // An operation's job may have further axes, for the core axes of its arrays.
-        let chunk: Option<Rc<JobChunk>> = match &self.planned[..] {
-            [(domain, JobChunk(sides))] if is_planned && domain.starts_with(&lens) => {
-                Some(Rc::new(JobChunk(sides[..lens.len()].into())))
-            }
-            _ => None,
-        };
-        self.known.insert(key, chunk.clone());
-        chunk
+        let chunks: CellChunks = self.plan_jobs(step).into();
+        self.known.insert(key, chunks.clone());
+        chunks
     }
 
-    fn plan_jobs(&mut self, step: &Step) -> Result<()> {
+    fn plan_jobs(&mut self, step: &Step) -> Vec<Option<JobChunk>> {
         let Schedule { arrays, kernels, .. } = &self.plan.schedule;
         let copy = |array: ArrayId, from: &Operand, to: &Operand, bounds: &Bounds| {
             let all: IndexMap = IndexMap::identity(&arrays[array].shape);
             copy_job(arrays[array].dtype, placed(from, &all, bounds), placed(to, &all, bounds))
         };
+        let mut chunks: Vec<Option<JobChunk>> = Vec::new();
         match *step {
             Step::Load(array, ref bounds) => {
                 for (number, piece) in arrays[array].split_by_part(bounds) {
-                    let from: &Operand =
-                        self.counted((array, number)).unwrap_or(self.stored_part((array, number)));
-                    self.add(&copy(array, from, self.operand(array), &piece)?)?;
+                    chunks.push(self.chunk_of(&piece, |run: &mut Self| {
+                        let part: PartId = (array, number);
+                        let from: &Operand = run.counted(part).unwrap_or(run.stored_part(part));
+                        run.add(&copy(array, from, run.operand(array), &piece)?)
+                    }));
                 }
-                Ok(())
             }
-            Step::Spill { from, to, ref bounds } => {
-                self.add(&copy(to, self.operand(from), self.operand(to), bounds)?)
-            }
+            Step::Spill { from, to, ref bounds } => chunks.push(self.chunk_of(bounds, |run| {
+                run.add(&copy(to, run.operand(from), run.operand(to), bounds)?)
+            })),
             Step::Run(number, ref bounds) => {
-                for_each_cell(
-                    self.plan,
-                    &kernels[number],
-                    bounds,
-                    |kernel: &PlannedKernel, cell: &Bounds| {
-                        match only_starts_jobs(kernel) {
-                            // SAFETY: a dry run runs no job, and the kernel touches no array itself.
-                            true => unsafe { run_cell(self, kernel, cell) },
-                            false => self.guess(kernel, cell),
+                for (cell, kernel) in cells(self.plan, &kernels[number], bounds) {
+                    chunks.push(self.chunk_of(&cell, |run: &mut Self| match &kernel.kind {
+                        KernelKind::Call { operation, .. } if !operation.only_starts_jobs() => {
+                            run.guess(&kernel, &cell)
                         }
-                    },
-                )
+                        // SAFETY: a dry run runs no job, and the kernel touches no array itself.
+                        _ => unsafe { run_cell(run, &kernel, &cell) },
+                    }));
+                }
             }
-            _ => Ok(()),
+            _ => {}
+        }
+        chunks
+    }
+
+    /// Has `plan` add the jobs for a `cell`, and returns the chunk of the one that touches a file, if there is just one.
+    fn chunk_of(
+        &mut self,
+        cell: &Bounds,
+        plan: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Option<JobChunk> {
+        self.planned.clear();
+        // This fails if a counter stops, or if a job cannot be planned. The evaluation will say why it cannot.
+        let is_planned: bool = plan(self).is_ok() || self.has_stopped();
+        let lens: Vec<usize> = cell.iter().map(Range::len).collect();
+        // An operation's job may have further axes, for the core axes of its arrays.
+        match &self.planned[..] {
+            [(domain, JobChunk(sides))] if is_planned && domain.starts_with(&lens) => {
+                Some(JobChunk(sides[..lens.len()].into()))
+            }
+            _ => None,
         }
     }
 

@@ -3,7 +3,7 @@
 use super::file_reads::{Cache, FileRead, file_reads};
 use super::file_walks::PartId;
 use super::file_writes::FileWriters;
-use super::kernel_jobs::{KernelRunner, for_each_cell, run_cell};
+use super::kernel_jobs::{KernelRunner, cells, run_cell};
 use super::memory;
 use super::plan::{EvalPlan, goals_for};
 use super::rehearse::{Circumstances, Finding, Rehearsed};
@@ -304,13 +304,13 @@ impl<'a> Evaluation<'a> {
     /// # Safety
     /// What the kernel reads on `bounds` must have been written, and what it writes be allocated.
     unsafe fn run_kernel(&mut self, kernel: &PlannedKernel, bounds: &Bounds) -> Result<()> {
-        for_each_cell(self.plan, kernel, bounds, |kernel: &PlannedKernel, bounds: &Bounds| {
-            if let Some(job) = self.checkpoint_job(kernel, bounds)? {
+        cells(self.plan, kernel, bounds).try_for_each(|(cell, kernel)| {
+            if let Some(job) = self.checkpoint_job(&kernel, &cell)? {
                 // SAFETY: the kernel keeps its checkpoints alive, and the carry has been allocated.
                 unsafe { self.execute_uncounted(job)? };
             }
             // SAFETY: each cell lies within `bounds`, and reads only what the whole kernel reads there.
-            unsafe { run_cell(self, kernel, bounds) }
+            unsafe { run_cell(self, &kernel, &cell) }
         })
     }
 

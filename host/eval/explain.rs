@@ -2,7 +2,7 @@
 
 use super::dry_run::{Findings, dry_run};
 use super::file_writes::{Waiting, waiting_bytes};
-use super::kernel_jobs::for_each_cell;
+use super::kernel_jobs::cells;
 use super::plan::{EvalPlan, goals_for, goals_on_host, plan};
 use super::plan_text::{counted, describe_array, describe_kernel, describe_schedule};
 use crate::Result;
@@ -87,7 +87,7 @@ pub(crate) fn explain(
         written += schedule.spilled_bytes();
         let Findings { chunks, reads: in_passes }: Findings = dry_run(executor, own, targets)?;
         let memory: usize = on_device.saturating_sub(held).min(pinned);
-        let writes: Vec<Waiting> = waiting_bytes(schedule, targets, &chunks, memory, limits.budget);
+        let writes: Vec<Waiting> = waiting_bytes(own, targets, &chunks, memory);
         for (pass, files) in writes.into_iter().zip(in_passes) {
             let mut of_results: Saturating<usize> = Saturating(pass.written);
             written += pass.written;
@@ -106,7 +106,7 @@ pub(crate) fn explain(
             waiting = waiting.max(of_results.0);
         }
     }
-    let (passes, read): (Vec<PassSummary>, Vec<Option<f64>>) = passes(&on_gpu)?;
+    let (passes, read): (Vec<PassSummary>, Vec<Option<f64>>) = passes(&on_gpu);
     Ok(Explanation {
         waiting,
         temporary: [written, read_back],
@@ -120,7 +120,7 @@ pub(crate) fn explain(
 
 /// Goes through the steps, and adds up what crosses the link in each pass. For each array that is an input of a kernel, it
 /// also adds up the elements that a GPU reads.
-fn passes(plan: &EvalPlan) -> Result<(Vec<PassSummary>, Vec<Option<f64>>)> {
+fn passes(plan: &EvalPlan) -> (Vec<PassSummary>, Vec<Option<f64>>) {
     let Schedule { arrays, kernels, steps, .. } = &plan.schedule;
     let mut passes: Vec<PassSummary> = Vec::new();
     let mut read_in_all: Vec<Option<f64>> = vec![None; arrays.len()];
@@ -152,7 +152,7 @@ fn passes(plan: &EvalPlan) -> Result<(Vec<PassSummary>, Vec<Option<f64>>)> {
             }
             (Step::Run(number, bounds), Some(pass)) => {
                 let kernel: &PlannedKernel = &kernels[*number];
-                let reads: Vec<Read> = reads_in_run(plan, kernel, bounds)?;
+                let reads: Vec<Read> = reads_in_run(plan, kernel, bounds);
                 for read in &reads {
                     *read_in_all[read.array].get_or_insert(0.0) +=
                         read.elements as f64 * read.times as f64;
@@ -183,7 +183,7 @@ fn passes(plan: &EvalPlan) -> Result<(Vec<PassSummary>, Vec<Option<f64>>)> {
             _ => {}
         }
     }
-    Ok((passes, read_in_all))
+    (passes, read_in_all)
 }
 
 /// What one job reads through one of its inputs.
@@ -195,19 +195,18 @@ struct Read {
 }
 
 /// What the jobs read that run `kernel` on `bounds`.
-fn reads_in_run(plan: &EvalPlan, kernel: &PlannedKernel, bounds: &Bounds) -> Result<Vec<Read>> {
+fn reads_in_run(plan: &EvalPlan, kernel: &PlannedKernel, bounds: &Bounds) -> Vec<Read> {
     let mut reads: Vec<Read> = Vec::new();
-    for_each_cell(plan, kernel, bounds, |cell: &PlannedKernel, bounds: &Bounds| {
-        reads.extend(cell.inputs.iter().enumerate().map(|(input, port): (usize, &KernelPort)| {
-            Read {
+    for (cell, kernel) in cells(plan, kernel, bounds) {
+        reads.extend(kernel.inputs.iter().enumerate().map(
+            |(input, port): (usize, &KernelPort)| Read {
                 array: port.array,
-                elements: cell.elements_read(input, bounds),
-                times: reads_on_gpu(cell, input, bounds),
-            }
-        }));
-        Ok(())
-    })?;
-    Ok(reads)
+                elements: kernel.elements_read(input, &cell),
+                times: reads_on_gpu(&kernel, input, &cell),
+            },
+        ));
+    }
+    reads
 }
 
 /// Merges each pass over small arrays with its neighbour.

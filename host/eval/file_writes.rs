@@ -1,6 +1,8 @@
 //! Gives the files that an evaluation writes long runs, and works out how much must wait in temporary files for that.
 
 use super::array_files::ArrayFiles;
+use super::kernel_jobs::cells;
+use super::plan::EvalPlan;
 use crate::Result;
 use crate::backend::cpu::cores;
 use crate::files::{
@@ -9,7 +11,7 @@ use crate::files::{
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::{Bounds, Reading, placed};
 use crate::job::{Operand, Store};
-use crate::schedule::{Schedule, Step, is_written_to_file, pick_layout};
+use crate::schedule::{Step, is_written_to_file, pick_layout};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::rc::Rc;
@@ -61,6 +63,10 @@ fn writer_share(arrays: &[PlannedArray], budget: Option<usize>) -> usize {
 /// The sides of a job's largest chunk, as the planner has chosen them. There is one for each axis of its step's box.
 pub(super) struct JobChunk(pub Vec<usize>);
 
+/// The chunk of each cell of a step. There is none for a cell that touches no file, that has several jobs which do, or whose
+/// operation goes to its files itself.
+pub(super) type CellChunks = Rc<[Option<JobChunk>]>;
+
 impl JobChunk {
     /// Returns the sides of the job's requests for a `view`, whose core axes they have whole.
     fn request_for(&self, view: &Operand) -> Vec<usize> {
@@ -77,82 +83,95 @@ pub(super) struct Waiting {
     pub read_back: usize,
 }
 
+/// What waits on its way to one file, in bytes or as a share of what is written.
+#[derive(Clone, Copy, Default)]
+struct Delayed {
+    elements: f64,
+    /// The same elements, with the padding of their stored chunks.
+    padded: f64,
+    /// Those of the elements that are short runs even in the place where their stored chunks wait.
+    short: f64,
+}
+
 /// Returns what waits while each pass writes: short runs, and parts of stored chunks. `chunks` has an entry for each
-/// step. Where that is `None`, the step's jobs are taken to choose the worst chunks within `memory`.
+/// step. A cell without a chunk is taken to choose the worst one within `memory`.
 pub(super) fn waiting_bytes(
-    schedule: &Schedule,
+    plan: &EvalPlan,
     targets: &[Operand],
-    chunks: &[Option<Rc<JobChunk>>],
+    chunks: &[CellChunks],
     memory: usize,
-    budget: Option<usize>,
 ) -> Vec<Waiting> {
+    let (schedule, budget) = (&plan.schedule, plan.limits.budget);
     let files: ArrayFiles = ArrayFiles::new(schedule, targets);
-    // Each file has the bytes that wait, and those of them that are short runs in parts of stored chunks.
-    let mut passes: Vec<FxHashMap<ArrayId, [usize; 2]>> = Vec::new();
-    for (step, chunk) in schedule.steps.iter().zip(chunks) {
-        let mut add = |kernel: &PlannedKernel, port: &KernelPort, bounds: &Bounds| {
-            let (Some(file), Some(pass)) = (files.written(port.array), passes.last_mut()) else {
-                return;
-            };
-            let first_file: Option<&Operand> =
-                kernel.inputs.first().and_then(|input: &KernelPort| files.of(input.array));
-            let write: Write<'_> = Write { kernel, port, bounds, file };
-            let picks: Option<PickLayout> =
-                first_file.and_then(|source| pick_layout(kernel, source, bounds, budget));
-            let shares: [f64; 2] = match (chunk, picks) {
-                (Some(chunk), _) => write.waiting_shares(chunk),
-                (None, Some(picks)) => write.waiting_shares(&JobChunk(picks.delivered())),
-                (None, None) if kernel.has_concatenations() => {
-                    let may_wait = |(cell, _)| Write { bounds: &cell, ..write }.may_wait(memory);
-                    [kernel.cells(bounds.clone()).any(may_wait).into(), 0.0]
-                }
-                (None, None) => [write.may_wait(memory).into(), 0.0],
-            };
-            let count: usize = port.map.distinct_elements(&port.with_core_axes(bounds));
-            for (bytes, share) in pass.entry(port.array).or_default().iter_mut().zip(shares) {
-                *bytes = bytes.saturating_add((count as f64 * file.size as f64 * share) as usize);
+    let mut passes: Vec<FxHashMap<ArrayId, Delayed>> = Vec::new();
+    for (step, chunks) in schedule.steps.iter().zip(chunks) {
+        let mut add = |kernel: &PlannedKernel, bounds: &Bounds, chunk: &Option<JobChunk>| {
+            for port in &kernel.outputs {
+                let Some((file, pass)) = files.written(port.array).zip(passes.last_mut()) else {
+                    continue;
+                };
+                let first_file: Option<&Operand> =
+                    kernel.inputs.first().and_then(|input: &KernelPort| files.of(input.array));
+                let write: Write<'_> = Write { kernel, port, bounds, file };
+                let picks: Option<PickLayout> =
+                    first_file.and_then(|source| pick_layout(kernel, source, bounds, budget));
+                let shares: Delayed = match (chunk, picks) {
+                    (Some(chunk), _) => write.waiting_shares(chunk),
+                    (None, Some(picks)) => write.waiting_shares(&JobChunk(picks.delivered())),
+                    (None, None) if write.may_wait(memory) => {
+                        Delayed { elements: 1.0, padded: padding_of(file), short: 0.0 }
+                    }
+                    (None, None) => continue,
+                };
+                let count: usize = port.map.distinct_elements(&port.with_core_axes(bounds));
+                let (sum, bytes): (&mut Delayed, f64) =
+                    (pass.entry(port.array).or_default(), count as f64 * file.size as f64);
+                sum.elements += shares.elements * bytes;
+                sum.padded += shares.padded * bytes;
+                sum.short += shares.short * bytes;
             }
         };
         match step {
             Step::Pass(_) => passes.push(FxHashMap::default()),
             Step::Run(number, bounds) => {
-                let kernel: &PlannedKernel = &schedule.kernels[*number];
-                kernel.outputs.iter().for_each(|port: &KernelPort| add(kernel, port, bounds));
+                let cells = cells(plan, &schedule.kernels[*number], bounds).zip(chunks.iter());
+                cells.for_each(|((cell, kernel), chunk)| add(&kernel, &cell, chunk));
             }
             Step::Spill { from, to, bounds } => {
-                let copy: PlannedKernel = PlannedKernel::copying(*from, *to, &schedule.arrays[*to]);
-                add(&copy, &copy.outputs[0], bounds);
+                add(&PlannedKernel::copying(*from, *to, &schedule.arrays[*to]), bounds, &chunks[0])
             }
             _ => {}
         }
     }
     let share: usize = writer_share(&schedule.arrays, budget);
-    let add = |sum: Waiting, (array, [bytes, short]): (ArrayId, [usize; 2])| {
-        let (written, read_back): (usize, usize) = match files.written(array).and_then(padding_of) {
-            Some(padding) => {
-                let logged: usize = logged_bytes(short, MEMORY_FOR_PARTS);
-                (
-                    bytes.saturating_add(logged),
-                    logged.saturating_add((bytes as f64 * padding) as usize),
-                )
-            }
-            None => (logged_bytes(bytes, share), logged_bytes(bytes, share)),
-        };
+    let add = |sum: Waiting, (array, Delayed { elements, padded, short }): (ArrayId, Delayed)| {
+        // The parts of stored chunks wait in a file of their own, and only their short runs go through a log.
+        let (logged, written, read_back): (usize, f64, f64) =
+            match files.written(array).and_then(Operand::stored_chunk) {
+                Some(_) => (logged_bytes(short as usize, MEMORY_FOR_PARTS), elements, padded),
+                None => (logged_bytes(elements as usize, share), 0.0, 0.0),
+            };
         Waiting {
-            written: sum.written.saturating_add(written),
-            read_back: sum.read_back.saturating_add(read_back),
+            written: sum.written.saturating_add(logged).saturating_add(written as usize),
+            read_back: sum.read_back.saturating_add(logged).saturating_add(read_back as usize),
         }
     };
     passes.into_iter().map(|pass| pass.into_iter().fold(Waiting::default(), add)).collect()
 }
 
-/// If a file has chunks, returns how many times as large as its array they are together.
-fn padding_of(file: &Operand) -> Option<f64> {
-    let along = |(&stride, &len): (&isize, &usize)| {
-        let side: usize = file.store.as_deref()?.steps_in_chunk(stride.unsigned_abs())?.max(1);
-        Some(len.next_multiple_of(side) as f64 / len.max(1) as f64)
+/// Returns the length of a file's chunks along each axis, if it has chunks. It may exceed the array's.
+fn padded_chunk(file: &Operand) -> Option<Vec<usize>> {
+    let along = |&stride: &isize| {
+        Some(file.store.as_deref()?.steps_in_chunk(stride.unsigned_abs())?.max(1))
     };
-    file.stored_chunk().and(file.strides.iter().zip(&file.shape).map(along).product())
+    file.stored_chunk().and(file.strides.iter().map(along).collect())
+}
+
+/// Returns how many times as large as its array a file's chunks are together.
+fn padding_of(file: &Operand) -> f64 {
+    let along =
+        |(side, &len): (usize, &usize)| len.next_multiple_of(side) as f64 / len.max(1) as f64;
+    padded_chunk(file).into_iter().flatten().zip(&file.shape).map(along).product()
 }
 
 /// What a kernel writes to `file` through one port, when it runs on `bounds`.
@@ -165,27 +184,29 @@ struct Write<'a> {
 }
 
 impl Write<'_> {
-    /// Returns the share of the elements that waits, if the job has chunks like `chunk`, and the share that does so in
-    /// parts of stored chunks which have short runs.
-    fn waiting_shares(&self, chunk: &JobChunk) -> [f64; 2] {
+    /// Returns the shares of the elements that wait, if the job has chunks like `chunk`.
+    fn waiting_shares(&self, chunk: &JobChunk) -> Delayed {
         let Self { port, bounds, file, .. } = *self;
         let view: Operand = placed(file, &port.map, &port.with_core_axes(bounds));
         let request: Vec<usize> = chunk.request_for(&view);
-        let Some(stored) = file.stored_chunk() else {
-            return [has_short_runs(&view, &request).into(), 0.0];
+        let Some((stored, padded)) = file.stored_chunk().zip(padded_chunk(file)) else {
+            return Delayed {
+                elements: has_short_runs(&view, &request).into(),
+                ..Delayed::default()
+            };
         };
         let written: Bounds = port.written_box(bounds);
         let side = |axis: usize| {
             let moving = |&k: &usize| port.map.moves(k) && port.map.steps[k].0 == axis;
             (0..request.len()).filter(moving).map(|k: usize| request[k]).product::<usize>()
         };
-        let whole_along = |(axis, range): (usize, &Range<usize>)| {
-            share_in_whole_chunks(range, side(axis), stored[axis], file.shape[axis])
+        let along = |(axis, range): (usize, &Range<usize>)| {
+            AxisShares::new(range, side(axis), padded[axis], file.shape[axis])
         };
-        let whole: Vec<f64> = written.iter().enumerate().map(whole_along).collect();
+        let axes: Vec<AxisShares> = written.iter().enumerate().map(along).collect();
         // The stored chunks fall into kinds, by the axes along which they are cut. Each kind has its share, and the sides of its parts.
         let mut kinds: Vec<(f64, Vec<usize>)> = vec![(1.0, stored.clone())];
-        for (axis, &uncut) in whole.iter().enumerate() {
+        for (axis, &AxisShares { uncut, .. }) in axes.iter().enumerate() {
             let both = |(share, sides): (f64, Vec<usize>)| {
                 // A cut leaves about half of a side.
                 let mut cut: Vec<usize> = sides.clone();
@@ -196,7 +217,12 @@ impl Write<'_> {
         }
         let is_short = |part: &[usize]| part != stored && is_short_part(part, &stored, file.size);
         let short = kinds.iter().filter(|(_, part)| is_short(part)).map(|(share, _)| share);
-        [1.0 - whole.iter().product::<f64>(), short.sum()]
+        let in_box = |share: fn(&AxisShares) -> f64| axes.iter().map(share).product::<f64>();
+        Delayed {
+            elements: 1.0 - in_box(|axis| axis.uncut),
+            padded: in_box(|axis| axis.padded) - in_box(|axis| axis.padded_uncut),
+            short: short.sum(),
+        }
     }
 
     fn may_wait(&self, memory: usize) -> bool {
@@ -261,19 +287,32 @@ fn is_short_part(part: &[usize], stored: &[usize], size: usize) -> bool {
     is_short_write(run, part.iter().product::<usize>() * size)
 }
 
-/// Returns the share of `range` that lies in stored chunks which one request has whole. Along this axis, the requests
-/// have `side` steps from the start of the range, the chunks have `stored` steps, and the array has `len`.
-fn share_in_whole_chunks(range: &Range<usize>, side: usize, stored: usize, len: usize) -> f64 {
-    let (mut whole, mut all): (usize, usize) = (0, 0);
-    let starts = (range.start - range.start % stored..range.end).step_by(stored);
-    for start in starts.take(SAMPLED_CHUNKS) {
-        let end: usize = len.min(start + stored);
-        let part: Range<usize> = start.max(range.start)..end.min(range.end);
-        let request_at = |index: usize| (index - range.start) / side.max(1);
-        if part == (start..end) && request_at(start) == request_at(end - 1) {
-            whole += part.len();
+/// How the requests for a range meet the stored chunks along one axis. Each field is a share of the range.
+struct AxisShares {
+    /// What lies in stored chunks that one request has whole.
+    uncut: f64,
+    /// The whole range, and its uncut part, if each element also stands for its share of its chunk's padding.
+    padded: f64,
+    padded_uncut: f64,
+}
+
+impl AxisShares {
+    /// The requests have `side` steps from the start of `range`, the chunks have `stored` steps, and the array has `len`.
+    fn new(range: &Range<usize>, side: usize, stored: usize, len: usize) -> Self {
+        let [mut all, mut uncut, mut padded, mut padded_uncut]: [f64; 4] = [0.0; 4];
+        let starts = (range.start - range.start % stored..range.end).step_by(stored);
+        for start in starts.take(SAMPLED_CHUNKS) {
+            let end: usize = len.min(start + stored);
+            let part: Range<usize> = start.max(range.start)..end.min(range.end);
+            let steps: f64 = part.len() as f64;
+            let with_padding: f64 = steps * stored as f64 / (end - start) as f64;
+            let request_at = |index: usize| (index - range.start) / side.max(1);
+            if part == (start..end) && request_at(start) == request_at(end - 1) {
+                (uncut, padded_uncut) = (uncut + steps, padded_uncut + with_padding);
+            }
+            (all, padded) = (all + steps, padded + with_padding);
         }
-        all += part.len();
+        let share = |steps: f64| steps / all.max(1.0);
+        Self { uncut: share(uncut), padded: share(padded), padded_uncut: share(padded_uncut) }
     }
-    whole as f64 / all.max(1) as f64
 }

@@ -1,14 +1,17 @@
 //! Turns a run of a planned kernel into jobs.
 
-use super::outline::Recorder;
 use super::plan::EvalPlan;
 use crate::Result;
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedKernel};
-use crate::graph::{Bounds, IndexMap, Invocation, Runner, placed, whole, written};
+use crate::graph::{Bounds, IndexMap, Invocation, Runner, elements, placed, whole, written};
 use crate::job::{Formula, Job, Operand, Program, Role};
 use crate::run::Executor;
 use crate::schedule::{Schedule, is_written_to_file};
+use std::borrow::Cow;
 use std::ops::Range;
+
+/// A cell is thin if it has less than one part in so many of its kernel's box.
+const THIN_CELL: usize = 8;
 
 /// What takes the jobs of an evaluation's kernels.
 pub(super) trait KernelRunner: Runner {
@@ -21,37 +24,33 @@ pub(super) trait KernelRunner: Runner {
     fn cached_view(&self, array: ArrayId) -> Option<&Operand>;
 }
 
-/// Whether a run of the kernel does nothing but hand jobs to its runner.
-pub(super) fn only_starts_jobs(kernel: &PlannedKernel) -> bool {
-    match &kernel.kind {
-        KernelKind::Call { operation, .. } => {
-            operation.describe_for_replay(&mut Recorder::with_capacity(0))
-        }
-        _ => true,
-    }
-}
-
-/// Calls `run` for each cell of `bounds`, with the cell's kernel and its box of that kernel's domain. Without concatenations,
-/// there is just one cell.
-pub(super) fn for_each_cell(
-    EvalPlan { schedule: Schedule { arrays, .. }, limits, .. }: &EvalPlan,
-    kernel: &PlannedKernel,
-    bounds: &Bounds,
-    mut run: impl FnMut(&PlannedKernel, &Bounds) -> Result<()>,
-) -> Result<()> {
+/// Returns the cells of `bounds` in the order in which they run, each as a box of its own kernel's domain. Without
+/// concatenations, there is just one cell.
+pub(super) fn cells<'a>(
+    EvalPlan { schedule: Schedule { arrays, .. }, limits, .. }: &'a EvalPlan,
+    kernel: &'a PlannedKernel,
+    bounds: &'a Bounds,
+) -> Box<dyn Iterator<Item = (Bounds, Cow<'a, PlannedKernel>)> + 'a> {
     if !kernel.has_concatenations() {
-        return run(kernel, bounds);
+        return Box::new(std::iter::once((bounds.clone(), Cow::Borrowed(kernel))));
     }
-    // A file's cache has been told which boxes the pass will read, and in which order.
     let is_file = |port: &KernelPort| {
         arrays[port.array].is_in_store() || is_written_to_file(&arrays[port.array])
     };
-    if !kernel.can_merge_cells() || kernel.ports().any(is_file) {
-        return kernel.cells(bounds.clone()).try_for_each(|(cell, kernel)| run(&kernel, &cell));
+    // A file's cache has been told which boxes the pass will read, so those are not merged.
+    let has_file: bool = kernel.ports().any(is_file);
+    let all = || kernel.cells(bounds.clone()).map(|(cell, kernel)| (cell, Cow::Owned(kernel)));
+    if has_file && matches!(kernel.kind, KernelKind::Map) {
+        // A temporary file is laid out to suit its first request. That should not be for a border, so thin cells come last.
+        let thin: usize = elements(bounds) / THIN_CELL;
+        let thick = all().filter(move |(cell, _)| elements(cell) >= thin);
+        return Box::new(thick.chain(all().filter(move |(cell, _)| elements(cell) < thin)));
+    } else if has_file || !kernel.can_merge_cells() {
+        return Box::new(all());
     }
     let fits = |merged: &PlannedKernel| limits.excess(&[merged], arrays).is_none();
-    let mut cells = kernel.merged_cells(bounds.clone(), fits);
-    cells.try_for_each(|cell: PlannedKernel| run(&cell, &whole(&cell.domain)))
+    let merged = kernel.merged_cells(bounds.clone(), fits);
+    Box::new(merged.map(|cell: PlannedKernel| (whole(&cell.domain), Cow::Owned(cell))))
 }
 
 /// Hands `runner` the jobs of a kernel without concatenations.

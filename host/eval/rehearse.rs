@@ -3,7 +3,7 @@
 //! The [`Rehearsal`] finds the kernels to compile. If the device holds all but small sources, it mostly gives a [`Replay`] too,
 //! which then runs in place of the jobs, in this evaluation and in those that reuse the schedule.
 
-use super::kernel_jobs::{KernelRunner, for_each_cell, only_starts_jobs, run_cell};
+use super::kernel_jobs::{KernelRunner, cells, run_cell};
 use super::memory;
 use super::outline::Recorder;
 use super::plan::EvalPlan;
@@ -313,7 +313,12 @@ impl ReplayMemory {
 
 /// Whether all that a kernel does is to hand jobs to its runner, and those depend on nothing but its arrays and constants.
 fn is_replayable(kernel: &PlannedKernel) -> bool {
-    only_starts_jobs(kernel) && kernel.checkpoints.is_none()
+    match &kernel.kind {
+        KernelKind::Call { operation, .. } => {
+            operation.describe_for_replay(&mut Recorder::with_capacity(0))
+        }
+        _ => kernel.checkpoints.is_none(),
+    }
 }
 
 /// # Safety
@@ -380,20 +385,15 @@ impl Rehearser<'_> {
             && elements(bounds) >= LEAST_ELEMENTS_SIDE_BY_SIDE;
         let numbers: FxHashMap<u64, usize> =
             kernel.constants.iter().map(|&(id, _)| id).zip(first_constant..).collect();
-        for_each_cell(
-            self.circumstances.plan,
-            kernel,
-            bounds,
-            |cell: &PlannedKernel, bounds: &Bounds| {
-                // Each constant has two words among a replay's constants.
-                let position = |(constant, word): (usize, usize)| {
-                    (word < 2).then(|| 2 * numbers[&cell.constants[constant].0] + word)
-                };
-                self.constants = cell.words_of_constants().map(position).collect();
-                // SAFETY: a rehearser runs no job, and the operation has said that it touches no array itself.
-                unsafe { run_cell(self, cell, bounds) }
-            },
-        )?;
+        for (bounds, cell) in cells(self.circumstances.plan, kernel, bounds) {
+            // Each constant has two words among a replay's constants.
+            let position = |(constant, word): (usize, usize)| {
+                (word < 2).then(|| 2 * numbers[&cell.constants[constant].0] + word)
+            };
+            self.constants = cell.words_of_constants().map(position).collect();
+            // SAFETY: a rehearser runs no job, and the operation has said that it touches no array itself.
+            unsafe { run_cell(self, &cell, &bounds)? };
+        }
         self.rehearsal.end_stage();
         Ok(())
     }

@@ -2,7 +2,7 @@
 //!
 //! The file's addresses are cut into *windows*, each of which fits in memory. Short runs, such as those of a few
 //! columns of a row-major array, are collected by their windows. Whenever they fill their memory, they move to a
-//! temporary file, the *log*. When the pass is over, each window is put together, and written in one piece.
+//! temporary file, the *log*, in one write. When the pass is over, each window is put together, and written in one piece.
 //! Nothing here depends on the array's shape, or on the order of the writes.
 
 use super::flat::{FlatStore, span};
@@ -32,7 +32,7 @@ pub(crate) fn with_long_writes(
     Arc::new(LongWrites { file, size, window, held: Mutex::default() })
 }
 
-/// A window shares the memory with its flags, with the collected runs, and with the list of what is in the log.
+/// A window shares the memory with its flags, with the collected runs, and with their copy on its way to the log.
 fn window_bytes(capacity: usize) -> usize {
     (capacity / 4).max(1)
 }
@@ -72,8 +72,6 @@ struct HeldRuns {
     bytes: usize,
     log: Option<FlatStore>,
     log_len: usize,
-    /// The number of ranges of the log that all windows have together.
-    ranges: usize,
 }
 
 /// The runs of one window, as *records*. A record is a [`Header`], which the elements of its runs follow.
@@ -81,13 +79,18 @@ struct Window {
     /// The range from the lowest address of any run to the highest.
     addresses: Range<usize>,
     in_memory: Vec<u8>,
-    in_log: Vec<Range<usize>>,
+    /// The window's latest batch of records in the log. Each batch starts with the place of the one before, so the
+    /// memory that a window takes does not grow with the log.
+    in_log: Place,
     /// The bytes of the elements in all records.
     bytes: usize,
 }
 
 /// The address of a record's first run, the bytes of each run, the number of runs, and their stride.
 type Header = [usize; 4];
+
+/// The offset and the length of a batch in the log. A length of 0 stands for none.
+type Place = [usize; 2];
 
 /// Returns the bytes in each run of a request, and the axes that lead from run to run.
 fn run_and_axes(Request { axes, size, .. }: Request<'_>) -> (usize, Vec<Axis>) {
@@ -193,12 +196,8 @@ impl HeldRuns {
     fn add(&mut self, start: usize, header: Header, elements: &[u8]) {
         let [first, run, count, stride]: Header = header;
         let end: usize = first + (count - 1) * stride + run;
-        let new = || Window {
-            addresses: first..end,
-            in_memory: Vec::new(),
-            in_log: Vec::new(),
-            bytes: 0,
-        };
+        let new =
+            || Window { addresses: first..end, in_memory: Vec::new(), in_log: [0; 2], bytes: 0 };
         let window: &mut Window = self.windows.entry(start).or_insert_with(new);
         window.addresses = window.addresses.start.min(first)..window.addresses.end.max(end);
         window.in_memory.extend_from_slice(bytemuck::bytes_of(&header));
@@ -222,12 +221,16 @@ impl HeldRuns {
             Some(log) => log,
             none => none.insert(FlatStore::nameless(&std::env::temp_dir())?),
         };
+        let mut batches: Vec<u8> = Vec::new();
+        for window in self.windows.values().filter(|window| !window.in_memory.is_empty()) {
+            batches.extend_from_slice(bytemuck::bytes_of(&window.in_log));
+            batches.extend_from_slice(&window.in_memory);
+        }
+        log.write(Request { first: self.log_len, axes: &[], size: batches.len() }, &batches)?;
         for window in self.windows.values_mut().filter(|window| !window.in_memory.is_empty()) {
-            let (first, size): (usize, usize) = (self.log_len, window.in_memory.len());
-            log.write(Request { first, axes: &[], size }, &window.in_memory)?;
-            window.in_log.push(first..first + size);
-            window.in_memory = Vec::new();
-            (self.log_len, self.ranges) = (first + size, self.ranges + 1);
+            let len: usize = size_of::<Place>() + std::mem::take(&mut window.in_memory).len();
+            window.in_log = [self.log_len, len];
+            self.log_len += len;
         }
         self.bytes_in_memory = 0;
         Ok(())
@@ -249,11 +252,19 @@ impl Window {
             }
             Result::Ok(())
         };
-        for range in &self.in_log {
-            let mut records: Vec<u8> = zeroed_bytes(range.len())?;
-            let request: Request<'_> = Request { first: range.start, axes: &[], size: range.len() };
-            log.expect("a range lies in the log").read(request, &mut records)?;
-            visit_all(&records)?;
+        let read = |first: usize, size: usize| {
+            let mut bytes: Vec<u8> = zeroed_bytes(size)?;
+            log.expect("a batch lies in the log")
+                .read(Request { first, axes: &[], size }, &mut bytes)?;
+            Result::Ok(bytes)
+        };
+        let (mut latest_first, mut place): (Vec<Place>, Place) = (Vec::new(), self.in_log);
+        while place[1] > 0 {
+            latest_first.push(place);
+            place = bytemuck::pod_read_unaligned(&read(place[0], size_of::<Place>())?);
+        }
+        for [first, len] in latest_first.into_iter().rev() {
+            visit_all(&read(first + size_of::<Place>(), len - size_of::<Place>())?)?;
         }
         visit_all(&self.in_memory)
     }
@@ -284,9 +295,8 @@ impl Store for LongWrites {
         if held.bytes_in_memory <= self.window {
             return Ok(());
         }
-        // The log only saves time. So if there is no room for it, or for its list, the runs are written early.
-        let has_room: bool = held.ranges * size_of::<Range<usize>>() <= self.window;
-        if has_room && held.move_to_log().is_ok() { Ok(()) } else { self.write_held(&mut held) }
+        // The log only saves time. So if there is no room for it, the runs are written early.
+        held.move_to_log().or_else(|_| self.write_held(&mut held))
     }
 
     fn finish_writes(&self) -> Result<()> {
@@ -369,5 +379,7 @@ mod tests {
     #[test]
     fn columns_reach_the_file_in_whole_windows() {
         assert_eq!(write(&[1000, 30], &[vec![1000, 1]], 4 * 12_000, || true), 10);
+        // Here the array is so much larger than the memory that a list of all batches would not fit.
+        assert_eq!(write(&[1000, 300], &[vec![1000, 1]], 4 * 12_000, || true), 100);
     }
 }

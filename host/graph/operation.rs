@@ -41,10 +41,14 @@ pub(crate) trait Operation: Send + Sync {
     /// The elements of all jobs that `run` counts as progress, in a box with these `lengths`.
     fn counted_elements(&self, lengths: &[usize]) -> usize;
 
+    /// Whether [`run`](Self::run) only hands jobs to its runner, and touches no array itself. It may then be called with
+    /// stand-ins for the arrays, by a runner that only plans the jobs, as that of `explain` does.
+    fn only_starts_jobs(&self) -> bool;
+
     /// Gives `hasher` all of the operation that its jobs depend on, and returns true, if [`run`](Self::run) can be
     /// rehearsed and replayed.
     ///
-    /// Such a `run` only hands jobs to its runner, and touches no array itself. If those jobs have constants, they start
+    /// Such a `run` only starts jobs. If those have constants, they start
     /// with those of the invocation's formula, and nothing else depends on their values.
     fn describe_for_replay(&self, hasher: &mut dyn Hasher) -> bool;
 

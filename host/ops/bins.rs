@@ -80,6 +80,10 @@ impl Operation for Bins {
         lengths[1..].iter().product()
     }
 
+    fn only_starts_jobs(&self) -> bool {
+        true
+    }
+
     fn describe_for_replay(&self, mut hasher: &mut dyn Hasher) -> bool {
         (self.name(), self.dtype, self.counts, self.merged_axes).hash(&mut hasher);
         true

@@ -84,6 +84,10 @@ impl Operation for ElementwiseKernel {
         lengths.iter().product()
     }
 
+    fn only_starts_jobs(&self) -> bool {
+        true
+    }
+
     fn describe_for_replay(&self, _hasher: &mut dyn Hasher) -> bool {
         false
     }

@@ -70,6 +70,10 @@ impl Operation for Fourier {
             .fold(self.kept * self.present, |count: usize, &len: &usize| count.saturating_mul(len))
     }
 
+    fn only_starts_jobs(&self) -> bool {
+        true
+    }
+
     fn describe_for_replay(&self, mut hasher: &mut dyn Hasher) -> bool {
         (self.name(), self.transform, self.present, self.kept).hash(&mut hasher);
         true

@@ -89,6 +89,10 @@ impl Operation for Merge {
         lengths.iter().product::<usize>() * self.dtypes.len()
     }
 
+    fn only_starts_jobs(&self) -> bool {
+        false
+    }
+
     fn describe_for_replay(&self, _hasher: &mut dyn Hasher) -> bool {
         false
     }

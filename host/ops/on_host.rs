@@ -130,6 +130,10 @@ impl Operation for OnHost {
         )
     }
 
+    fn only_starts_jobs(&self) -> bool {
+        false
+    }
+
     fn describe_for_replay(&self, _hasher: &mut dyn Hasher) -> bool {
         false
     }

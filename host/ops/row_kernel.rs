@@ -194,6 +194,10 @@ impl Operation for RowKernel {
         lengths[0]
     }
 
+    fn only_starts_jobs(&self) -> bool {
+        false
+    }
+
     fn describe_for_replay(&self, _hasher: &mut dyn Hasher) -> bool {
         false
     }

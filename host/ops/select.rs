@@ -64,6 +64,10 @@ impl Operation for Select {
         lengths.iter().product()
     }
 
+    fn only_starts_jobs(&self) -> bool {
+        false
+    }
+
     fn describe_for_replay(&self, _hasher: &mut dyn Hasher) -> bool {
         false
     }

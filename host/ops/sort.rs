@@ -14,6 +14,9 @@ use ndstream_kernels::builtin::sort::{self as kernels, COUNTED_BY_BLOCK, DIGITS,
 use ndstream_kernels::param::{Slice, SliceMut, Value as Scalar};
 use rayon::prelude::*;
 
+/// The passes over rows of this length take so long that the host can wait to learn which of them are needed.
+const LEAST_INSPECTED: usize = 1 << 20;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Direction {
     Ascending,
@@ -77,6 +80,8 @@ struct Sort {
     order: Order,
     /// The number of 32-bit words in the payload of an element.
     payload_words: usize,
+    /// Whether a byte that is the same in all keys of each row, as in small integers, gets no pass.
+    skips_bytes: bool,
 }
 
 /// Sorts each row of a matrix, which must not be longer than [`SortInput::longest_row`] allows.
@@ -84,7 +89,12 @@ pub(crate) fn sort_rows(input: &SortInput, direction: Direction) -> Result<SortI
     let (dtype, len): (Type, usize) = (input.keys.dtype(), input.keys.shape()[1]);
     let payload_words: usize =
         input.payload.as_ref().map_or(0, |payload| payload.dtype().size() / 4);
-    let sort: Sort = Sort { len, order: direction.order(dtype), payload_words };
+    let sort: Sort = Sort {
+        len,
+        order: direction.order(dtype),
+        payload_words,
+        skips_bytes: len >= LEAST_INSPECTED,
+    };
 
     let row = |dtype: Type, len: usize| Output { core: [len][..].into(), ..Output::plain(dtype) };
     let mut outputs: Vec<Output> = input.arrays().map(|array| row(array.dtype(), len)).collect();
@@ -201,10 +211,12 @@ impl Sort {
             grid(rows * self.len.div_ceil(COUNTED_BY_BLOCK)),
             (input.0, counts.slice_mut(), self.len, self.order),
         )?;
-        // The number of passes is even, so the last one writes to the output.
+        let bytes: Vec<u32> = self.bytes_to_sort_by(stream, counts.slice(), size_of::<W>())?;
         let (mut from, scratch): (Elements<'_, W>, Elements<'_, W>) =
             (input, self.elements(arrays, 2, word)?);
-        for (byte, to) in (0..size_of::<W>() as u32).zip([scratch, output].into_iter().cycle()) {
+        // The passes write to two places in turn, and the last one to the output.
+        let places = [scratch, output].into_iter().cycle().skip(bytes.len() % 2);
+        for (byte, to) in bytes.into_iter().zip(places) {
             let (keys, payload) = (DeviceSliceMut(to.0), DeviceSliceMut(to.1));
             stream.fill(statuses.slice_mut(), 0_u32)?.launch_with(
                 embedded(kernels.sort_pass),
@@ -226,9 +238,29 @@ impl Sort {
         Ok(())
     }
 
+    /// The bytes of the keys that get a pass, of which there is at least one. `counts` are those of each digit in each of
+    /// the `size` bytes of each row.
+    fn bytes_to_sort_by(
+        self,
+        stream: &Stream<'_>,
+        counts: DeviceSlice<'_, u32>,
+        size: usize,
+    ) -> Result<Vec<u32>> {
+        let mut bytes: Vec<u32> = (0..size as u32).collect();
+        if self.skips_bytes {
+            let mut on_host: Vec<u32> = vec![0; counts.len()];
+            stream.scope(|stream| stream.download(counts, &mut on_host[..]).map(drop))?;
+            bytes.retain(|&byte: &u32| {
+                let mut rows = on_host.chunks(DIGITS).skip(byte as usize).step_by(size);
+                rows.any(|digits: &[u32]| !digits.contains(&(self.len as u32)))
+            });
+        }
+        Ok(if bytes.is_empty() { vec![0] } else { bytes })
+    }
+
     /// Sorts on the CPU's cores, in the time of the call.
     fn on_cpu<W: Word + Element>(self, stream: &Stream<'_>, arrays: &[RowArray<'_>]) -> Result<()> {
-        let Self { len, order, payload_words } = self;
+        let Self { len, order, payload_words, .. } = self;
         let first_output: usize = if payload_words == 0 { 1 } else { 2 };
         // SAFETY: no work uses the arrays now. Nothing writes an input during an evaluation, and these
         // rows of the output are this call's alone.
@@ -291,7 +323,7 @@ mod tests {
         fn check<W: Word + Element + std::fmt::Debug>(kernels: fn() -> Kernels<W>, order: Order) {
             let (device, mut rng) = (Device::cpu(), fastrand::Rng::with_seed(1));
             let stream = device.stream().unwrap();
-            // In the last case, some bytes are the same in all keys.
+            // In the last cases, some bytes are the same in all keys.
             for (rows, len, payload_words, varying) in [
                 (300, 5, 1, !0),
                 (5, 1000, 0, !0),
@@ -299,6 +331,8 @@ mod tests {
                 (2, TILE + 700, 2, !0),
                 (1, 6 * TILE, 1, !0),
                 (2, TILE + 9, 2, 0x00ff_00ff),
+                (1, TILE + 9, 1, 0x00ff_ffff),
+                (1, TILE + 9, 1, 0),
             ] {
                 let (key_words, elements) = (size_of::<W>() / 4, rows * len);
                 let mut sizes = [key_words, payload_words].repeat(3);
@@ -306,7 +340,7 @@ mod tests {
                 let sizes = sizes
                     .iter()
                     .map(|words| words * elements)
-                    .chain([rows * 8 * DIGITS, rows * 8 * DIGITS]);
+                    .chain([rows * size_of::<W>() * DIGITS, rows * 8 * DIGITS]);
                 let mut word =
                     || rng.u32(..) & [0, 3 << 30, 0x8100_0101, !0][rng.usize(..4)] & varying;
                 let memory: Vec<DeviceArray<u32>> = sizes
@@ -335,7 +369,7 @@ mod tests {
                     )
                 };
 
-                let sort = Sort { len, order, payload_words };
+                let sort = Sort { len, order, payload_words, skips_bytes: true };
                 sort.launch(&stream, &arrays, kernels()).unwrap();
                 let by_radix = outputs();
                 sort.on_cpu::<W>(&stream, &arrays).unwrap();

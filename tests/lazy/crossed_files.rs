@@ -148,6 +148,25 @@ fn a_large_broadcast_plane_is_read_once() {
 
 #[cfg(feature = "zarr")]
 #[test]
+fn explain_plans_the_jobs_of_a_users_kernel_and_of_each_side_of_a_concatenation() {
+    let (engine, folder) = (common::engine(), tempfile::tempdir().unwrap());
+    let [source, output] = ["x.zarr", "y.zarr"].map(|name| folder.path().join(name));
+    let options = SaveOptions::new().chunks([128, 256]);
+    engine.full((512, 256), 1.0_f32).save_with(&source, &options).unwrap();
+    let x = engine.load::<f32, Ix2>(&source).unwrap();
+    let processed = engine.lazy_run(ndstream::kernels::process(), (&x, 2.0, 1.0));
+    for lazy in [processed, ndstream::concatenate(Axis(0), [&x, &x]).unwrap()] {
+        let untyped = lazy.into_untyped();
+        let plan = untyped
+            .explain_into(&NewDynFile::create_for(&untyped, &output, &options).unwrap())
+            .unwrap();
+        assert_eq!((plan.file_bytes(), plan.temporary_bytes_written()), (512 * 256 * 4, 0));
+        assert!(!plan.to_string().contains("about"), "{plan}");
+    }
+}
+
+#[cfg(feature = "zarr")]
+#[test]
 fn explain_counts_padding_but_no_wait_for_whole_chunks() {
     // Under a small budget, a GPU's slots could not hold a whole chunk, so that case is for the CPU device.
     let small = Engine::builder(&Device::cpu()).budget(4 << 20).build().unwrap();

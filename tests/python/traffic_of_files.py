@@ -156,6 +156,21 @@ def check_padding_and_transforms(folder: Path) -> None:
         assert_explained(folder, "out.npy", plan, counts, (arguments, plan, counts))
 
 
+def check_borders(folder: Path) -> None:
+    """Each job has thin cells beside a large one, and must not reorder its source to suit those."""
+    x = CUBE.reshape(480, 1024, 16)
+    np.save(folder / "x.npy", x)
+    for expression in ("roll(x.transpose(2, 0, 1), 3, axis=2)", "pad(x.transpose(2, 1, 0), 2)"):
+        arguments = ("eval", expression, "x=x.npy", "-o", "out.zarr", "--budget", "4MiB")
+        plan, counts = succeed(folder, *arguments, "--explain"), traffic(folder, *arguments)
+        case, expected = (arguments, plan, counts), eval(expression, {**vars(np), "x": x})
+        np.testing.assert_array_equal(zarr.open_array(folder / "out.zarr")[...], expected, str(case))
+        # The source and its reordered copy are each read once, and so are the result's chunks, which arrive in parts.
+        assert counts["rchar"] <= 2.25 * x.nbytes + 1.25 * expected.nbytes, case
+        assert_explained(folder, "out.zarr", plan, counts, case)
+        shutil.rmtree(folder / "out.zarr")
+
+
 def check_amounts(folder: Path) -> None:
     """Each job comes with how often it may read its array's bytes, spills included. `--explain` must come near the counts."""
     line = RNG.random(1 << 22, dtype="f4")
@@ -255,5 +270,6 @@ if __name__ == "__main__":
         check_kinds_of_operation(scratch)
         check_broadcasts(scratch)
         check_padding_and_transforms(scratch)
+        check_borders(scratch)
         check_amounts(scratch)
     print(f"{4 * len(jobs)} jobs read and wrote what their plans said")

@@ -29,8 +29,6 @@ const MOST_FUSED_OPERATIONS: usize = 4;
 /// A division or a function takes tens of instructions, which is more than storing the factor if several tiles
 /// repeat them. So those are fused only if the other factor has at most this many rows or columns.
 const MOST_USES_OF_SLOW: usize = 256;
-/// Even one operation at the loads makes a product a third slower. Beyond this many uses, storing the factor costs less.
-const MOST_USES: usize = 1024;
 
 /// An epilogue needs whole sums, so the inner axis cannot be shared among a GPU's blocks. That costs nothing
 /// if the axis is this short, or if the result has enough elements to keep all blocks busy.
@@ -122,7 +120,7 @@ fn is_light(factor: &Value, uses: usize) -> bool {
             _ => return false,
         }
     }
-    operations > 0 && uses <= MOST_USES
+    operations > 0
 }
 
 /// Whether a piece takes about one instruction, as conversions and comparisons do, which change the type.
@@ -190,6 +188,10 @@ impl Operation for MatrixProduct {
 
     fn counted_elements(&self, lengths: &[usize]) -> usize {
         lengths.iter().product()
+    }
+
+    fn only_starts_jobs(&self) -> bool {
+        true
     }
 
     fn describe_for_replay(&self, mut hasher: &mut dyn Hasher) -> bool {
