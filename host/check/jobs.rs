@@ -24,7 +24,7 @@ const SMALL_MATRICES: usize = 50;
 
 type BuiltinJob = fn(&Engine, &Array2<f32>) -> Result<ArrayD<f64>>;
 
-pub(super) const JOBS: [(&str, BuiltinJob); 30] = [
+pub(super) const JOBS: [(&str, BuiltinJob); 31] = [
     ("add", |engine, x| {
         let mut sum: Array2<f32> = x.clone();
         engine.add(&mut sum, x.slice(s![..;-1, ..]), 3)?;
@@ -127,8 +127,16 @@ pub(super) const JOBS: [(&str, BuiltinJob); 30] = [
                 + steps.max_axis(Keep(Axis(1))).cast::<u64>()
         })
     }),
-    ("rows by index", |engine, x| {
+    ("columns by index", |engine, x| {
         on_device(engine, x, |x| x.select(Axis(1), (x.index_axis(Axis(0), 0) + 4.0).cast::<i32>()))
+    }),
+    ("picked rows", |engine, x| {
+        on_device(engine, x, |x| {
+            let rows: Lazy<'_, i32, Ix1> = (x.index_axis(Axis(1), 0) + 4.0).cast::<i32>() % 3;
+            let wide: Lazy<'_, f64, Ix2> = x.cast();
+            let (narrow, wide) = (x.select(Axis(0), &rows), wide.select(Axis(0), &rows));
+            (&narrow * x).sum_axis(Keep(Axis(1))).cast::<f64>() + narrow.cast::<f64>() + wide
+        })
     }),
     ("random numbers", |engine, x| Ok(widened(&engine.uniform::<f32, _>(x.dim(), 7).eval()?))),
     ("matrix product", |engine, x| {

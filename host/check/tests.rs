@@ -104,6 +104,7 @@ fn the_suite_joins_every_piece_and_every_width_of_tile() {
     // Only the built-in jobs have tables, stencils, boxes and shortlists.
     let for_jobs = [
         "look_up_",
+        "read_only_",
         "is_within",
         "nearest",
         "reflect",
@@ -119,9 +120,10 @@ fn the_suite_joins_every_piece_and_every_width_of_tile() {
         "merged_shortlists_",
         "select_shortlist",
     ];
-    // A cast to the same type is left out, and elements of up to 32 bits take a packed rank.
+    // A cast to the same type is left out, a sine comes with its cosine, and elements of up to 32 bits take a packed rank.
     let is_unused = |name: &str| match name.split('_').collect::<Vec<&str>>()[..] {
         ["to", to, from] => to == from,
+        ["sin" | "cos", "f32"] => true,
         ["ranked", dtype] => !dtype.ends_with("64"),
         _ => false,
     };

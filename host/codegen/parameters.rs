@@ -102,7 +102,7 @@ const FOLD_WORDS: usize = FoldWord::Ranges as usize + 1;
 
 fn port_words(port: PortVariant, rank: usize) -> usize {
     match port {
-        PortVariant::Elements(_) | PortVariant::Index => 1 + rank,
+        PortVariant::Elements(_) | PortVariant::Index(_) => 1 + rank,
         PortVariant::Window(_) => 1 + 3 * rank,
         PortVariant::Table => 4,
     }
@@ -121,7 +121,7 @@ pub(crate) fn fits_launch<'a>(
     // accumulators hold states already.
     let rank: usize = axes.max(1) + buffers.map_or(0, |_| 2);
     let for_fold: usize = buffers.map_or(0, |buffers: usize| {
-        (buffers + 1) * port_words(PortVariant::Index, rank) + FOLD_WORDS
+        (buffers + 1) * port_words(PortVariant::Index(Spacing::Strided), rank) + FOLD_WORDS
     });
     let variant = |role: &Role| PortVariant::new(role, || Spacing::Strided);
     let ports: usize = roles.map(|role: &Role| port_words(variant(role), rank)).sum();
@@ -209,7 +209,7 @@ pub(super) fn words(
     for (port, placed) in variant.ports.iter().zip(chunk.ports) {
         let strides: &[usize] = bytemuck::cast_slice(&placed.strides[..rank]);
         match port {
-            PortVariant::Elements(_) | PortVariant::Index => {
+            PortVariant::Elements(_) | PortVariant::Index(_) => {
                 add(&[placed.address(&corner[..rank])]);
                 add(strides);
             }

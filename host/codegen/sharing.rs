@@ -5,6 +5,8 @@
 //! | slices of one lazy array, or inputs of one closure, a few elements apart, as in `a[2:] + a[:-2]` | loads each element once for all of them |
 //! | aligned differently | makes wide accesses to those that are aligned as the result is |
 //! | transposed | is square, and makes wide accesses down their columns |
+//! | strided, as the columns of a table of points are | is narrow, so that a warp's access touches few lines of the cache |
+//! | made of rows of a few elements | is a column, so that no second kernel must take the rows' ends |
 
 use super::variant::{KernelVariant, PortVariant, STENCIL_ROWS, Shift, Spacing, VECTOR_BYTES};
 use crate::chunking::{DevicePlan, Lengths, Path, Strides, Tiling};
@@ -18,6 +20,11 @@ const MOST_STEPS: isize = 4;
 const MOST_LOADED_BYTES: usize = 512;
 /// The most columns and rows of a tile that transposes.
 const SQUARE_SIDE: usize = 4;
+
+/// Neighbouring threads should access a strided array at most this many bytes apart.
+const MOST_THREAD_STRIDE: usize = 32;
+/// In a row of up to this many elements, the end that whole tiles leave over shares its lines of the cache with them.
+const SHORT_ROW: usize = 15;
 
 /// A port that is on the device, where its address is known before any chunk is.
 struct KnownPort<'a> {
@@ -53,6 +60,7 @@ impl KernelVariant {
         let lengths: Lengths = tiling.largest().lengths;
         self.transpose(&known, &lengths);
         self.align(&known, &lengths);
+        self.narrow(&known, &lengths);
         self.find_shifts(&known, &lengths);
         self
     }
@@ -113,6 +121,19 @@ impl KernelVariant {
             }
             _ => {}
         }
+    }
+
+    /// Takes columns off a tile of one row, if a port is strided or the rows are short.
+    fn narrow(&mut self, known: &[KnownPort<'_>], lengths: &Lengths) {
+        let [columns, 1]: [usize; 2] = self.tile else { return };
+        if self.rank > 1 && lengths[0] <= SHORT_ROW && !lengths[0].is_multiple_of(columns) {
+            self.tile = [1, columns.min(STENCIL_ROWS).min(1 << lengths[1].ilog2())];
+            return;
+        }
+        let strided = known.iter().filter(|known| self.spacing_of(known) == Some(Spacing::Strided));
+        let steps = strided.map(|known: &KnownPort<'_>| known.strides[0].unsigned_abs());
+        let widest: usize = steps.max().unwrap_or(1).max(1);
+        self.tile[0] = columns.min(1 << (MOST_THREAD_STRIDE / widest).max(1).ilog2());
     }
 
     /// Finds the inputs that are shifts of others, and gives the tile rows that can share them.

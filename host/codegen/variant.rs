@@ -4,7 +4,7 @@
 //! few neighbouring elements that one GPU thread computes together.
 
 use super::template::Template;
-use crate::chunking::{DevicePlan, Tiling};
+use crate::chunking::{DevicePlan, Strides, Tiling};
 use crate::job::{Dataflow, Formula, Job, Port, Role, Term, TermId};
 use ndstream_kernels::builtin::pieces::Piece;
 use smallvec::SmallVec;
@@ -108,7 +108,7 @@ pub(crate) enum PortVariant {
     Elements(Spacing),
     Window(Spacing),
     Table,
-    Index,
+    Index(Spacing),
 }
 
 /// How a port's elements lie along a row.
@@ -127,22 +127,46 @@ pub(crate) enum Spacing {
     Strided,
 }
 
+impl Spacing {
+    /// The spacing of an index that grows by `step` from column to column. It has no memory, and so no alignment.
+    pub fn of_index(step: isize) -> Self {
+        match step {
+            0 => Self::Repeated,
+            1 => Self::Ragged(1),
+            _ => Self::Strided,
+        }
+    }
+}
+
 impl PortVariant {
     /// The variant for a port in `role`. `spacing` is called only if that role has one.
     pub fn new(role: &Role, spacing: impl FnOnce() -> Spacing) -> Self {
         match role {
             Role::Table { .. } => Self::Table,
-            Role::Index => Self::Index,
+            Role::Index => Self::Index(spacing()),
             Role::Window { .. } => Self::Window(spacing()),
             Role::Elements | Role::Accumulator(_) => Self::Elements(spacing()),
         }
     }
 
+    /// The spacing of the port's elements in memory, if it has any there.
     pub fn spacing(self) -> Option<Spacing> {
         if let Self::Elements(spacing) | Self::Window(spacing) = self {
             Some(spacing)
         } else {
             None
+        }
+    }
+
+    /// The stride along a row, if that is compiled in.
+    pub fn fixed_stride(self) -> Option<usize> {
+        let (Self::Elements(spacing) | Self::Window(spacing) | Self::Index(spacing)) = self else {
+            return None;
+        };
+        match spacing {
+            Spacing::Repeated => Some(0),
+            Spacing::Vectors(size) | Spacing::Ragged(size) => Some(size),
+            Spacing::Transposed(_) | Spacing::Strided => None,
         }
     }
 
@@ -161,7 +185,11 @@ impl KernelVariant {
         let (dataflow, rank, lengths) =
             (&formula.dataflow, tiling.axes.len().max(1), tiling.largest().lengths);
         let stored = dataflow.results.iter().map(|&(term, _)| term);
-        let moved = dataflow.reads().map(|(term, _)| term).chain(stored);
+        // An element that is broadcast along the row, such as the index of a picked row, is loaded once for any tile.
+        let is_repeated =
+            |port: usize| rank > 1 && device_plan.paths[port].strides_on_device(tiling)[0] == 0;
+        let loaded = dataflow.reads().filter(|(_, read)| !is_repeated(read.port));
+        let moved = loaded.map(|(term, _)| term).chain(stored);
         let widest =
             moved.map(|term| dataflow.type_of(term).size()).max().unwrap_or(size_of::<f32>());
         // A chunk of one axis keeps its tile however short it is, so that one kernel serves all
@@ -186,7 +214,11 @@ impl KernelVariant {
         };
         let port_variant = |(number, port): (usize, &Port)| {
             PortVariant::new(&port.role, || {
-                spacing(port.size, &device_plan.paths[number].strides_on_device(tiling))
+                let strides: Strides = device_plan.paths[number].strides_on_device(tiling);
+                match port.role {
+                    Role::Index => Spacing::of_index(strides[0]),
+                    _ => spacing(port.size, &strides),
+                }
             })
         };
         let stepped_axes = dataflow.reads().map(|(_, read)| read.steps.len()).max().unwrap_or(0);

@@ -154,6 +154,11 @@ impl Dataflow {
         self.terms.iter().any(|(term, _): &(Term, Type)| matches!(term, Term::Loop(..)))
     }
 
+    /// Whether any term can report a bad index.
+    pub fn checks_indices(&self) -> bool {
+        self.sum_over_terms(|term: &Term| term.piece().is_some_and(is_index_check).into()) > 0
+    }
+
     /// The number of terms that one element computes if every loop runs to its limit.
     pub fn most_work(&self, constants: &[u64]) -> usize {
         most_work(&self.terms, &|term: &Term| match *term {

@@ -7,6 +7,29 @@ use ndarray::{Array1, Array2, Axis, Zip, array, s};
 use ndstream::{Complex, DeviceArray, Edge, Float, Indices, Lazy, Random, Stencil, Table, lit};
 
 #[test]
+fn sines_and_cosines_are_within_two_units_for_angles_of_any_size() {
+    let mut x = random(3, 200_003, |rng| match rng.u8(..4) {
+        0 => f32::from_bits(rng.u32(..)),
+        // The result is tiny near a multiple of a quarter turn, so any error of the reduction shows there.
+        1 => (f64::from(rng.i32(-50_000..50_000)) * std::f64::consts::FRAC_PI_2) as f32,
+        _ => (rng.f32() - 0.5) * 2_f32.powi(rng.i32(-3..19)),
+    });
+    let edges = [0.0, f32::from_bits(1), 65_536_f32.next_down(), 65_536.0, f32::MAX, f32::INFINITY];
+    x.iter_mut()
+        .zip(edges.into_iter().flat_map(|edge| [edge, -edge]))
+        .for_each(|(x, edge)| *x = edge);
+    let engine = common::engine();
+    let lazy = engine.lazy(&x);
+    let (sines, cosines) = engine.eval((&lazy.sin(), &lazy.cos())).unwrap();
+    for ((&x, sine), cosine) in x.iter().zip(sines).zip(cosines) {
+        for (found, exact) in [(sine, f64::from(x).sin()), (cosine, f64::from(x).cos())] {
+            let units = found.to_bits().abs_diff((exact as f32).to_bits());
+            assert!(units <= 2 || (found.is_nan() && exact.is_nan()), "{x}: {found}, not {exact}");
+        }
+    }
+}
+
+#[test]
 fn operators_broadcast_and_take_numbers_and_arrays() {
     let (engine, a, row) =
         (common::engine(), random(1, (30, 40), moderate), random(2, 40, moderate));

@@ -174,6 +174,14 @@ fn a_covariance_stores_no_centred_copy() {
     );
     let explained = covariance.explain().unwrap();
     assert!(explained.held_bytes() < x.len(), "{explained:#}");
+
+    let wide = DeviceArray::<f32, _>::zeros(engine.device(), (2000, 1500)).unwrap();
+    let centred = engine.lazy(&wide) - engine.lazy(&wide).mean_axis(Axis(0));
+    let plan = centred.t().dot(&centred).explain().unwrap().to_string();
+    assert!(
+        !plan.contains("map over [2000, 1500]") && !plan.contains("map over [1500, 2000]"),
+        "{plan}"
+    );
 }
 
 #[test]

@@ -32,6 +32,19 @@ fn weighted_slices<T: Numeric + From<i8>>(seed: u64, widened: fn(T) -> i64) {
 }
 
 #[test]
+fn short_rows_and_the_columns_of_narrow_tables() {
+    let engine = common::engine();
+    for columns in [2, 3, 5, 6, 9] {
+        let x = random(1, (300_001, columns), whole::<f32>);
+        let lazy = engine.lazy(&x).persist().unwrap();
+        let scaled = (&lazy * lazy.row(1)).eval_on_device().unwrap();
+        assert_eq!(scaled.to_array().unwrap(), &x * &x.row(1));
+        let difference = (lazy.column(0) - lazy.column(columns - 1)).eval_on_device().unwrap();
+        assert_eq!(difference.to_array().unwrap(), &x.column(0) - &x.column(columns - 1));
+    }
+}
+
+#[test]
 fn sums_of_shifted_slices() {
     for seed in 0..12 {
         weighted_slices::<i8>(seed, i64::from);

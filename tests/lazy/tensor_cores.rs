@@ -125,3 +125,32 @@ fn a_product_takes_the_cores_of_the_device_that_evaluates_it() {
     );
     assert_eq!(on_cpu.eval(&product).unwrap(), expected);
 }
+
+#[test]
+fn factors_with_formulas_are_exact_at_the_edges_of_their_tiles() {
+    for engine in generations() {
+        for (rows, columns, inner) in SHAPES {
+            let (a, b) =
+                (random(1, (rows, inner), whole::<f32>), random(2, (inner, columns), whole::<f32>));
+            let (along, across) =
+                (random(3, inner, whole::<f32>), random(4, (rows, 1), whole::<f32>));
+            let expected = ((&a - &along) * &across).dot(&(&b + &b.row(0)));
+            for [a, b] in [[a.clone(), column_major(&b)], [column_major(&a), b.clone()]] {
+                let [a, b] = [a, b].map(|factor| engine.lazy_owned(factor).persist().unwrap());
+                let (left, right) = ((&a - &along) * &across, &b + b.row(0));
+                assert_eq!(poisoned(&left.dot(&right), f32::NAN), expected);
+                let wide =
+                    (a.cast::<f64>() - engine.lazy(&along).cast::<f64>()).dot(b.cast::<f64>());
+                let narrow = (&a - &along).dot(&b).cast::<f64>();
+                assert_eq!(poisoned(&wide, f64::NAN), narrow.eval().unwrap());
+            }
+
+            // Past the factor's edge there is no index, and none must be reported as bad.
+            let table = engine.lazy_owned(random(5, 20, whole::<f32>)).persist().unwrap();
+            let indices = engine.lazy_owned(a.abs() % 20.0 + 100.0).persist().unwrap();
+            let picked = table.take(Axis(0), (indices - 100.0).cast::<i64>());
+            let expected = picked.eval().unwrap().dot(&b);
+            assert_eq!(poisoned(&picked.dot(&b), f32::NAN), expected);
+        }
+    }
+}

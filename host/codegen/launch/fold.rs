@@ -182,7 +182,8 @@ impl<'a> FoldLauncher<'a> {
             match variant {
                 PortVariant::Elements(_) => PortVariant::Elements(spacing),
                 PortVariant::Window(_) => PortVariant::Window(spacing),
-                other => other,
+                PortVariant::Index(_) => PortVariant::Index(Spacing::of_index(strides[0])),
+                PortVariant::Table => PortVariant::Table,
             }
         };
         KernelVariant {

@@ -86,7 +86,7 @@ impl<'a> FoldJob<'a> {
             buffers
                 .iter()
                 .map(|_| PortVariant::Elements(Spacing::Repeated))
-                .chain([PortVariant::Index]),
+                .chain([PortVariant::Index(Spacing::Strided)]),
         );
         let sizes: Vec<usize> = job
             .ports

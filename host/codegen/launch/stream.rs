@@ -69,7 +69,7 @@ impl JoinedLaunch {
                 PortVariant::Table => addresses.extend(
                     [TableField::First, TableField::Fault].map(|field| layout.table(port, field)),
                 ),
-                PortVariant::Index => {}
+                PortVariant::Index(_) => {}
             }
         }
         let constants: usize =

@@ -16,7 +16,12 @@ pub(super) fn operation(
     let operands: Vec<Registers> = term.operands().iter().copied().map(registers_of).collect();
     match *term {
         Term::Apply { piece, .. } => {
-            writer.compute(piece.name, &Vec::from_iter(operands.into_iter().flatten()))
+            let operands: Vec<Register> = operands.into_iter().flatten().collect();
+            // The writer joins equal computations once, so the sine and the cosine of one angle share their piece.
+            match ["sin_f32", "cos_f32"].iter().position(|&name: &&str| name == piece.name) {
+                Some(half) => writer.compute("sine_and_cosine", &operands)[half..=half].into(),
+                None => writer.compute(piece.name, &operands),
+            }
         }
         Term::Loop(ref body, _) => while_loop(writer, body, operands),
         Term::LoopResult(source, number) => {

@@ -1,6 +1,7 @@
 //! Chooses the pieces that give one element's value of a term.
 
 use super::operations::operation;
+use super::picked_rows::looked_up_in_vector;
 use super::tile::{Cell, Tile};
 use super::writer::{PtxWriter, Registers};
 use crate::codegen::parameters;
@@ -36,7 +37,10 @@ pub(super) fn value(
             Registers::from_elem(tile.word(tile.layout.table(port, field)), 1)
         }
         Term::Apply { .. } | Term::Loop(..) | Term::LoopResult(..) => {
-            operation(tile.writer, &dataflow.terms, id, &known)
+            match looked_up_in_vector(tile, dataflow, id, cell, &known) {
+                Some(element) => Registers::from_elem(element, 1),
+                None => operation(tile.writer, &dataflow.terms, id, &known),
+            }
         }
         Term::Argument(_) => unreachable!("only a loop's body has arguments"),
         Term::Concatenation { .. } => unreachable!("a job has only one side of each concatenation"),

@@ -5,7 +5,7 @@
 
 use super::writer::{PtxWriter, Register, Registers};
 use crate::codegen::parameters::ParameterLayout;
-use crate::codegen::variant::{KernelVariant, Shift, Spacing};
+use crate::codegen::variant::{KernelVariant, PortVariant, Shift, Spacing};
 use crate::job::Read;
 use ndstream_kernels::__private::EdgeRule;
 use ndstream_kernels::builtin::pieces::Type;
@@ -255,10 +255,12 @@ impl<'a> Tile<'a> {
     }
 
     fn step(&mut self, from: Register, steps: Register, port: usize, axis: usize) -> Register {
-        let stride = match (axis, self.variant.ports[port].spacing()) {
-            (0, Some(Spacing::Repeated)) => return from,
-            (0, Some(Spacing::Vectors(size) | Spacing::Ragged(size)))
-            | (1, Some(Spacing::Transposed(size))) => self.number(size as isize),
+        let variant: PortVariant = self.variant.ports[port];
+        let stride = match (axis, variant.fixed_stride(), variant.spacing()) {
+            (0, Some(0), _) => return from,
+            (0, Some(size), _) | (1, _, Some(Spacing::Transposed(size))) => {
+                self.number(size as isize)
+            }
             _ => self.word(self.layout.stride(port, axis)),
         };
         self.writer.one("step", &[from, steps, stride])

@@ -6,7 +6,7 @@ use super::tiled_fold::FoldOfTiles;
 use super::writer::{PtxWriter, Register, Registers};
 use crate::codegen::parameters::ParameterLayout;
 use crate::codegen::variant::KernelVariant;
-use crate::job::{Argument, Dataflow, FormulaSite, Term, TermId, TiledKernel};
+use crate::job::{Argument, Dataflow, FormulaSite, KERNEL_VALUE, Term, TermId, TiledKernel};
 
 /// The name of such a kernel in its module.
 pub(crate) const TILED_ENTRY: &str = "tiled";
@@ -184,6 +184,16 @@ impl Block<'_> {
             values[id] = match &dataflow.terms[id] {
                 (Term::Read(read), dtype) if Some(read.port) == site.passed => {
                     tile.writer.variable(&registers[2..][..dtype.parts().0])
+                }
+                // The formula of an input reads only arrays that the kernel never writes. Told so, the driver loads a
+                // product's means or scales once, and not for each panel.
+                (Term::Read(read), dtype)
+                    if site.returned == Some(KERNEL_VALUE)
+                        && read.steps.is_empty()
+                        && matches!(dtype.parts(), (1, 2 | 4 | 8)) =>
+                {
+                    let address: Register = tile.index(read.port, [0, 0]);
+                    tile.writer.compute(&format!("read_only_1x{}", dtype.size()), &[address])
                 }
                 _ => value(&mut tile, dataflow, id, [0, 0], |operand| values[operand].clone()),
             };

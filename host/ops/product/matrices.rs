@@ -36,7 +36,7 @@ pub(super) struct Matrix {
     pub dtype: Type,
     /// The port whose layout the matrix is taken to have, if its formula has any.
     pub port: Option<usize>,
-    /// Whether that port holds `dtype`, so that the kernel itself can load or store it.
+    /// Whether the kernel itself loads or stores that port, which must then hold `dtype`. If not, the formula does.
     pub is_moved: bool,
     /// Whether the formula does more than to copy that port.
     pub has_formula: bool,
@@ -52,7 +52,9 @@ impl Matrix {
         } else {
             fullest_port(formula, operands)
         };
-        let is_moved: bool = port.is_some_and(|(_, port_type)| port_type == dtype);
+        // Past a factor's edge, the kernel hands its formula any value. That must not be reported as a bad index.
+        let is_moved: bool = port.is_some_and(|(_, port_type)| port_type == dtype)
+            && (number == RESULT || !formula.checks_indices());
         Self {
             dtype,
             port: port.map(|(port, _)| port),

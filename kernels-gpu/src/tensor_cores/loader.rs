@@ -204,29 +204,26 @@ impl<T: Element> Loader<T> {
         self.fetched[vector % MOST_VECTORS]
     }
 
-    /// That vector, after each element that exists has passed through the formula with this `number`. Its panel
-    /// starts at the factor's line and step `corner`.
+    /// That vector, after each element that exists has passed through the formula with this `number`. `in_factor` turns
+    /// a position in the panel into one in the factor.
+    ///
+    /// The formula may load from other arrays, such as the means of the lines. So it has no branch around it, and also
+    /// runs for elements that do not exist. The driver can then share those loads among the vectors and the panels.
     #[inline(always)]
-    pub fn with_formula(&self, vector: usize, number: usize, corner: [u64; 2]) -> Vector {
+    pub fn with_formula(
+        &self,
+        vector: usize,
+        number: usize,
+        in_factor: impl Fn(Position) -> [u64; 2],
+    ) -> Vector {
         let (mut result, [line, step]): (Vector, Position) = (Vector([0; 4]), self.position());
-        if !self.exists(vector, 0, self.room_before) {
-            return result;
-        }
-        // The first element stands in for one that does not exist. The formula may load from other arrays, and a
-        // branch around it would make each such load wait for the one before.
         unrolled!(element < Self::IN_VECTOR, {
-            let exists: bool = self.has_vectors | self.exists(vector, element, self.room_before);
-            let (own, first): (Position, Position) =
-                (self.distance(vector, element), self.distance(vector, 0));
-            let (lines, steps): (u32, u32) =
-                if exists { (own[0], own[1]) } else { (first[0], first[1]) };
-            let position: [u64; 2] = [
-                corner[0] + u64::from(line) + u64::from(lines),
-                corner[1] + u64::from(step) + u64::from(steps),
-            ];
-            let [own, first]: [T; 2] =
-                [T::get(&self.fetched(vector), element), T::get(&self.fetched(vector), 0)];
-            let value: T = (if exists { own } else { first }).through_formula(number, position);
+            let [lines, steps]: Position = self.distance(vector, element);
+            let position: [u64; 2] =
+                in_factor([(line + lines).min(self.lines_inside - 1), step + steps]);
+            let value: T = T::get(&self.fetched(vector), element).through_formula(number, position);
+            let exists: bool =
+                self.exists(vector, if self.has_vectors { 0 } else { element }, self.room_before);
             (if exists { value } else { T::zeroed() }).put(&mut result, element);
         });
         result

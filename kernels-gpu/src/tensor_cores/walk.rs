@@ -2,7 +2,7 @@
 
 use super::loader::{Loader, Vector};
 use super::method::{Method, Sums, HEIGHT};
-use super::panel::Panel;
+use super::panel::{Panel, Position};
 use super::results;
 use crate::tiled::product::Tile;
 use crate::tiled::this_block;
@@ -90,7 +90,12 @@ impl<M: Method> Walk<M> {
         let (factor, vector): (usize, usize) = Self::factor_and_vector(number);
         let loader: &Loader<M::Factor> = &self.loaders[factor];
         let words: Vector = if self.tile.has_formula(factor) {
-            loader.with_formula(vector, factor, self.tile.panel_corner(factor, self.steps))
+            loader.with_formula(vector, factor, |[line, step]: Position| {
+                // A step past the part's end is replaced by its last one.
+                let steps_left: u32 = self.steps.saturating_sub(step).max(1);
+                let [first_line, step]: [u64; 2] = self.tile.panel_corner(factor, steps_left);
+                [first_line + u64::from(line), step]
+            })
         } else {
             loader.fetched(vector)
         };

@@ -38,6 +38,7 @@ pub mod table;
 mod tiled_fourier;
 #[cfg(any(target_os = "cuda", clippy))]
 mod tiled_product;
+mod trigonometry;
 mod types;
 
 #[cfg(not(target_os = "cuda"))]

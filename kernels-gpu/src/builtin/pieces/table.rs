@@ -11,6 +11,7 @@ use super::complex::{self, over_i, times_i, HasParts};
 use super::scaled::{Scaled, ScaledComplex};
 use super::shortlist::{Entry, Listed, Shortlist};
 use super::states::{self, Moments, Ranked};
+use super::trigonometry::sine_and_cosine;
 use super::{floats, philox};
 #[cfg(not(target_os = "cuda"))]
 use super::{Operation, Piece, Typed};
@@ -121,9 +122,9 @@ macro_rules! for_each_method {
                 /// The natural logarithm.
                 ln(x: T) -> T { floats => x.logarithm(); complexes => complex::ln(x); }
                 /// The sine of an angle in radians.
-                sin(x: T) -> T { floats => x.sin(); complexes => over_i(complex::sinh(times_i(x))); }
+                sin(x: T) -> T { f32 => sine_and_cosine(x)[0]; f64 => x.sin(); complexes => over_i(complex::sinh(times_i(x))); }
                 /// The cosine of an angle in radians.
-                cos(x: T) -> T { floats => x.cos(); complexes => complex::cosh(times_i(x)); }
+                cos(x: T) -> T { f32 => sine_and_cosine(x)[1]; f64 => x.cos(); complexes => complex::cosh(times_i(x)); }
                 /// The tangent of an angle in radians.
                 tan(x: T) -> T { floats => x.tan(); complexes => over_i(complex::tanh(times_i(x))); }
                 /// The hyperbolic sine.
