@@ -45,10 +45,7 @@ pub fn on_gpu(bench: &mut Bench) -> Outcome {
     time!(bench, engine, "median", x.median());
     time!(bench, engine, "median of columns", matrix(128).median_axis(FIRST));
     let labels: Lazy<'_, i32, Ix1> = below(1 << 20, 2).persist()?;
-    time!(bench, engine, "unique", {
-        let unique = labels.unique_all();
-        (unique.values, unique.counts)
-    });
+    time!(bench, engine, "unique", labels.unique_counts());
     require(x.masked(x.gt(0.0)).min().eval_scalar()? > 0.0, "a filter")?;
     time!(bench, engine, "positive elements", x.masked(x.gt(0.0)));
 

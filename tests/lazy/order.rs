@@ -71,6 +71,25 @@ fn lanes_of_every_length_along_either_axis() {
 }
 
 #[test]
+fn long_rows_in_which_some_bytes_never_change() {
+    let (engine, len) = (common::engine(), (1 << 20) + 3);
+    // The second byte changes only in the second row.
+    let mut x = random(2, (2, len), |rng| rng.u32(..) & 0x00ff_ffff);
+    x.row_mut(0).mapv_inplace(|x| x & 0x00ff_00ff);
+    let lazy = engine.lazy(&x);
+    let (sorted, order) = (poisoned(&lazy.sort(Axis(1)), 1), poisoned(&lazy.argsort(Axis(1)), -1));
+    for ((row, sorted), order) in x.rows().into_iter().zip(sorted.rows()).zip(order.rows()) {
+        let mut expected = Vec::from_iter(row.iter().copied().zip(0..));
+        expected.sort_unstable();
+        assert!(sorted.iter().copied().zip(order.iter().copied()).eq(expected));
+    }
+    assert_eq!(
+        poisoned(&engine.full(len, 7_i64).argsort(Axis(0)), -1),
+        Array1::from_iter(0..len as i64)
+    );
+}
+
+#[test]
 fn every_real_type() {
     let (engine, bits) =
         (common::engine(), random(2, (2, 5000), |rng| rng.u64(..) >> (rng.u32(..2) * 60)));
@@ -190,6 +209,10 @@ fn unique_values_and_searches() {
             .eval((&unique.values, &unique.counts, &unique.first_indices, &unique.inverse))
             .unwrap();
         assert_eq!(counts, Array1::from_iter(groups.iter().map(|group| group.len() as i64)));
+        let (same_values, same_counts) = engine.eval(engine.lazy(&x).unique_counts()).unwrap();
+        assert!(
+            same_values.mapv(f32::to_bits) == values.mapv(f32::to_bits) && same_counts == counts
+        );
         assert_eq!(firsts, Array1::from_iter(groups.iter().map(|group| group[0] as i64)));
         assert!(x.iter().zip(&inverse).all(|(x, &k)| compare(x, &values[k as usize]).is_eq()));
 

@@ -65,6 +65,12 @@ impl<'a, T: Ordered, D: Dimension> Lazy<'a, T, D> {
         Lazy::typed(self.untyped.unique())
     }
 
+    /// [`unique`](Self::unique), and how often each of those elements occurs.
+    pub fn unique_counts(&self) -> (Lazy<'a, T, Ix1>, Lazy<'a, i64, Ix1>) {
+        let (values, counts) = self.untyped.unique_counts();
+        (Lazy::typed(values), Lazy::typed(counts))
+    }
+
     /// [`unique`](Self::unique), with the counts and the indices of the values.
     ///
     /// ```

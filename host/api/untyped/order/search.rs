@@ -2,7 +2,7 @@
 
 use crate::api::untyped::array::DynLazy;
 use crate::graph::Value;
-use crate::{Dtype, Error};
+use crate::{Dtype, Error, Result};
 use ndarray::{Axis, Slice};
 
 /// `unique_axis` sorts once for each element of a slice, and takes slices of up to this many.
@@ -96,7 +96,31 @@ impl DynLazy<'_> {
 
     /// The distinct elements in ascending order. All NaN count as one. The array is sorted immediately.
     pub fn unique(&self) -> Self {
-        self.unique_all(true).values
+        Self::attempt(self.engine(), || self.distinct(true).map(|[values, _]| values))
+    }
+
+    /// [`unique`](Self::unique), and how often each of those elements occurs.
+    pub fn unique_counts(&self) -> (Self, Self) {
+        let with_counts = || {
+            let [values, starts]: [Self; 2] = self.distinct(true)?;
+            Ok([values, starts.run_lengths(self.len()?)])
+        };
+        Self::attempt_all(self.engine(), with_counts).into()
+    }
+
+    /// The distinct elements, and the position of the first of each among the sorted elements. Unless `equal_nan`, each
+    /// NaN is distinct.
+    fn distinct(&self, equal_nan: bool) -> Result<[Self; 2]> {
+        let (len, axis): (usize, Axis) = (self.known_shape("unique")?.iter().product(), Axis(0));
+        // The sorted array is kept, since both the count of the values and the values need it.
+        let sorted: Self = self.flatten().sort(axis).computed_now()?;
+        let (earlier, later): (Self, Self) =
+            (sorted.part(axis, 0..len.saturating_sub(1)), sorted.part(axis, len.min(1)..len));
+        let differs: Self =
+            if equal_nan { earlier.sorts_before(&later) } else { earlier.not_equal(&later) };
+        let first: Self = Self::scalar(self.engine(), true, Dtype::Bool).broadcast(len.min(1));
+        let starts: Self = Self::joined(axis, [first, differs]).flatnonzero();
+        Ok([sorted.select_rising(axis, &starts), starts])
     }
 
     /// [`unique`](Self::unique) with its counts and indices. Unless `equal_nan`, each NaN is distinct.
@@ -105,22 +129,7 @@ impl DynLazy<'_> {
             Self::attempt_all(self.engine(), || {
                 let (shape, line, axis): (&[usize], Self, Axis) =
                     (self.known_shape("unique")?, self.flatten(), Axis(0));
-                // The sorted array is kept, since both the count of the values and the values need it.
-                let (sorted, len): (Self, usize) = (line.sort(axis).computed_now()?, self.len()?);
-                let (earlier, later): (Self, Self) = (
-                    sorted.part(axis, 0..len.saturating_sub(1)),
-                    sorted.part(axis, len.min(1)..len),
-                );
-                let differs: Self = if equal_nan {
-                    earlier.sorts_before(&later)
-                } else {
-                    earlier.not_equal(&later)
-                };
-                let first: Self =
-                    Self::scalar(self.engine(), true, Dtype::Bool).broadcast(len.min(1));
-                let is_new: Self = Self::joined(axis, [first, differs]);
-                let starts: Self = is_new.flatnonzero();
-                let values: Self = sorted.select_rising(axis, &starts);
+                let [values, starts]: [Self; 2] = self.distinct(equal_nan)?;
                 // The distinct NaN come last, in the array's order. A search gives each the index of the first, so
                 // the number of NaN before it is added.
                 let earlier_nan: Self =
@@ -130,7 +139,7 @@ impl DynLazy<'_> {
                 } else {
                     values.searchsorted(self) + earlier_nan
                 };
-                let counts: Self = starts.run_lengths(len);
+                let counts: Self = starts.run_lengths(self.len()?);
                 Ok([values, counts, line.argsort(axis).select_rising(axis, &starts), inverse])
             });
         Unique { values, counts, first_indices, inverse }
