@@ -105,7 +105,8 @@ impl Value {
             false => 1,
         };
         // Exact sums have many bins for each group, and those must not cost more than the reads would.
-        let exact_bins: usize = bins.saturating_mul(bins_for_group(comparable(self.dtype())));
+        let exact_bins: usize =
+            bins.saturating_mul(bins_for_group(comparable(self.dtype()), terms));
         if reads > MOST_READS && exact_bins < terms.saturating_mul(reads) && terms <= MOST_TERMS {
             let terms: Self =
                 terms_by_label(&labels, &values.cast(comparable(self.dtype()))?, bins)?;

@@ -25,14 +25,21 @@ struct Format {
 }
 
 const SINGLE: Format = Format { fraction_bits: 23, exponent_bits: 8, spacing_bits: 3, digits: 1 };
+/// Fewer terms leave a bin room for digits of 40 bits, and so a group needs only about half as many bins.
+const FEW_TERMS: usize = 1 << 23;
+const FEW_SINGLES: Format = Format { spacing_bits: 4, ..SINGLE };
 const DOUBLE: Format = Format { fraction_bits: 52, exponent_bits: 11, spacing_bits: 5, digits: 3 };
 
 /// What the last three bins of a group count. They stand in for the digits of these numbers.
 const NOT_FINITE: [f64; 3] = [f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
 
 impl Format {
-    fn for_type(dtype: Type) -> Self {
-        if dtype == Type::F32 { SINGLE } else { DOUBLE }
+    fn new(dtype: Type, terms: usize) -> Self {
+        match dtype {
+            Type::F32 if terms <= FEW_TERMS => FEW_SINGLES,
+            Type::F32 => SINGLE,
+            _ => DOUBLE,
+        }
     }
 
     /// The number of a group's bins that hold digits.
@@ -84,9 +91,10 @@ impl Format {
     }
 }
 
-/// The number of bins that the exact sum of one group of `f32` or `f64` takes, for all digits together.
-pub(super) fn bins_for_group(dtype: Type) -> usize {
-    let format: Format = Format::for_type(dtype);
+/// The number of bins that the exact sum of one group of `f32` or `f64` takes, for all digits together. All groups
+/// together have so many `terms`.
+pub(super) fn bins_for_group(dtype: Type, terms: usize) -> usize {
+    let format: Format = Format::new(dtype, terms);
     (format.powers() + NOT_FINITE.len()) * format.digits
 }
 
@@ -94,7 +102,7 @@ pub(super) fn bins_for_group(dtype: Type) -> usize {
 /// and its second the groups. The values are `f32` or `f64`, and are added along their last axis. The
 /// labels are `i64` of the same shape, and below `groups`.
 pub(super) fn terms_by_label(labels: &Value, values: &Value, groups: usize) -> Result<Value> {
-    let format: Format = Format::for_type(values.dtype());
+    let format: Format = Format::new(values.dtype(), values.shape()[values.shape().len() - 1]);
     let bins: usize = format.powers() + NOT_FINITE.len();
     let add_digits = |number: usize| {
         let digits: Vec<Value> =

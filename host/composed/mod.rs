@@ -2,6 +2,7 @@
 
 mod by_label;
 mod concatenate;
+mod crossed;
 mod dot;
 mod exact_sums;
 mod far_reads;

@@ -1,5 +1,6 @@
 //! Builds reductions and scans from folds and elementwise operations.
 
+use super::crossed::has_crossed_arrays;
 use super::grouping::{by_size, factors, for_each_part, parts, together, unscaled};
 use super::tiny_axes::{at_step, axis_to_split, is_better_in_steps};
 use crate::chunking::Settings;
@@ -87,6 +88,9 @@ pub(crate) fn comparable(dtype: Type) -> Type {
 
 impl Lanes {
     pub fn new(value: &Value, along: &Along, settings: &Settings) -> Result<Self> {
+        let stored: Option<Value> = (settings.budget.is_none() && has_crossed_arrays(value))
+            .then(|| value.clone().wrapped(NodeKind::Stored));
+        let value: &Value = stored.as_ref().unwrap_or(value);
         let shape = value.shape();
         let all: Vec<usize> = (0..shape.len()).collect();
         let (folded, kept): (Vec<usize>, Vec<usize>) = along.reduced_and_kept(shape)?;

@@ -2,7 +2,7 @@
 
 use crate::common;
 use crate::support::{column_major, engines, moderate, poisoned, random, staged, whole};
-use ndarray::{Array1, Array2, Axis, array};
+use ndarray::{Array1, Array2, Axis, array, s};
 use ndstream::{DeviceArray, Error};
 
 #[test]
@@ -83,6 +83,30 @@ fn select_picks_rows_or_columns_from_anywhere() {
             }
         }
     }
+}
+
+/// A GPU loads a picked row's neighbours together where they are aligned, which depends on the row's length and its start.
+#[test]
+fn picked_rows_of_any_length_and_alignment_are_mapped_and_folded() {
+    let engine = common::engine();
+    macro_rules! check {
+        ($($type:ty),*) => {$(
+            for (columns, skipped, step) in [(64, 0, 1), (64, 1, 1), (66, 0, 1), (7, 0, 1), (64, 0, 2)] {
+                let line = random(6, skipped + 50 * columns * step, whole::<$type>);
+                let table = line.slice(s![skipped..;step]).to_shape((50, columns)).unwrap().to_owned();
+                let resident = engine.lazy(&line).persist().unwrap();
+                let lazy = resident.slice(s![skipped..;step]).reshape((50, columns));
+                let picks = Vec::from_iter((0..300).map(|k| k * 7 % 50));
+                let (picked, expected) = (lazy.select(Axis(0), &picks[..]), table.select(Axis(0), &picks));
+                assert_eq!(poisoned(&(&picked * &picked), 99 as $type), &expected * &expected);
+                for axis in [Axis(0), Axis(1)] {
+                    let least = expected.fold_axis(axis, 99 as $type, |&a, &b| a.min(b));
+                    assert_eq!(poisoned(&picked.min_axis(axis), 99 as $type), least);
+                }
+            }
+        )*};
+    }
+    check!(f32, i64);
 }
 
 #[test]

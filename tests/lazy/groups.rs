@@ -40,6 +40,17 @@ fn floats_in_many_groups_are_added_without_rounding() {
 }
 
 #[test]
+fn the_most_terms_with_the_widest_digits_do_not_overflow_a_bin() {
+    // This has all bits of its digit set, whether there are few terms or many.
+    let (engine, widest) = (common::engine(), 2_f32.next_down());
+    for terms in [1 << 23, 1 << 24] {
+        let labels = engine.zeros::<i32, _>(terms);
+        let sums = poisoned(&engine.full(terms, widest).scatter_add(&labels, 5000), f32::NAN);
+        assert_eq!((sums[0], sums[1]), (widest * terms as f32, 0.0));
+    }
+}
+
+#[test]
 fn means_and_extremes_by_label() {
     let (mut x, labels) =
         (random(3, (2000, 2), whole::<f32>), random(4, 2000, |rng| rng.usize(..49)).to_vec());

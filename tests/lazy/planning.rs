@@ -27,6 +27,17 @@ fn crossings(engine: &Engine, bytes: usize) -> [f64; 2] {
 }
 
 #[test]
+fn a_large_sum_of_arrays_in_different_orders_is_stored_first() {
+    let engine = common::engine();
+    let x = random(1, (2048, 2048), whole::<f32>);
+    let a = engine.lazy(&x).persist().unwrap();
+    let (crossed, in_line) = ((&a * a.t()).sum(), (&a * &a + a.row(0)).sum());
+    assert_eq!(crossed.eval_scalar().unwrap(), (&x * &x.t()).mapv(f64::from).sum() as f32);
+    assert!(crossed.explain().unwrap().held_bytes() >= 4 * x.len());
+    assert!(in_line.explain().unwrap().held_bytes() < x.len());
+}
+
+#[test]
 fn a_kernel_is_split_if_it_would_read_too_many_stored_values() {
     let (engine, x) = (common::engine(), random(1, (300, 6), whole::<f64>));
     let lazy = engine.lazy(&x);
