@@ -107,9 +107,18 @@ def viterbi(xp: Any, emissions: Any, transitions: Any) -> tuple[Any, ...]:
     counts = transitions + 0.01
     moves = xp.log(counts / counts.sum(1)[:, None])
     evidence = xp.log(emissions + 0.01)
+
+    def step(time: int, best: Any) -> Any:
+        return xp.amax(best[:, :, None] + moves, 1) + evidence[time]
+
     best = evidence[0]
+    # JAX takes over a minute to compile the unrolled steps.
+    if xp.__name__ == "jax.numpy":
+        import jax
+
+        return (jax.lax.fori_loop(1, emissions.shape[0], step, best),)
     for time in range(1, emissions.shape[0]):
-        best = xp.amax(best[:, :, None] + moves, 1) + evidence[time]
+        best = step(time, best)
     return (best,)
 
 
