@@ -192,3 +192,15 @@ fn any_part_of_a_stencil_has_its_true_neighbours() {
         assert_eq!(found.slice(s![.., .., 5..]).eval().unwrap(), stretched.slice(s![.., .., 5..]));
     }
 }
+
+#[test]
+fn minimum_and_maximum_keep_nan() {
+    let engine = common::engine();
+    let (a, b) = (array![1.0, f32::NAN, 5.0, -2.0], array![3.0, 0.0, f32::NAN, -7.0]);
+    let a = engine.lazy(&a);
+    let (least, most, positive) =
+        engine.eval((&a.minimum(&b), &a.maximum(&b), &a.maximum(0.0))).unwrap();
+    assert_eq!(least.to_string(), "[1, NaN, NaN, -7]");
+    assert_eq!(most.to_string(), "[3, NaN, NaN, -2]");
+    assert_eq!(positive.to_string(), "[1, NaN, 5, 0]");
+}

@@ -88,6 +88,24 @@ impl<'a, T: Inexact, D: Dimension> Lazy<'a, T, D> {
     }
 }
 
+impl<'a, T: Ordered, D: Dimension> Lazy<'a, T, D> {
+    /// The smaller of each element and `other`. Unlike [`fmin`](Self::fmin), it gives NaN if either is NaN.
+    pub fn minimum<A: IntoLazy<'a, T>>(&self, other: A) -> Lazy<'a, T, Max<D, A::Axes>>
+    where
+        D: DimMax<A::Axes>,
+    {
+        Lazy::typed(self.untyped.minimum(self.operand(other)))
+    }
+
+    /// The larger of each element and `other`. Unlike [`fmax`](Self::fmax), it gives NaN if either is NaN.
+    pub fn maximum<A: IntoLazy<'a, T>>(&self, other: A) -> Lazy<'a, T, Max<D, A::Axes>>
+    where
+        D: DimMax<A::Axes>,
+    {
+        Lazy::typed(self.untyped.maximum(self.operand(other)))
+    }
+}
+
 impl<'a, D: Dimension> Lazy<'a, bool, D> {
     /// `yes` where the element is true, else `no`. It is NumPy's `where`.
     ///
