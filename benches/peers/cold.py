@@ -4,135 +4,217 @@ import math
 from typing import Any
 
 
-def _like(xp: Any, a: Any) -> dict[str, Any]:
-    """The keywords that give a new array the type and the device of `a`."""
-    return {"dtype": a.dtype, "device": a.device} if xp.__name__ == "torch" else {"dtype": a.dtype}
-
-
-def _segment_sum(xp: Any, values: Any, labels: Any, bins: int) -> Any:
-    totals = xp.zeros((bins, *values.shape[1:]), **_like(xp, values))
-    return _add_at(xp, totals, labels, values)
-
-
-def _frequencies(xp: Any, a: Any) -> Any:
+def _arange(xp: Any, like: Any, count: int) -> Any:
     if xp.__name__ == "torch":
-        return xp.fft.fftfreq(a.shape[-1], dtype=a.dtype, device=a.device)
-    return xp.fft.fftfreq(a.shape[-1]).astype(a.dtype)
+        return xp.arange(count, dtype=xp.float32, device=like.device)
+    return xp.arange(count, dtype=xp.float32)
 
 
-def _sort(xp: Any, a: Any) -> Any:
-    return xp.sort(a)[0] if xp.__name__ == "torch" else xp.sort(a)
+def _at_least(xp: Any, a: Any, low: float) -> Any:
+    return a.clamp(min=low) if xp.__name__ == "torch" else xp.maximum(a, low)
 
 
-def _cross(xp: Any, a: Any, b: Any) -> Any:
-    return xp.linalg.cross(a, b) if xp.__name__ == "torch" else xp.cross(a, b)
+def _largest_of_rows(xp: Any, a: Any, k: int) -> Any:
+    """Gives the k largest elements of each row, in any order."""
+    if xp.__name__ == "torch":
+        return xp.topk(a, k, dim=1, sorted=False).values
+    if xp.__name__ == "jax.numpy":
+        from jax import lax
+
+        return lax.top_k(a, k)[0]
+    if xp.__name__ == "cupy":  # CuPy's partition is made for few long rows.
+        return xp.sort(a, axis=1)[:, -k:]
+    return xp.partition(a, -k, axis=1)[:, -k:]
 
 
-def _window(a: Any) -> Any:
-    rows = a[:, :-2, :] + a[:, 1:-1, :] + a[:, 2:, :]
-    return rows[:, :, :-2] + rows[:, :, 1:-1] + rows[:, :, 2:]
+def _running_max(xp: Any, a: Any) -> Any:
+    """Gives the running maximum down each column."""
+    if xp.__name__ == "torch":
+        return xp.cummax(a, 0).values
+    if xp.__name__ == "jax.numpy":
+        from jax import lax
+
+        return lax.cummax(a, 0)
+    if xp.__name__ == "cupy":  # CuPy has no maximum.accumulate.
+        peaks = xp.empty(a.shape, a.dtype)
+        xp.ElementwiseKernel(
+            "raw T a, int32 rows, int32 columns",
+            "raw T peaks",
+            "T m = a[i]; for (int r = 0; r < rows; r++) peaks[r * columns + i] = m = max(m, a[r * columns + i]);",
+            "running_max",
+        )(a, a.shape[0], a.shape[1], peaks, size=a.shape[1])
+        return peaks
+    return xp.maximum.accumulate(a, 0)
 
 
-def _laplacian(xp: Any, a: Any) -> Any:
-    return xp.roll(a, 1, 0) + xp.roll(a, -1, 0) + xp.roll(a, 1, 1) + xp.roll(a, -1, 1) - 4.0 * a
+def _trailing_mean(xp: Any, a: Any, length: int) -> Any:
+    """Gives the means of the whole windows down each column."""
+    sums = xp.cumsum(a, 0)
+    return xp.concatenate([sums[length - 1 : length], sums[length:] - sums[:-length]]) / length
 
 
-def causal_attention(xp: Any, queries: Any, keys: Any, values: Any) -> tuple[Any, ...]:
-    _, _, tokens, depth = queries.shape
-    visible = xp.tril(xp.ones((tokens, tokens), **_like(xp, queries))) > 0.0
-    scores = queries @ xp.swapaxes(keys, 2, 3) / math.sqrt(depth)
-    scores = xp.where(visible, scores, -math.inf)
-    weights = xp.exp(scores - xp.amax(scores, axis=3, keepdims=True))
-    return ((weights / weights.sum(axis=3, keepdims=True)) @ values,)
+def _overlapping_frames(xp: Any, a: Any, length: int, hop: int) -> Any:
+    if xp.__name__ == "torch":
+        return a.unfold(1, length, hop)
+    count = (a.shape[1] - length) // hop + 1
+    if xp.__name__ == "jax.numpy":
+        return a[:, hop * xp.arange(count)[:, None] + xp.arange(length)]
+    strides = (a.strides[0], hop * a.strides[1], a.strides[1])
+    return xp.lib.stride_tricks.as_strided(a, (a.shape[0], count, length), strides)
 
 
-def tsne_gradient(xp: Any, affinities: Any, points: Any) -> tuple[Any, ...]:
-    others = 1.0 - xp.eye(points.shape[0], **_like(xp, points))
-    p = (affinities + affinities.T) * others
-    norms = (points**2).sum(axis=1)
-    distances = norms[:, None] + norms - 2.0 * (points @ points.T)
-    student = others / (1.0 + distances)
-    forces = (p / p.sum() - student / student.sum()) * student
-    return (4.0 * (forces.sum(axis=1, keepdims=True) * points - forces @ points),)
+def _blur_inside(xp: Any, a: Any, window: Any) -> Any:
+    """Filters a stack of images along both axes, and keeps the pixels that have a whole window."""
+    taps = window.shape[0]
+    if xp.__name__ == "torch":
+        count, conv2d = a.shape[0], xp.nn.functional.conv2d
+        weights = window.repeat(count, 1, 1, 1)
+        return conv2d(conv2d(a[None], weights.transpose(2, 3), groups=count), weights, groups=count)[0]
+    if xp.__name__ == "cupy":
+        from cupyx.scipy.ndimage import correlate1d
+
+        half = taps // 2
+        return correlate1d(correlate1d(a, window, 1), window, 2)[:, half:-half, half:-half]
+    rows, columns = a.shape[1] - taps + 1, a.shape[2] - taps + 1
+    a = sum(window[i] * a[:, i : i + rows] for i in range(taps))
+    return sum(window[i] * a[:, :, i : i + columns] for i in range(taps))
 
 
-def graph_convolution(xp: Any, features: Any, weights: Any, edges: Any, strengths: Any) -> tuple[Any, ...]:
-    nodes = features.shape[0]
-    ends = _indices(xp, edges * nodes)
-    source, target = ends[0], ends[1]
-    degrees = _segment_sum(xp, strengths, target, nodes) + 1.0
-    scales = strengths / xp.sqrt(degrees[source] * degrees[target])
-    hidden = features @ (weights - 0.5)
-    messages = hidden[source] * scales[:, None]
-    return (xp.clip(_segment_sum(xp, messages, target, nodes) + hidden / degrees[:, None], 0.0, None),)
+def _box_corners(boxes: Any) -> tuple[Any, ...]:
+    x, y, width, height = boxes[:, 0], boxes[:, 1], 0.02 + 0.2 * boxes[:, 2], 0.02 + 0.2 * boxes[:, 3]
+    return x - 0.5 * width, y - 0.5 * height, x + 0.5 * width, y + 0.5 * height
 
 
-def harris_corners(xp: Any, images: Any) -> tuple[Any, ...]:
-    across = images[:, :, 2:] - images[:, :, :-2]
-    down = images[:, 2:, :] - images[:, :-2, :]
-    gx = across[:, :-2, :] + 2.0 * across[:, 1:-1, :] + across[:, 2:, :]
-    gy = down[:, :, :-2] + 2.0 * down[:, :, 1:-1] + down[:, :, 2:]
-    xx, xy, yy = _window(gx * gx), _window(gx * gy), _window(gy * gy)
-    return (xx * yy - xy**2 - 0.04 * (xx + yy) ** 2,)
+def _add_product(xp: Any, beta: float, c: Any, alpha: float, a: Any, b: Any) -> Any:
+    if xp.__name__ == "torch":
+        return xp.addmm(c, a, b, beta=beta, alpha=alpha)
+    return beta * c + (a @ b if alpha == 1 else alpha * (a @ b))
 
 
-def asian_options(xp: Any, u: Any, v: Any, strikes: Any) -> tuple[Any, ...]:
-    spot, rate, volatility = 100.0, 0.03, 0.25
-    dt = 1.0 / u.shape[1]
-    normals = xp.sqrt(-2.0 * xp.log(1.0 - u)) * xp.cos(math.tau * v)
-    returns = (rate - 0.5 * volatility**2) * dt + volatility * math.sqrt(dt) * normals
-    paths = spot * xp.exp(xp.cumsum(returns, 1))
-    payoffs = xp.clip(paths.mean(axis=1, keepdims=True) - (80.0 + 40.0 * strikes), 0.0, None)
-    return (math.exp(-rate) * payoffs.mean(axis=0),)
+def _lax_friedrichs(xp: Any, q: Any, f: Any, g: Any) -> Any:
+    around = xp.roll(q, 1, 1) + xp.roll(q, -1, 1) + xp.roll(q, 1, 0) + xp.roll(q, -1, 0)
+    outflow = xp.roll(f, -1, 1) - xp.roll(f, 1, 1) + xp.roll(g, -1, 0) - xp.roll(g, 1, 0)
+    return 0.25 * around - 0.05 * outflow
 
 
-def split_step(xp: Any, amplitudes: Any, phases: Any) -> tuple[Any, ...]:
-    dz = 0.1
-    omega = math.tau * _frequencies(xp, amplitudes)
-    dispersion = xp.exp(omega**2 * (-0.5j * dz))
-    field = amplitudes * xp.exp(phases * (1j * math.tau))
-    for _ in range(8):
-        field = field * xp.exp(xp.abs(field) ** 2 * (1j * dz))
-        field = xp.fft.ifft(xp.fft.fft(field) * dispersion)
-    return (xp.abs(field) ** 2,)
+def expected_shortfall(xp: Any, scenarios: Any, holdings: Any) -> tuple[Any, ...]:
+    returns = 0.1 * (scenarios - 0.477)
+    weights = holdings / holdings.sum(1)[:, None]
+    losses = -weights @ returns.T
+    worst = _largest_of_rows(xp, losses, scenarios.shape[0] // 40)
+    return xp.amin(worst, 1), worst.mean(1)
 
 
-def quantile_normalisation(xp: Any, expression: Any) -> tuple[Any, ...]:
-    levels = xp.log2(1.0 + 100.0 * expression)
-    reference = _sort(xp, levels).mean(axis=0)
-    ranks = xp.argsort(xp.argsort(levels))
-    return (reference[ranks],)
+def momentum_backtest(xp: Any, moves: Any) -> tuple[Any, ...]:
+    returns = 0.04 * (moves - 0.477)
+    trend = _trailing_mean(xp, returns, 20)
+    volatility = xp.sqrt(_trailing_mean(xp, returns * returns, 20) - trend * trend)
+    position = xp.tanh(4 * trend / volatility) * 0.01 / volatility
+    profit = position[:-1] * returns[20:]
+    spread = profit.std(0, correction=0) if xp.__name__ == "torch" else profit.std(0)
+    sharpe = profit.mean(0) / spread * math.sqrt(252)
+    equity = xp.cumprod(1 + profit, 0)
+    drawdown = 1 - equity / _running_max(xp, equity)
+    return sharpe, xp.amax(drawdown, 0)
 
 
-def gray_scott(xp: Any, u: Any, v: Any) -> tuple[Any, ...]:
-    feed, kill = 0.035, 0.065
-    for _ in range(3):
-        reaction = u * v * v
-        next_u = u + 0.16 * _laplacian(xp, u) - reaction + feed * (1.0 - u)
-        next_v = v + 0.08 * _laplacian(xp, v) + reaction - (feed + kill) * v
-        u, v = next_u, next_v
-    return u, v
+def cox_score(xp: Any, covariates: Any, times: Any, status: Any, beta: Any) -> tuple[Any, ...]:
+    order = xp.argsort(times)
+    times = times[order]
+    x = covariates[order] - 0.477
+    died = status[order] < 0.7
+    died = died.float() if xp.__name__ == "torch" else died.astype(xp.float32)
+    risk = xp.exp(x @ (beta - 0.477))
+    later = xp.flip(xp.cumsum(xp.flip(risk, (0,)), 0), (0,))
+    at_risk = later[xp.searchsorted(times, times)]
+    hazard = xp.cumsum(died / at_risk, 0)[xp.searchsorted(times, times, side="right") - 1]
+    residuals = died - risk * hazard
+    return residuals @ x / times.shape[0], hazard
 
 
-def neo_hookean(xp: Any, gradients: Any) -> tuple[Any, ...]:
-    shear, bulk = 1.0, 5.0
-    identity = xp.eye(3, **_like(xp, gradients))
-    f = identity + 0.3 * (gradients - 0.5)
-    normals = _cross(xp, f[:, 1], f[:, 2])
-    volume = (f[:, 0] * normals).sum(axis=1)[:, None, None]
-    invariant = (f**2).sum(axis=(1, 2), keepdims=True)
-    deviator = shear * volume ** (-5.0 / 3.0) * (f @ xp.swapaxes(f, 1, 2) - invariant / 3.0 * identity)
-    stress = deviator + bulk * (volume - 1.0) * identity
-    return stress, xp.sqrt(1.5 * (deviator**2).sum(axis=(1, 2)))
+def bootstrap_correlation(xp: Any, x: Any, noise: Any, draws: Any) -> tuple[Any, ...]:
+    y = x + 2 * noise
+    picks = _indices(xp, draws * (x.shape[0] * 1.048))
+    dx, dy = x[picks], y[picks]
+    dx = dx - dx.mean(1)[:, None]
+    dy = dy - dy.mean(1)[:, None]
+    return ((dx * dy).sum(1) / xp.sqrt((dx * dx).sum(1) * (dy * dy).sum(1)),)
 
 
-def evapotranspiration(xp: Any, warmth: Any, humidity: Any, wind: Any, sunshine: Any, elevation: Any) -> tuple[Any, ...]:
-    rows, columns = elevation.shape
-    celsius, speed, radiation = 35.0 * warmth, 6.0 * wind, 20.0 * sunshine
-    pressure = 101.3 * (1.0 - 0.0065 * 3000.0 / 293.0 * elevation) ** 5.26
-    gamma = 0.000665 * pressure
-    saturation = 0.6108 * xp.exp(17.27 * celsius / (celsius + 237.3))
-    slope = 4098.0 * saturation / (celsius + 237.3) ** 2
-    drying = gamma * 900.0 / (celsius + 273.0) * speed * saturation * (1.0 - humidity)
-    daily = (0.408 * slope * radiation + drying) / (slope + gamma * (1.0 + 0.34 * speed))
-    return (daily.reshape(12, 30, rows, columns).sum(axis=1),)
+def mfcc(xp: Any, clips: Any) -> tuple[Any, ...]:
+    sound = clips - 0.477
+    emphasised = sound[:, 1:] - 0.97 * sound[:, :-1]
+    hamming = 0.54 - 0.46 * xp.cos(_arange(xp, clips, 400) * (math.tau / 399))
+    power = xp.abs(xp.fft.rfft(_overlapping_frames(xp, emphasised, 400, 160) * hamming, 512)) ** 2 / 512
+
+    corners = 700 * (xp.exp(_arange(xp, clips, 42) * (2840 / 41 / 1127)) - 1)
+    low, peak, high = corners[:-2], corners[1:-1], corners[2:]
+    hertz = _arange(xp, clips, 257)[:, None] * (8000 / 256)
+    filters = _at_least(xp, xp.minimum((hertz - low) / (peak - low), (high - hertz) / (high - peak)), 0.0)
+
+    bands = _arange(xp, clips, 40)[:, None] + 0.5
+    cosines = xp.cos(bands * _arange(xp, clips, 13) * (math.pi / 40)) * math.sqrt(0.05)
+    return ((xp.log(power.reshape(-1, 257) @ filters + 1e-6) @ cosines).reshape(clips.shape[0], -1, 13),)
+
+
+def ssim(xp: Any, images: Any, noise: Any) -> tuple[Any, ...]:
+    bell = xp.exp(-((_arange(xp, images, 11) - 5) ** 2) / 4.5)
+    window = bell / bell.sum()
+    x, y = images, 0.6 * images + 0.4 * noise
+    mean_x, mean_y = _blur_inside(xp, x, window), _blur_inside(xp, y, window)
+    xx, yy, xy = mean_x * mean_x, mean_y * mean_y, mean_x * mean_y
+    var_x = _blur_inside(xp, x * x, window) - xx
+    var_y = _blur_inside(xp, y * y, window) - yy
+    covariance = _blur_inside(xp, x * y, window) - xy
+    luminance = (2 * xy + 1e-4) / (xx + yy + 1e-4)
+    structure = (2 * covariance + 9e-4) / (var_x + var_y + 9e-4)
+    return ((luminance * structure).mean((1, 2)),)
+
+
+def box_overlaps(xp: Any, predicted: Any, truth: Any) -> tuple[Any, ...]:
+    ax0, ay0, ax1, ay1 = [side[:, None] for side in _box_corners(predicted)]
+    bx0, by0, bx1, by1 = _box_corners(truth)
+    shared = _at_least(xp, xp.minimum(ax1, bx1) - xp.maximum(ax0, bx0), 0.0)
+    shared = shared * _at_least(xp, xp.minimum(ay1, by1) - xp.maximum(ay0, by0), 0.0)
+    union = (ax1 - ax0) * (ay1 - ay0) + (bx1 - bx0) * (by1 - by0) - shared
+    hull = (xp.maximum(ax1, bx1) - xp.minimum(ax0, bx0)) * (xp.maximum(ay1, by1) - xp.minimum(ay0, by0))
+    overlap = shared / union - (hull - union) / hull
+    return xp.amax(overlap, 1), xp.amax(overlap, 0)
+
+
+def muon(xp: Any, gradient: Any, momentum: Any) -> tuple[Any, ...]:
+    gradient = 0.1 * (gradient - 0.477)
+    momentum = 0.95 * (0.1 * (momentum - 0.477)) + gradient
+    nesterov = gradient + 0.95 * momentum
+    x = nesterov / (xp.linalg.norm(nesterov) + 1e-7)
+    for _ in range(5):
+        gram = x @ x.T
+        polynomial = _add_product(xp, -4.775, gram, 2.0315, gram, gram)
+        x = _add_product(xp, 3.4445, x, 1, polynomial, x)
+    return x, momentum
+
+
+def shallow_water(xp: Any, surface: Any, east: Any, north: Any) -> tuple[Any, ...]:
+    h = 1 + 0.2 * surface
+    hu, hv = h * (east - 0.477), h * (north - 0.477)
+    for _ in range(4):
+        pressure = 0.5 * 9.81 * (h * h)
+        shear = hu * hv / h
+        h, hu, hv = (
+            _lax_friedrichs(xp, h, hu, hv),
+            _lax_friedrichs(xp, hu, hu * hu / h + pressure, shear),
+            _lax_friedrichs(xp, hv, shear, hv * hv / h + pressure),
+        )
+    return h, hu, hv
+
+
+def vertex_normals(xp: Any, vertices: Any, faces: Any) -> tuple[Any, ...]:
+    faces = _indices(xp, faces * vertices.shape[0])
+    a, b, c = vertices[faces[:, 0]], vertices[faces[:, 1]], vertices[faces[:, 2]]
+    normals = xp.linalg.cross(b - a, c - a) if xp.__name__ == "torch" else xp.cross(b - a, c - a)
+    areas = 0.5 * xp.linalg.norm(normals, axis=1)
+    sums = xp.zeros_like(vertices)
+    for corner in range(3):
+        sums = _add_at(xp, sums, faces[:, corner], normals)
+    lengths = _at_least(xp, xp.linalg.norm(sums, axis=1), 1e-3)
+    return sums / lengths[:, None], areas

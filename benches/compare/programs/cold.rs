@@ -1,156 +1,179 @@
 //! Programs that were written from the manual alone, by a model that knew nothing of the others or of the tuning.
 
-use super::{Cube, Matrix, Tensor, Vector};
+use super::{Cube, Matrix, Vector};
 use ndstream::ndarray::{Axis, Ix1, Ix2, s};
-use ndstream::{Complex, Keep, Lazy, Result};
-use std::f32::consts::TAU;
+use ndstream::{Edge, Engine, FftAxes, Lazy, Result};
+use std::f32::consts::{PI, TAU};
 
-/// Scaled dot-product attention with several heads, in which no token sees a later one.
-pub fn causal_attention(queries: &Tensor, keys: &Tensor, values: &Tensor) -> Result<Tensor> {
-    let (_, _, tokens, depth): (usize, usize, usize, usize) = queries.dim()?;
-    let visible: Lazy<'static, bool, Ix2> =
-        queries.engine().ones::<f32, _>((tokens, tokens)).tril(0).gt(0.0);
-    let scores: Tensor = queries.matmul(keys.matrix_transpose()) / (depth as f32).sqrt();
-    let scores: Tensor = visible.if_else(&scores, f32::NEG_INFINITY);
-    let weights: Tensor = (&scores - scores.max_axis(Keep(Axis(3)))).exp();
-    Ok((&weights / weights.sum_axis(Keep(Axis(3)))).matmul(values))
+/// Finds each portfolio's value at risk and expected shortfall at 97.5%, from historical scenarios.
+pub fn expected_shortfall(scenarios: &Matrix, holdings: &Matrix) -> Result<(Vector, Vector)> {
+    let returns: Matrix = 0.1 * (scenarios - 0.477);
+    let weights: Matrix = holdings / holdings.sum_axis(Axis(1)).insert_axis(Axis(1));
+    let losses: Matrix = -weights.dot(returns.t());
+    let worst: Matrix = losses.largest(Axis(1), scenarios.nrows()? / 40).0;
+    Ok((worst.min_axis(Axis(1)), worst.mean_axis(Axis(1))))
 }
 
-/// The gradient of the cost of exact t-SNE with respect to the embedded points.
-pub fn tsne_gradient(affinities: &Matrix, points: &Matrix) -> Result<Matrix> {
-    let others: Matrix = 1.0 - points.engine().eye::<f32>(points.nrows()?);
-    let p: Matrix = (affinities + affinities.t()) * &others;
-    let norms: Vector = points.powi(2).sum_axis(Axis(1));
-    let distances: Matrix = norms.insert_axis(Axis(1)) + &norms - 2.0 * points.dot(points.t());
-    let student: Matrix = others / (1.0 + distances);
-    let forces: Matrix = (&p / p.sum() - &student / student.sum()) * &student;
-    Ok(4.0 * (forces.sum_axis(Keep(Axis(1))) * points - forces.dot(points)))
+/// Trades each asset on its 20-day trend at a target volatility, and gives the Sharpe ratios and the worst drawdowns.
+pub fn momentum_backtest(moves: &Matrix) -> (Vector, Vector) {
+    let returns: Matrix = 0.04 * (moves - 0.477);
+    let trend: Matrix = returns.rolling_mean(Axis(0), 20);
+    let volatility: Matrix = returns.rolling_var(Axis(0), 20, 0.0).sqrt();
+    let position: Matrix = (4.0 * trend / &volatility).tanh() * 0.01 / &volatility;
+    let profit: Matrix = position.slice(s![..-1, ..]) * returns.slice(s![20.., ..]);
+    let sharpe: Vector =
+        profit.mean_axis(Axis(0)) / profit.std_axis(Axis(0), 0.0) * 252.0_f32.sqrt();
+    let equity: Matrix = (1.0 + profit).cumprod(Axis(0));
+    let drawdown: Matrix = 1.0 - &equity / equity.cummax(Axis(0));
+    (sharpe, drawdown.max_axis(Axis(0)))
 }
 
-/// A layer of Kipf and Welling's graph convolution, on a list of weighted edges.
-pub fn graph_convolution(
-    features: &Matrix,
-    weights: &Matrix,
-    edges: &Matrix,
-    strengths: &Vector,
-) -> Result<Matrix> {
-    let nodes: usize = features.nrows()?;
-    let ends: Lazy<'static, i32, Ix2> = (edges * nodes as f32).cast::<i32>();
-    let source: Lazy<'static, i32, Ix1> = ends.row(0);
-    let target: Lazy<'static, i32, Ix1> = ends.row(1);
-    let degrees: Vector = strengths.scatter_add(&target, nodes) + 1.0;
-    let scales: Vector =
-        strengths / (degrees.select(Axis(0), &source) * degrees.select(Axis(0), &target)).sqrt();
-    let hidden: Matrix = features.dot(weights - 0.5);
-    let messages: Matrix = hidden.select(Axis(0), &source) * scales.insert_axis(Axis(1));
-    Ok((messages.scatter_add(&target, nodes) + hidden / degrees.insert_axis(Axis(1))).fmax(0.0))
+/// Gives the mean score and the cumulative baseline hazard of Cox's survival model, with Breslow's rule for ties.
+pub fn cox_score(
+    covariates: &Matrix,
+    times: &Vector,
+    status: &Vector,
+    beta: &Vector,
+) -> Result<(Vector, Vector)> {
+    let order: Lazy<'static, i64, Ix1> = times.argsort(Axis(0));
+    let times: Vector = times.select(Axis(0), &order);
+    let x: Matrix = covariates.select(Axis(0), &order) - 0.477;
+    let died: Vector = status.select(Axis(0), &order).lt(0.7).cast::<f32>();
+    let risk: Vector = x.dot(beta - 0.477).exp();
+    let later: Vector = risk.flip(Axis(0)).cumsum(Axis(0)).flip(Axis(0));
+    let at_risk: Vector = later.select(Axis(0), times.searchsorted(&times));
+    let hazard: Vector =
+        (&died / at_risk).cumsum(Axis(0)).select(Axis(0), times.searchsorted_right(&times) - 1);
+    let residuals: Vector = died - risk * &hazard;
+    Ok((residuals.dot(&x) / times.len()? as f32, hazard))
 }
 
-/// The Harris corner response of images, from Sobel gradients and a window of 3 by 3 pixels.
-pub fn harris_corners(images: &Cube) -> Cube {
-    let window = |a: Cube| -> Cube {
-        let rows: Cube =
-            a.slice(s![.., ..-2, ..]) + a.slice(s![.., 1..-1, ..]) + a.slice(s![.., 2.., ..]);
-        rows.slice(s![.., .., ..-2]) + rows.slice(s![.., .., 1..-1]) + rows.slice(s![.., .., 2..])
+/// Gives the bootstrap distribution of Pearson's correlation, with one resample for each row of draws.
+pub fn bootstrap_correlation(x: &Vector, noise: &Vector, draws: &Matrix) -> Result<Vector> {
+    let y: Vector = x + 2.0 * noise;
+    let len: f32 = x.len()? as f32;
+    let picks: Lazy<'static, i32, Ix2> = (draws * (len * 1.048)).cast::<i32>();
+    let xs: Matrix = x.take(Axis(0), &picks);
+    let ys: Matrix = y.take(Axis(0), &picks);
+    let dx: Matrix = &xs - xs.mean_axis(Axis(1)).insert_axis(Axis(1));
+    let dy: Matrix = &ys - ys.mean_axis(Axis(1)).insert_axis(Axis(1));
+    Ok((&dx * &dy).sum_axis(Axis(1))
+        / (dx.powi(2).sum_axis(Axis(1)) * dy.powi(2).sum_axis(Axis(1))).sqrt())
+}
+
+/// Gives 13 mel-frequency cepstral coefficients for every 10 ms of each clip of 16 kHz sound.
+pub fn mfcc(clips: &Matrix) -> Cube {
+    let engine: &Engine = clips.engine();
+    let sound: Matrix = clips - 0.477;
+    let emphasised: Matrix = sound.slice(s![.., 1..]) - 0.97 * sound.slice(s![.., ..-1]);
+    let hamming: Vector = 0.54 - 0.46 * engine.linspace(0.0, TAU, 400).cos();
+    let frames: Cube = emphasised.axis_windows(Axis(1), 400, 160) * hamming;
+    let power: Cube = frames.rfft(FftAxes::from(Axis(2)).lengths(&[512])).norm().powi(2) / 512.0;
+
+    let corners: Vector = 700.0 * ((engine.linspace(0.0_f32, 2840.0, 42) / 1127.0).exp() - 1.0);
+    let (low, peak, high): (Vector, Vector, Vector) =
+        (corners.slice(s![..-2]), corners.slice(s![1..41]), corners.slice(s![2..]));
+    let hertz: Matrix = engine.linspace(0.0, 8000.0, 257).insert_axis(Axis(1));
+    let filters: Matrix =
+        ((&hertz - &low) / (&peak - &low)).fmin((&high - &hertz) / (&high - &peak)).fmax(0.0);
+
+    let bands: Matrix = engine.range(0.5, 40.0, 1.0).insert_axis(Axis(1));
+    let cosines: Matrix =
+        (bands * engine.range(0.0, 13.0, 1.0) * (PI / 40.0)).cos() * 0.05_f32.sqrt();
+    (power.matmul(&filters) + 1e-6).ln().matmul(&cosines)
+}
+
+/// Gives the structural similarity of each image to a noisy copy, with a Gaussian window of 11 by 11 pixels.
+pub fn ssim(images: &Cube, noise: &Cube) -> Vector {
+    let bell: Vector = (-images.engine().range(-5.0_f32, 6.0, 1.0).powi(2) / 4.5).exp();
+    let window: Vector = &bell / bell.sum();
+    let blur: &dyn Fn(&Cube) -> Cube = &|a| {
+        let blurred: Cube =
+            a.correlate(Axis(1), &window, Edge::Reflect).correlate(Axis(2), &window, Edge::Reflect);
+        blurred.slice(s![.., 5..-5, 5..-5])
     };
-    let across: Cube = images.slice(s![.., .., 2..]) - images.slice(s![.., .., ..-2]);
-    let down: Cube = images.slice(s![.., 2.., ..]) - images.slice(s![.., ..-2, ..]);
-    let gx: Cube = across.slice(s![.., ..-2, ..])
-        + 2.0 * across.slice(s![.., 1..-1, ..])
-        + across.slice(s![.., 2.., ..]);
-    let gy: Cube = down.slice(s![.., .., ..-2])
-        + 2.0 * down.slice(s![.., .., 1..-1])
-        + down.slice(s![.., .., 2..]);
-    let (xx, xy, yy): (Cube, Cube, Cube) =
-        (window(&gx * &gx), window(&gx * &gy), window(&gy * &gy));
-    &xx * &yy - xy.powi(2) - 0.04 * (&xx + &yy).powi(2)
+    let (x, y): (&Cube, &Cube) = (images, &(0.6 * images + 0.4 * noise));
+    let (mean_x, mean_y): (Cube, Cube) = (blur(x), blur(y));
+    let var_x: Cube = blur(&(x * x)) - mean_x.powi(2);
+    let var_y: Cube = blur(&(y * y)) - mean_y.powi(2);
+    let covariance: Cube = blur(&(x * y)) - &mean_x * &mean_y;
+    let luminance: Cube =
+        (2.0 * &mean_x * &mean_y + 1e-4) / (mean_x.powi(2) + mean_y.powi(2) + 1e-4);
+    let structure: Cube = (2.0 * covariance + 9e-4) / (var_x + var_y + 9e-4);
+    (luminance * structure).mean_axis([Axis(1), Axis(2)])
 }
 
-/// The Monte Carlo prices of one-year Asian calls at several strikes, from pairs of uniform draws.
-pub fn asian_options(u: &Matrix, v: &Matrix, strikes: &Vector) -> Result<Vector> {
-    let (spot, rate, volatility): (f32, f32, f32) = (100.0, 0.03, 0.25);
-    let dt: f32 = 1.0 / u.ncols()? as f32;
-    let normals: Matrix = (-2.0 * (1.0 - u).ln()).sqrt() * (TAU * v).cos();
-    let returns: Matrix = (rate - 0.5 * volatility.powi(2)) * dt + volatility * dt.sqrt() * normals;
-    let paths: Matrix = spot * returns.cumsum(Axis(1)).exp();
-    let payoffs: Matrix = (paths.mean_axis(Keep(Axis(1))) - (80.0 + 40.0 * strikes)).fmax(0.0);
-    Ok((-rate).exp() * payoffs.mean_axis(Axis(0)))
-}
-
-/// The power of signals in a nonlinear optical fibre, after eight steps of the split-step Fourier method.
-pub fn split_step(amplitudes: &Matrix, phases: &Matrix) -> Result<Matrix> {
-    let dz: f32 = 0.1;
-    let omega: Vector = TAU * amplitudes.engine().fftfreq::<f32>(amplitudes.ncols()?, 1.0);
-    let dispersion: Lazy<'static, Complex<f32>, Ix1> =
-        (omega.powi(2).cast::<Complex<f32>>() * Complex::new(0.0, -0.5 * dz)).exp().persist()?;
-    let mut field: Lazy<'static, Complex<f32>, Ix2> = amplitudes.cast::<Complex<f32>>()
-        * (phases.cast::<Complex<f32>>() * Complex::new(0.0, TAU)).exp();
-    for _ in 0..8 {
-        field =
-            &field * (field.norm().powi(2).cast::<Complex<f32>>() * Complex::new(0.0, dz)).exp();
-        field = (field.fft(Axis(1)) * &dispersion).ifft(Axis(1)).persist()?;
-    }
-    Ok(field.norm().powi(2))
-}
-
-/// The logarithms of gene expression, changed so that every sample (a row) has the same distribution.
-pub fn quantile_normalisation(expression: &Matrix) -> Matrix {
-    let levels: Matrix = (1.0 + 100.0 * expression).log2();
-    let reference: Vector = levels.sort(Axis(1)).mean_axis(Axis(0));
-    let ranks: Lazy<'static, i64, Ix2> = levels.argsort(Axis(1)).argsort(Axis(1));
-    reference.take(Axis(0), &ranks)
-}
-
-/// The two concentrations of the Gray-Scott model on a periodic grid, after three steps.
-pub fn gray_scott(u: &Matrix, v: &Matrix) -> Result<(Matrix, Matrix)> {
-    let (feed, kill): (f32, f32) = (0.035, 0.065);
-    let laplacian = |a: &Matrix| -> Matrix {
-        a.roll(Axis(0), 1) + a.roll(Axis(0), -1) + a.roll(Axis(1), 1) + a.roll(Axis(1), -1)
-            - 4.0 * a
+/// Finds the best generalised intersection over union for each predicted box, and for each true box.
+pub fn box_overlaps(predicted: &Matrix, truth: &Matrix) -> (Vector, Vector) {
+    let corners: fn(&Matrix) -> [Vector; 4] = |boxes| {
+        let (x, y): (Vector, Vector) = (boxes.column(0), boxes.column(1));
+        let (width, height): (Vector, Vector) =
+            (0.02 + 0.2 * boxes.column(2), 0.02 + 0.2 * boxes.column(3));
+        [&x - 0.5 * &width, &y - 0.5 * &height, x + 0.5 * width, y + 0.5 * height]
     };
-    let (mut u, mut v): (Matrix, Matrix) = (u.clone(), v.clone());
-    for _ in 0..3 {
-        let reaction: Matrix = &u * &v * &v;
-        let next_u: Matrix = &u + 0.16 * laplacian(&u) - &reaction + feed * (1.0 - &u);
-        let next_v: Matrix = &v + 0.08 * laplacian(&v) + &reaction - (feed + kill) * &v;
-        (u, v) = u.engine().persist((&next_u, &next_v))?;
+    let [ax0, ay0, ax1, ay1]: [Matrix; 4] =
+        corners(predicted).map(|side| side.insert_axis(Axis(1)));
+    let [bx0, by0, bx1, by1]: [Vector; 4] = corners(truth);
+    let shared: Matrix =
+        (ax1.fmin(&bx1) - ax0.fmax(&bx0)).fmax(0.0) * (ay1.fmin(&by1) - ay0.fmax(&by0)).fmax(0.0);
+    let union: Matrix = (&ax1 - &ax0) * (&ay1 - &ay0) + (&bx1 - &bx0) * (&by1 - &by0) - &shared;
+    let hull: Matrix = (ax1.fmax(&bx1) - ax0.fmin(&bx0)) * (ay1.fmax(&by1) - ay0.fmin(&by0));
+    let overlap: Matrix = shared / &union - (&hull - &union) / &hull;
+    (overlap.max_axis(Axis(1)), overlap.max_axis(Axis(0)))
+}
+
+/// Gives the Muon optimiser's update, which five Newton-Schulz steps make nearly orthogonal, and its new momentum.
+pub fn muon(gradient: &Matrix, momentum: &Matrix) -> Result<(Matrix, Matrix)> {
+    let gradient: Matrix = 0.1 * (gradient - 0.477);
+    let momentum: Matrix = 0.95 * (0.1 * (momentum - 0.477)) + &gradient;
+    let nesterov: Matrix = gradient + 0.95 * &momentum;
+    let mut x: Matrix = (&nesterov / (nesterov.powi(2).sum().sqrt() + 1e-7)).persist()?;
+    for _ in 0..5 {
+        let gram: Matrix = x.dot(x.t());
+        let polynomial: Matrix = -4.775 * &gram + 2.0315 * gram.dot(&gram);
+        x = (3.4445 * &x + polynomial.dot(&x)).persist()?;
     }
-    Ok((u, v))
+    Ok((x, momentum))
 }
 
-/// The Cauchy stress and the von Mises stress of a neo-Hookean solid, from the displacement gradient at each point.
-pub fn neo_hookean(gradients: &Cube) -> (Cube, Vector) {
-    let (shear, bulk): (f32, f32) = (1.0, 5.0);
-    let identity: Matrix = gradients.engine().eye(3);
-    let f: Cube = &identity + 0.3 * (gradients - 0.5);
-    let normals: Matrix = f.index_axis(Axis(1), 1).cross(f.index_axis(Axis(1), 2));
-    let volume: Vector = (f.index_axis(Axis(1), 0) * normals).sum_axis(Axis(1));
-    let volume: Cube = volume.insert_axis(Axis(1)).insert_axis(Axis(2));
-    let invariant: Cube = f.powi(2).sum_axis(Keep([Axis(1), Axis(2)]));
-    let deviator: Cube = shear
-        * volume.powf(-5.0 / 3.0)
-        * (f.matmul(f.matrix_transpose()) - invariant / 3.0 * &identity);
-    let stress: Cube = &deviator + bulk * (volume - 1.0) * identity;
-    (stress, (1.5 * deviator.powi(2).sum_axis([Axis(1), Axis(2)])).sqrt())
+/// Takes four Lax-Friedrichs steps of the shallow-water equations on a periodic grid.
+pub fn shallow_water(
+    surface: &Matrix,
+    east: &Matrix,
+    north: &Matrix,
+) -> Result<(Matrix, Matrix, Matrix)> {
+    let advance: fn(&Matrix, &Matrix, &Matrix) -> Matrix = |q, f, g| {
+        let around: Matrix =
+            q.roll(Axis(1), 1) + q.roll(Axis(1), -1) + q.roll(Axis(0), 1) + q.roll(Axis(0), -1);
+        let outflow: Matrix =
+            f.roll(Axis(1), -1) - f.roll(Axis(1), 1) + g.roll(Axis(0), -1) - g.roll(Axis(0), 1);
+        0.25 * around - 0.05 * outflow
+    };
+    let mut h: Matrix = 1.0 + 0.2 * surface;
+    let mut hu: Matrix = &h * (east - 0.477);
+    let mut hv: Matrix = &h * (north - 0.477);
+    for _ in 0..4 {
+        let pressure: Matrix = 0.5 * 9.81 * h.powi(2);
+        let shear: Matrix = &hu * &hv / &h;
+        let next_h: Matrix = advance(&h, &hu, &hv);
+        let next_hu: Matrix = advance(&hu, &(hu.powi(2) / &h + &pressure), &shear);
+        let next_hv: Matrix = advance(&hv, &shear, &(hv.powi(2) / &h + &pressure));
+        (h, hu, hv) = surface.engine().persist((&next_h, &next_hu, &next_hv))?;
+    }
+    Ok((h, hu, hv))
 }
 
-/// The monthly totals of Penman-Monteith reference evapotranspiration, from daily maps of a 360-day year.
-pub fn evapotranspiration(
-    warmth: &Cube,
-    humidity: &Cube,
-    wind: &Cube,
-    sunshine: &Cube,
-    elevation: &Matrix,
-) -> Result<Cube> {
-    let (rows, columns): (usize, usize) = elevation.dim()?;
-    let (celsius, speed, radiation): (Cube, Cube, Cube) =
-        (35.0 * warmth, 6.0 * wind, 20.0 * sunshine);
-    let pressure: Matrix = 101.3 * (1.0 - 0.0065 * 3000.0 / 293.0 * elevation).powf(5.26);
-    let gamma: Matrix = 0.000665 * pressure;
-    let saturation: Cube = 0.6108 * (17.27 * &celsius / (&celsius + 237.3)).exp();
-    let slope: Cube = 4098.0 * &saturation / (&celsius + 237.3).powi(2);
-    let drying: Cube = &gamma * 900.0 / (celsius + 273.0) * &speed * saturation * (1.0 - humidity);
-    let daily: Cube =
-        (0.408 * &slope * radiation + drying) / (slope + gamma * (1.0 + 0.34 * speed));
-    Ok(daily.reshape((12, 30, rows, columns)).sum_axis(Axis(1)))
+/// Gives the area-weighted normal of each vertex of a triangle mesh, and the area of each face.
+pub fn vertex_normals(vertices: &Matrix, faces: &Matrix) -> Result<(Matrix, Vector)> {
+    let count: usize = vertices.nrows()?;
+    let faces: Lazy<'static, i32, Ix2> = (faces * count as f32).cast::<i32>();
+    let [a, b, c]: [Matrix; 3] =
+        [0, 1, 2].map(|corner| vertices.select(Axis(0), faces.column(corner)));
+    let normals: Matrix = (b - &a).cross(c - &a);
+    let areas: Vector = 0.5 * normals.powi(2).sum_axis(Axis(1)).sqrt();
+    let sums: Matrix = normals.scatter_add(faces.column(0), count)
+        + normals.scatter_add(faces.column(1), count)
+        + normals.scatter_add(faces.column(2), count);
+    let lengths: Vector = sums.powi(2).sum_axis(Axis(1)).sqrt().fmax(1e-3);
+    Ok((sums / lengths.insert_axis(Axis(1)), areas))
 }

@@ -1,6 +1,6 @@
 //! Whole programs, written from their mathematics as a user would write them. Most are kernels of NPBench.
 //!
-//! `peers/programs.py`, `peers/methods.py` and `peers/cold.py` have the same in Python, whose results are checked against those from here.
+//! In `peers`, the files `programs.py`, `methods.py`, `models.py` and `cold.py` have the same in Python, whose results are checked against ours.
 //! Where there is no GPU, the arrays are small and NumPy is the only peer, so that is a check and no race.
 
 #![allow(clippy::reversed_empty_ranges, reason = "in `s!`, a negative end counts from the back")]
@@ -10,6 +10,7 @@ mod cold;
 mod linear;
 mod loops;
 mod methods;
+mod models;
 mod others;
 pub mod ratios;
 mod trial;
@@ -96,8 +97,23 @@ pub fn tuned(bench: &mut Bench) -> Outcome {
     measure!(trial, methods::wiener(images: (8, n, n), blur: (15, 15))?);
     measure!(trial, methods::lomb_scargle(times: wide, flux: wide, frequencies: 2 * wide));
     measure!(trial, methods::kepler(axes: 2 * wide, eccentricities: 2 * wide, times: n));
+    let (heads, year): ([usize; 4], [usize; 3]) = ([4, 12, n / 2, 64], [360, n / 8, n / 4]);
+    measure!(trial, models::causal_attention(queries: heads, keys: heads, values: heads)?);
+    measure!(trial, models::tsne_gradient(affinities: (wide, wide), points: (wide, 2))?);
+    measure!(trial, models::graph_convolution(features: (16 * wide, 64), weights: (64, 64), edges: (2, 128 * wide), strengths: 128 * wide)?);
+    measure!(trial, models::harris_corners(images: (8, n, n)));
+    measure!(trial, models::asian_options(u: (16 * wide, n / 8), v: (16 * wide, n / 8), strikes: 64)?);
+    measure!(trial, models::split_step(amplitudes: (n, 2 * n), phases: (n, 2 * n))?);
+    measure!(trial, models::quantile_normalisation(expression: (n / 8, 4 * wide)));
+    measure!(trial, models::gray_scott(u: (2 * n, 2 * n), v: (2 * n, 2 * n))?);
+    measure!(trial, models::neo_hookean(gradients: (wide * n / 8, 3, 3)));
+    measure!(trial, models::evapotranspiration(warmth: year, humidity: year, wind: year, sunshine: year, elevation: (n / 8, n / 4))?);
     trial.compare(
-        concat!(include_str!("../../peers/programs.py"), include_str!("../../peers/methods.py")),
+        concat!(
+            include_str!("../../peers/programs.py"),
+            include_str!("../../peers/methods.py"),
+            include_str!("../../peers/models.py")
+        ),
         ratios::TUNED,
     )?;
 
@@ -113,16 +129,15 @@ pub fn cold(bench: &mut Bench) -> Outcome {
     let engine: Engine = Engine::new(&bench.device)?;
     let mut trial: Trial<'_> = Trial::new(bench, engine);
     let (n, wide): (usize, usize) = (trial.wide() / 4, trial.wide());
-    let (heads, year): ([usize; 4], [usize; 3]) = ([4, 12, n / 2, 64], [360, n / 8, n / 4]);
-    measure!(trial, cold::causal_attention(queries: heads, keys: heads, values: heads)?);
-    measure!(trial, cold::tsne_gradient(affinities: (wide, wide), points: (wide, 2))?);
-    measure!(trial, cold::graph_convolution(features: (16 * wide, 64), weights: (64, 64), edges: (2, 128 * wide), strengths: 128 * wide)?);
-    measure!(trial, cold::harris_corners(images: (8, n, n)));
-    measure!(trial, cold::asian_options(u: (16 * wide, n / 8), v: (16 * wide, n / 8), strikes: 64)?);
-    measure!(trial, cold::split_step(amplitudes: (n, 2 * n), phases: (n, 2 * n))?);
-    measure!(trial, cold::quantile_normalisation(expression: (n / 8, 4 * wide)));
-    measure!(trial, cold::gray_scott(u: (2 * n, 2 * n), v: (2 * n, 2 * n))?);
-    measure!(trial, cold::neo_hookean(gradients: (wide * n / 8, 3, 3)));
-    measure!(trial, cold::evapotranspiration(warmth: year, humidity: year, wind: year, sunshine: year, elevation: (n / 8, n / 4))?);
+    measure!(trial, cold::expected_shortfall(scenarios: (wide, n / 4), holdings: (n, n / 4))?);
+    measure!(trial, cold::momentum_backtest(moves: (n, wide)));
+    measure!(trial, cold::cox_score(covariates: (wide * n / 16, 32), times: wide * n / 16, status: wide * n / 16, beta: 32)?);
+    measure!(trial, cold::bootstrap_correlation(x: wide, noise: wide, draws: (2 * n, wide))?);
+    measure!(trial, cold::mfcc(clips: (n / 16, 10 * wide)));
+    measure!(trial, cold::ssim(images: (16, n / 2, n / 2), noise: (16, n / 2, n / 2)));
+    measure!(trial, cold::box_overlaps(predicted: (2 * wide, 4), truth: (n, 4)));
+    measure!(trial, cold::muon(gradient: (n / 2, 2 * n), momentum: (n / 2, 2 * n))?);
+    measure!(trial, cold::shallow_water(surface: (n, wide), east: (n, wide), north: (n, wide))?);
+    measure!(trial, cold::vertex_normals(vertices: (wide * n / 8, 3), faces: (wide * n / 4, 3))?);
     trial.compare(include_str!("../../peers/cold.py"), ratios::COLD)
 }

@@ -34,6 +34,12 @@ impl<A: Results, B: Results> Results for (A, B) {
     }
 }
 
+impl<A: Results, B: Results, C: Results> Results for (A, B, C) {
+    fn flattened(&self) -> Vec<Vector> {
+        [self.0.flattened(), self.1.flattened(), self.2.flattened()].concat()
+    }
+}
+
 pub struct Trial<'b> {
     bench: &'b mut Bench,
     engine: Engine,
