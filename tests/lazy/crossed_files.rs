@@ -168,8 +168,8 @@ fn explain_plans_the_jobs_of_a_users_kernel_and_of_each_side_of_a_concatenation(
 #[cfg(feature = "zarr")]
 #[test]
 fn explain_counts_padding_but_no_wait_for_whole_chunks() {
-    // Under a small budget, a GPU's slots could not hold a whole chunk, so that case is for the CPU device.
-    let small = Engine::builder(&Device::cpu()).budget(4 << 20).build().unwrap();
+    // A small budget has room for a whole chunk in only a few slots. A GPU or many threads would have more slots than that.
+    let small = Engine::builder(&Device::cpu()).threads(2).budget(4 << 20).build().unwrap();
     for engine in [small, common::engine()] {
         let folder = tempfile::tempdir().unwrap();
         let [source, output] = ["x.zarr", "y.zarr"].map(|name| folder.path().join(name));
