@@ -175,7 +175,16 @@ pub fn on_cpu(bench: &mut Bench) -> Outcome {
         let (inside, mut found) = (s![2..SHAPE.0 - 2, 2..SHAPE.1 - 2], random(SHAPE));
         ours(&mut found)?;
         theirs(&mut out.borrow_mut());
-        require(is_same(&found.slice(inside), &out.borrow().slice(inside)), name)?;
+        let (found, expected) = (found.slice(inside), out.borrow().slice(inside).to_owned());
+        // The CPU device has its own `exp` and `ln`, whose last bits differ from the standard library's.
+        require(
+            if name == "options" {
+                sample(&found).abs_diff_eq(&sample(&expected), 1e-4)
+            } else {
+                is_same(&found, &expected)
+            },
+            name,
+        )?;
         let ours = Rival::new(format!("{name} blocks"), || Ok(ours(&mut out.borrow_mut())?));
         let theirs = Rival::new(format!("{name} Zip"), || {
             theirs(&mut out.borrow_mut());

@@ -12,6 +12,9 @@ const BLOCK_LENGTHS: (usize, usize) = (128, 1024);
 /// A fold ends each row with a sum across its vectors, and prefetches as it goes. So a block in which
 /// only folds go over all elements may have this many.
 const LONGEST_FOR_FOLDS: usize = 4096;
+/// A core stalls if it prefetches much more than this many bytes at once, as each long step does with its share of the
+/// next block. So a light closure gets short blocks.
+const MOST_PREFETCHED: usize = 2 << 10;
 /// A loop's elements stop one by one, and its calls would soon have too few. So a block with a loop
 /// may take this many times the bytes.
 const MORE_FOR_LOOPS: usize = 4;
@@ -44,10 +47,33 @@ impl<'a> BlockPlan<'a> {
         let mut long_steps = plan.steps.iter().filter(|step: &&BlockStep<'_>| plan.is_long(step));
         let only_folds: bool =
             long_steps.all(|step: &BlockStep<'_>| matches!(step.action, Action::Fold(..)));
-        let longest: usize = if only_folds { LONGEST_FOR_FOLDS } else { BLOCK_LENGTHS.1 };
+        let longest: usize = match only_folds {
+            true => LONGEST_FOR_FOLDS,
+            false => plan.longest_to_prefetch(launch).clamp(2 * BLOCK_LENGTHS.0, BLOCK_LENGTHS.1),
+        };
         let len: usize = (room / cached_bytes.max(1)).clamp(BLOCK_LENGTHS.0, longest);
         plan.shape = plan.shape_for(len - len % BLOCK_LENGTHS.0, launch);
         plan
+    }
+
+    /// The most elements in a block whose steps each prefetch little. It limits only plain work on contiguous arrays.
+    fn longest_to_prefetch(&self, launch: &LaunchWords<'_>) -> usize {
+        let (mut streamed_bytes, mut long_steps): (usize, usize) = (0, 0);
+        for step in &self.steps {
+            match step.action {
+                Action::Load { .. } | Action::Store(_) if !self.fills_block(step) => {}
+                Action::Load { port, .. } | Action::Store(port)
+                    if launch.stride(port, 0) == step.size as isize =>
+                {
+                    streamed_bytes += step.size
+                }
+                Action::Constant(_) | Action::Count(_) | Action::Spread | Action::Apply { .. } => {
+                    long_steps += usize::from(self.is_long(step))
+                }
+                _ => return usize::MAX,
+            }
+        }
+        (MOST_PREFETCHED * long_steps).checked_div(streamed_bytes).unwrap_or(usize::MAX)
     }
 
     /// Whether the step's value has an element for each of a block's.
