@@ -13,7 +13,7 @@ use super::read_traffic::CountedFile;
 use crate::files::{PickTraffic, Traffic};
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::{Bounds, IndexMap, Runner, copy_job, placed, whole};
-use crate::job::{Job, Operand, Request, Store};
+use crate::job::{Job, Operand, Port, Request, Store};
 use crate::run::{EvalStep, Executor, JobOptions, for_each_request};
 use crate::runtime::memory::region::Region;
 use crate::schedule::{Schedule, Step, pick_traffic};
@@ -99,7 +99,7 @@ struct DryRun<'a> {
     nothing: Arc<Region>,
     /// The chunks of the pass's steps so far.
     known: FxHashMap<StepKey, CellChunks>,
-    /// The domain and the chunk of each job of the latest cell, if that job touches a file.
+    /// The domain and the chunk of each job of the latest cell that writes a file.
     planned: Vec<(Vec<usize>, JobChunk)>,
 }
 
@@ -182,7 +182,7 @@ impl DryRun<'_> {
             Step::Run(number, ref bounds) => {
                 for (cell, kernel) in cells(self.plan, &kernels[number], bounds) {
                     chunks.push(self.chunk_of(&cell, |run: &mut Self| match &kernel.kind {
-                        KernelKind::Call { operation, .. } if !operation.only_starts_jobs() => {
+                        KernelKind::Call { operation, .. } if !operation.can_run_dry() => {
                             run.guess(&kernel, &cell)
                         }
                         // SAFETY: a dry run runs no job, and the kernel touches no array itself.
@@ -195,7 +195,7 @@ impl DryRun<'_> {
         chunks
     }
 
-    /// Has `plan` add the jobs for a `cell`, and returns the chunk of the one that touches a file, if there is just one.
+    /// Has `plan` add the jobs for a `cell`, and returns the chunk of those that write a file, if they are alike.
     fn chunk_of(
         &mut self,
         cell: &Bounds,
@@ -206,12 +206,13 @@ impl DryRun<'_> {
         let is_planned: bool = plan(self).is_ok() || self.has_stopped();
         let lens: Vec<usize> = cell.iter().map(Range::len).collect();
         // An operation's job may have further axes, for the core axes of its arrays.
-        match &self.planned[..] {
-            [(domain, JobChunk(sides))] if is_planned && domain.starts_with(&lens) => {
-                Some(JobChunk(sides[..lens.len()].into()))
-            }
-            _ => None,
-        }
+        let has_cell = |domain: &[usize]| domain.starts_with(&lens);
+        // An operation on the host has a job for each few matrices of each output, and the first stands for all.
+        let matrices: usize = self.planned.iter().filter_map(|(domain, _)| domain.first()).sum();
+        let share_out_cell: bool = matches!(lens[..], [len] if matrices.is_multiple_of(len));
+        let (domain, JobChunk(sides)) = self.planned.first().filter(|_| is_planned)?;
+        let are_alike: bool = share_out_cell || (self.planned.len() == 1 && has_cell(domain));
+        sides.get(..lens.len()).filter(|_| are_alike).map(|sides: &[usize]| JobChunk(sides.into()))
     }
 
     /// Guesses the requests of an operation that cannot be run dry.
@@ -266,7 +267,9 @@ impl DryRun<'_> {
         let info = self.executor.device_states()[*device].device.info();
         let options: JobOptions = JobOptions { record: false, step: Some(step) };
         let (plan, _) = self.executor.plan(job, &[info], options)?;
-        self.planned.push((job.domain.clone(), JobChunk(plan.tiling.sides_in_domain())));
+        if job.ports.iter().any(|port: &Port| port.writes && port.store().is_some()) {
+            self.planned.push((job.domain.clone(), JobChunk(plan.tiling.sides_in_domain())));
+        }
         for_each_request(job, &plan, |store: &dyn Store, request: Request<'_>| {
             let file: Option<&CountedFile> = self.files.values().find(|file| file.is(store));
             file.map_or(Ok(()), |file: &CountedFile| file.count(request))
@@ -304,6 +307,10 @@ impl Runner for DryRun<'_> {
 
     fn staging_bytes(&self) -> usize {
         self.executor.settings().limits()[1]
+    }
+
+    fn is_dry(&self) -> bool {
+        true
     }
 
     unsafe fn execute(&mut self, job: Job<'_>) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::files::{
     MEMORY_FOR_PARTS, PickLayout, cache_share, is_short_write, logged_bytes, with_long_writes,
 };
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
-use crate::graph::{Bounds, Reading, placed};
+use crate::graph::{Bounds, placed};
 use crate::job::{Operand, Store};
 use crate::schedule::{Step, is_written_to_file, pick_layout};
 use rustc_hash::FxHashMap;
@@ -63,8 +63,8 @@ fn writer_share(arrays: &[PlannedArray], budget: Option<usize>) -> usize {
 /// The sides of a job's largest chunk, as the planner has chosen them. There is one for each axis of its step's box.
 pub(super) struct JobChunk(pub Vec<usize>);
 
-/// The chunk of each cell of a step. There is none for a cell that touches no file, that has several jobs which do, or whose
-/// operation goes to its files itself.
+/// The chunk of each cell of a step. There is none for a cell that writes no file, that has unlike jobs which do, or whose
+/// operation cannot be run dry.
 pub(super) type CellChunks = Rc<[Option<JobChunk>]>;
 
 impl JobChunk {
@@ -234,9 +234,8 @@ impl Write<'_> {
         // A stream may hold an array twice, as it is staged and as it is computed.
         let in_chunk: usize = memory / cores().max(LEAST_STREAMS) / (2 * kernel.ports().count());
         let is_call: bool = matches!(kernel.kind, KernelKind::Call { .. });
-        let takes_rows: bool = is_call
-            && !kernel.inputs.is_empty()
-            && matches!(kernel.reading(0), Reading::Picked(_) | Reading::OnHost);
+        let takes_rows: bool =
+            is_call && !kernel.inputs.is_empty() && kernel.reading(0).picking().is_some();
         let least_side = |axis: usize| {
             let is_whole: bool = axis >= bounds.len()
                 || (takes_rows && axis > 0)

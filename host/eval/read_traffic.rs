@@ -11,7 +11,7 @@ use crate::Result;
 use crate::chunking::STORED_CHUNK_SIZE;
 use crate::files::{PickLayout, Traffic, TrafficCounter, forecast_picks};
 use crate::fuse::{KernelPort, PlannedKernel};
-use crate::graph::{Bounds, IndexMap, Picking, elements, picked_rows, placed, whole};
+use crate::graph::{Bounds, IndexMap, Picking, picked_rows, placed, whole};
 use crate::job::{Operand, Request, Store};
 use std::num::Saturating;
 use std::ops::Range;
@@ -74,8 +74,10 @@ impl CountedFile {
         };
         match kernel.reading(input).picking() {
             _ if view.shape.contains(&0) => Ok(()),
-            // A merge reads each element once.
-            Some(Picking::Runs(_)) => self.add_read(elements(bounds).saturating_mul(view.size)),
+            // A merge reads each element once, as a copy would. If it runs again on a box, the cache may still have that.
+            Some(Picking::Runs(_)) => {
+                count_box(&view, &[0..view.shape[0], 0..1, bounds[1].clone()])
+            }
             // The walks know what picks cost without a cache.
             Some(_) if !self.has_cache => Ok(()),
             Some(picking) => {
@@ -92,13 +94,6 @@ impl CountedFile {
                 boxes_of(&whole(&view.shape), &sides).try_for_each(|part| count_box(&view, &part))
             }
         }
-    }
-
-    fn add_read(&self, bytes: usize) -> Result<()> {
-        self.counter.count(1, |traffic: &mut Traffic| {
-            traffic.requested += bytes;
-            traffic.read += bytes;
-        })
     }
 
     /// Returns the traffic of the whole pass. If its dry run `has_stopped` early, the rest is estimated.

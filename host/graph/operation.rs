@@ -41,9 +41,9 @@ pub(crate) trait Operation: Send + Sync {
     /// The elements of all jobs that `run` counts as progress, in a box with these `lengths`.
     fn counted_elements(&self, lengths: &[usize]) -> usize;
 
-    /// Whether [`run`](Self::run) only hands jobs to its runner, and touches no array itself. It may then be called with
-    /// stand-ins for the arrays, by a runner that only plans the jobs, as that of `explain` does.
-    fn only_starts_jobs(&self) -> bool;
+    /// Whether [`run`](Self::run) touches no array if its runner [is dry](Runner::is_dry), but still hands it the same jobs.
+    /// It may then be called with stand-ins for the arrays, as `explain` does.
+    fn can_run_dry(&self) -> bool;
 
     /// Gives `hasher` all of the operation that its jobs depend on, and returns true, if [`run`](Self::run) can be
     /// rehearsed and replayed.
@@ -206,11 +206,16 @@ pub(crate) trait Runner {
     /// The most bytes of host memory that a job may use for staging.
     fn staging_bytes(&self) -> usize;
 
+    /// Whether this runner only plans its jobs, and so touches none of their memory.
+    fn is_dry(&self) -> bool {
+        false
+    }
+
     /// Runs `job`, and counts its elements as progress.
     ///
     /// # Safety
-    /// The job's ports must be what its program expects. Those in host memory must be valid until this
-    /// returns, and those on the device must carry their `Access`, which keeps the memory alive.
+    /// The job's ports must be what its program expects. Unless the runner is dry, those in host memory must be valid
+    /// until this returns, and those on the device must carry their `Access`, which keeps the memory alive.
     unsafe fn execute(&mut self, job: Job<'_>) -> Result<()>;
 
     /// Runs a job that only prepares for another, and so does not count as progress.

@@ -80,7 +80,7 @@ impl Operation for Bins {
         lengths[1..].iter().product()
     }
 
-    fn only_starts_jobs(&self) -> bool {
+    fn can_run_dry(&self) -> bool {
         true
     }
 

@@ -84,7 +84,7 @@ impl Operation for ElementwiseKernel {
         lengths.iter().product()
     }
 
-    fn only_starts_jobs(&self) -> bool {
+    fn can_run_dry(&self) -> bool {
         true
     }
 

@@ -70,7 +70,7 @@ impl Operation for Fourier {
             .fold(self.kept * self.present, |count: usize, &len: &usize| count.saturating_mul(len))
     }
 
-    fn only_starts_jobs(&self) -> bool {
+    fn can_run_dry(&self) -> bool {
         true
     }
 

@@ -89,7 +89,7 @@ impl Operation for Merge {
         lengths.iter().product::<usize>() * self.dtypes.len()
     }
 
-    fn only_starts_jobs(&self) -> bool {
+    fn can_run_dry(&self) -> bool {
         false
     }
 

@@ -52,14 +52,13 @@ struct Buffer {
 }
 
 impl Buffer {
-    fn new(operand: &Operand, matrices: Range<usize>) -> Result<Self> {
+    /// The buffer for a dry run has no memory.
+    fn new(operand: &Operand, matrices: Range<usize>, is_dry: bool) -> Result<Self> {
         let mut bounds: Bounds = whole(&operand.shape);
         bounds[0] = matrices;
         let far: Operand = placed(operand, &IndexMap::identity(&operand.shape), &bounds);
-        Ok(Self {
-            memory: zeroed_memory(far.shape.iter().product::<usize>().saturating_mul(far.size))?,
-            far,
-        })
+        let bytes: usize = far.shape.iter().product::<usize>().saturating_mul(far.size);
+        Ok(Self { memory: zeroed_memory(if is_dry { 0 } else { bytes })?, far })
     }
 
     fn near(&mut self) -> Operand {
@@ -130,8 +129,8 @@ impl Operation for OnHost {
         )
     }
 
-    fn only_starts_jobs(&self) -> bool {
-        false
+    fn can_run_dry(&self) -> bool {
+        true
     }
 
     fn describe_for_replay(&self, _hasher: &mut dyn Hasher) -> bool {
@@ -148,20 +147,24 @@ impl Operation for OnHost {
         };
         let for_matrix: usize =
             inputs.iter().chain(&outputs).map(bytes).fold(0, usize::saturating_add);
-        let (count, step): (usize, usize) =
-            (bounds[0].len(), (MOST_BYTES.min(runner.staging_bytes()) / for_matrix).max(1));
+        let fitting: usize = (MOST_BYTES.min(runner.staging_bytes()) / for_matrix).max(1);
+        // A step takes whole chunks of a file if it can, since the parts of a chunk must wait in a temporary file.
+        let in_chunk = outputs.iter().filter_map(|output| output.stored_chunk()?.first().copied());
+        let unit: usize = in_chunk.filter(|side| (1..=fitting).contains(side)).max().unwrap_or(1);
+        let (count, step): (usize, usize) = (bounds[0].len(), fitting - fitting % unit);
+        let is_dry: bool = runner.is_dry();
         for first in (0..count).step_by(step) {
             let matrices: Range<usize> = first..count.min(first + step);
             let buffers = |operands: &[Operand]| {
                 operands
                     .iter()
-                    .map(|operand| Buffer::new(operand, matrices.clone()))
+                    .map(|operand| Buffer::new(operand, matrices.clone(), is_dry))
                     .collect::<Result<Vec<Buffer>>>()
             };
             let (mut inputs, mut outputs): (Vec<Buffer>, Vec<Buffer>) =
                 (buffers(&inputs)?, buffers(&outputs)?);
             for buffer in &mut inputs {
-                // SAFETY: the matrices are a part of a valid input, and the buffer has room for them.
+                // SAFETY: the matrices are a part of a valid input, and the buffer has room for them if the job is to run.
                 unsafe {
                     runner.execute_uncounted(copy_job(
                         Type::F64,
@@ -170,7 +173,9 @@ impl Operation for OnHost {
                     )?)?
                 };
             }
-            self.compute(bounds[0].start + first, matrices.len(), &mut inputs, &mut outputs)?;
+            if !is_dry {
+                self.compute(bounds[0].start + first, matrices.len(), &mut inputs, &mut outputs)?;
+            }
             for buffer in &mut outputs {
                 // SAFETY: the buffer outlives the job, and its matrices are a part of a writable output.
                 unsafe { runner.execute(copy_job(Type::F64, buffer.near(), buffer.far.clone())?)? };

@@ -194,7 +194,7 @@ impl Operation for RowKernel {
         lengths[0]
     }
 
-    fn only_starts_jobs(&self) -> bool {
+    fn can_run_dry(&self) -> bool {
         false
     }
 

@@ -64,7 +64,7 @@ impl Operation for Select {
         lengths.iter().product()
     }
 
-    fn only_starts_jobs(&self) -> bool {
+    fn can_run_dry(&self) -> bool {
         false
     }
 

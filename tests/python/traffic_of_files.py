@@ -171,6 +171,22 @@ def check_borders(folder: Path) -> None:
         shutil.rmtree(folder / "out.zarr")
 
 
+def check_factorisations_and_sorts(folder: Path) -> None:
+    """The host takes a few matrices at a time, and a sort merges its runs. `--explain` must follow both."""
+    factors = RNG.standard_normal((512, 64, 64))
+    matrices, table = factors @ factors.mT + 64 * np.eye(64), RNG.random((1 << 17, 32), dtype="f4")
+    jobs = [(matrices, "linalg.inv(x)", np.linalg.inv(matrices), budget) for budget in ("8MiB", "16MiB", "64MiB")]
+    jobs += [(table, "argsort(x, axis=0)", np.argsort(table, axis=0, stable=True), "4MiB")]
+    for array, expression, expected, budget in jobs:
+        np.save(folder / "x.npy", array)
+        arguments = ("eval", expression, "x=x.npy", "-o", "out.zarr", "--budget", budget)
+        plan, counts = succeed(folder, *arguments, "--explain"), traffic(folder, *arguments)
+        case = (arguments, plan, counts)
+        np.testing.assert_allclose(zarr.open_array(folder / "out.zarr")[...], expected, atol=1e-12, err_msg=str(case))
+        assert_explained(folder, "out.zarr", plan, counts, case)
+        shutil.rmtree(folder / "out.zarr")
+
+
 def check_amounts(folder: Path) -> None:
     """Each job comes with how often it may read its array's bytes, spills included. `--explain` must come near the counts."""
     line = RNG.random(1 << 22, dtype="f4")
@@ -271,5 +287,6 @@ if __name__ == "__main__":
         check_broadcasts(scratch)
         check_padding_and_transforms(scratch)
         check_borders(scratch)
+        check_factorisations_and_sorts(scratch)
         check_amounts(scratch)
     print(f"{4 * len(jobs)} jobs read and wrote what their plans said")

@@ -60,7 +60,7 @@ impl TrafficCounter {
 
     /// Counts some `new` moves, which `change` adds to the traffic. Once the counter has stopped this fails, which ends
     /// the request and its job.
-    pub fn count(&self, new: usize, change: impl FnOnce(&mut Traffic)) -> Result<()> {
+    fn count(&self, new: usize, change: impl FnOnce(&mut Traffic)) -> Result<()> {
         let (traffic, moves): &mut (Traffic, usize) = &mut lock(&self.0);
         change(traffic);
         *moves += new;

@@ -190,7 +190,7 @@ impl Operation for MatrixProduct {
         lengths.iter().product()
     }
 
-    fn only_starts_jobs(&self) -> bool {
+    fn can_run_dry(&self) -> bool {
         true
     }
 
