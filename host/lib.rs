@@ -83,6 +83,8 @@ mod sync;
 
 mod tuples;
 
+mod uncached;
+
 pub use {bytemuck, ndarray, ndstream_kernels};
 
 #[cfg(feature = "mpi")]

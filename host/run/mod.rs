@@ -23,7 +23,6 @@ mod slot;
 mod stage;
 mod stopwatch;
 mod tuner;
-mod uncached;
 mod value_memory;
 
 pub(crate) use executor::{EvalStep, Executor, JobOptions};

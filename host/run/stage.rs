@@ -5,13 +5,13 @@
 //! *shares* for other threads to take.
 
 use super::part::Part;
-use super::uncached::{self, WriteMode};
 use crate::Result;
 use crate::backend::Address;
 use crate::chunking::{ALIGNMENT, Chunk, DevicePlan, Packing, Path, Route, Share, Tiling};
 use crate::job::{Port, Request, Store};
 use crate::threads::Feeder;
 use crate::timeline::Stage;
+use crate::uncached::{self, LONG_ROW, WriteMode};
 use ndstream_kernels::builtin::strided;
 use std::ops::Range;
 use std::slice::from_raw_parts_mut;
@@ -160,8 +160,6 @@ unsafe fn copy(
     gathers: bool,
     write_mode: Option<WriteMode>,
 ) {
-    /// The shortest row that takes the uncached loops. A shorter row is mostly partial cache lines.
-    const LONG_ROW: usize = 1024;
     let (from, to) = if gathers { (array, packed) } else { (packed, array) };
     let (from, to) = (from as *const u8, to as *mut u8);
     // SAFETY: this function requires the packing's elements to be valid at both ends, and each call

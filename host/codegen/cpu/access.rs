@@ -5,6 +5,7 @@ use crate::chunking::Lengths;
 use crate::codegen::parameters::{self, FoldWord, ParameterLayout};
 use crate::codegen::variant::{KernelVariant, PortVariant};
 use crate::job::Read;
+use crate::uncached::{self, LONG_ROW, WriteMode};
 use ndstream_kernels::__private::with_widest_simd;
 use ndstream_kernels::builtin::movement::Axis;
 use ndstream_kernels::builtin::pieces::{BinsBlock, Rectangle};
@@ -177,6 +178,23 @@ pub(super) unsafe fn copy(from: Rectangle, to: Rectangle, [rows, width]: [usize;
     };
     // SAFETY: each list of axes visits the elements of the two rectangles.
     unsafe { strided::copy(from.first, to.first, axes, size) }
+}
+
+/// Copies a result to its array, as [`copy`] does.
+///
+/// # Safety
+/// Both rectangles must have this `shape` and elements of this `size`, and must not overlap.
+pub(super) unsafe fn store(from: Rectangle, to: Rectangle, shape: [usize; 2], size: usize) {
+    let bytes: usize = shape[0] * shape[1] * size;
+    // On AMD's cores `memcpy` takes four times as long if the target starts a few bytes further into its page than the source.
+    // A new host array and a device array lie like that, so long runs take our own loop.
+    if bytes >= LONG_ROW && is_dense(from, shape, size) && is_dense(to, shape, size) {
+        // SAFETY: neither rectangle has gaps, so each is one row of these bytes.
+        unsafe { uncached::copy((from.first, 0), (to.first, 0), bytes, 1, WriteMode::Cached) }
+    } else {
+        // SAFETY: both functions have the same requirements.
+        unsafe { copy(from, to, shape, size) }
+    }
 }
 
 /// Writes the numbers of an index port, which are the addresses in `indices`, to `buffer`.

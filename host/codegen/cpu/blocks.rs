@@ -6,7 +6,7 @@
 //! A *block* here is a run of elements, not CUDA's block of threads. A *term* is one node of the
 //! closure's expression graph, which is its *dataflow*.
 
-use super::access::{ElementBlock, LaunchWords, copy, count, dense, is_dense};
+use super::access::{ElementBlock, LaunchWords, copy, count, dense, is_dense, store};
 use super::axes::Axes;
 use super::block_plan::BlockPlan;
 use super::prefetch::Prefetcher;
@@ -182,7 +182,7 @@ impl Progress<'_> {
                 Action::Store(port) if block.in_port(port).first == operand(0).first => {}
                 Action::Store(port) => {
                     let axes: Axes = self.plan.steps[step.operands[0]].axes;
-                    copy(operand(0), block.in_port(port), axes.shape_in(block.shape), size);
+                    store(operand(0), block.in_port(port), axes.shape_in(block.shape), size);
                 }
             }
         }

@@ -5,9 +5,12 @@
 //! themselves. That and streaming stores save up to a quarter of a scatter. In a gather, streaming stores cost up to
 //! 40%. AVX-512 gains nothing.
 
+/// The bytes of the shortest row that these loops suit. A shorter row is mostly partial cache lines.
+pub(crate) const LONG_ROW: usize = 1024;
+
 /// The kind of instruction that writes the target.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum WriteMode {
+pub(crate) enum WriteMode {
     Cached,
     /// Non-temporal stores, which bypass the cache. An ordinary store first reads the line that it
     /// will overwrite, and then keeps that line in the cache, where it displaces the slots' memory.
@@ -15,13 +18,13 @@ pub(super) enum WriteMode {
 }
 
 /// The start of the first row, and the bytes from each row's start to the next one's.
-pub(super) type PitchedRows<Pointer> = (Pointer, usize);
+pub(crate) type PitchedRows<Pointer> = (Pointer, usize);
 
 /// Copies `rows` of `width` bytes.
 ///
 /// # Safety
 /// All of the rows must be readable in the source and writable in the target, and none overlap.
-pub(super) unsafe fn copy(
+pub(crate) unsafe fn copy(
     from: PitchedRows<*const u8>,
     to: PitchedRows<*mut u8>,
     width: usize,
