@@ -7,7 +7,7 @@ use super::checker::Checker;
 use super::column::{Column, Distribution, LEN, is_inexact};
 use super::program::{Columns, TestCase, TestProgram};
 use crate::chunking::Settings;
-use crate::composed::{Along, Lanes, Nan};
+use crate::composed::{Along, Lanes, Nan, Room};
 use crate::expr::{InputList, Recording};
 use crate::graph::Value;
 use crate::job::Operand;
@@ -155,7 +155,12 @@ fn folds(value: &Value, labels: &Value, layout: LaneLayout) -> Result<Vec<NamedF
         _ if !is_real => {}
         0 => folds.push((
             "sum by label",
-            value.sums_by(labels, BINS, total, &Settings::default())?,
+            value.sums_by(
+                labels,
+                BINS,
+                total,
+                Room { settings: &Settings::default(), bytes: 0, capability: None },
+            )?,
             Some(1),
         )),
         _ => folds.push(("histogram", value.histogram(100, [-2.0, 7.0])?, None)),

@@ -14,6 +14,11 @@ use crate::{Error, Result};
 use ndstream_kernels::builtin::movement::MAX_AXES;
 use smallvec::{SmallVec, smallvec};
 
+/// An axis must give each thread of a warp an element, to be chosen as the innermost.
+const LEAST_INNERMOST: usize = 32;
+/// A lane of this length gives each thread of a block a whole tile.
+const LONG_LANE: usize = 1024;
+
 /// Returns the most axes that a chunk may span. A job that folds needs two of the kernel's axes for
 /// itself: one for the states of a lane, and one for the lane's parts.
 pub(crate) fn most_axes(folds: bool) -> usize {
@@ -46,8 +51,32 @@ fn leading_strides(job: &Job<'_>) -> SmallVec<[isize; 4]> {
                 *stride = if (*stride, step) == (0, 1) { 1 } else { *stride };
             }
         }
+    } else if let Some(axis) = leader.and_then(|leader: &Port| innermost_for_pairs(job, leader)) {
+        strides[axis] = 1;
     }
     strides
+}
+
+/// The best innermost axis for a fold over all pairs, in which even the `leader` is broadcast, so that no array sets the order.
+///
+/// Along that axis no input has gaps, or neighbouring threads would each fetch a line of their own. A long lane is best, since
+/// many threads can share it even if the lanes are few.
+fn innermost_for_pairs(job: &Job<'_>, leader: &Port) -> Option<usize> {
+    let axes = || (0..job.domain.len()).filter(|&axis: &usize| job.domain[axis] >= LEAST_INNERMOST);
+    let is_over_pairs: bool = matches!(job.program, Program::Formula(_))
+        && !(job.folded.is_empty() || job.scans())
+        && job.state_row().is_none()
+        && axes().any(|axis: usize| leader.strides[axis] == 0)
+        && !job.ports.iter().any(Port::is_on_host);
+    let has_no_gaps = |&axis: &usize| {
+        let mut inputs =
+            job.ports.iter().filter(|port| port.role == Role::Elements && !port.writes);
+        inputs.all(|port: &Port| [0, port.size as isize].contains(&port.strides[axis]))
+    };
+    let preference = |&axis: &usize| {
+        (job.folded.contains(&axis) && job.domain[axis] >= LONG_LANE, leader.strides[axis] != 0)
+    };
+    axes().filter(|_| is_over_pairs).filter(has_no_gaps).max_by_key(preference)
 }
 
 pub(super) struct Problem<'a> {

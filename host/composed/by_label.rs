@@ -1,9 +1,10 @@
 //! `bincount`, `histogram` and `scatter_add`, which all add to bins.
 
+use super::dot::Room;
 use super::exact_sums::{MOST_TERMS, bins_for_group, terms_by_label};
 use super::grouping::{by_size, parts, together};
 use super::reduce::{Along, Lanes, Nan, comparable, wide};
-use crate::chunking::Settings;
+use super::sorted_sums::{can_add_sorted, sums_of_sorted};
 use crate::codegen::reads_for_bins;
 use crate::expr::{Numeric, convert};
 use crate::graph::{NodeKind, Value, check_shape};
@@ -14,6 +15,10 @@ use ndstream_kernels::builtin::pieces::{Type, table};
 
 /// Floats are added as exact digits if adding them as floats would read them more often than this.
 const MOST_READS: usize = 4;
+/// Each bin of an exact sum must be cleared and read. Sorting a row's label takes as long as that does for about this many,
+/// and the launches of a sort as long as for the second number.
+const BINS_FOR_SORTED_ROW: usize = 10;
+const BINS_FOR_SORT: usize = 1 << 24;
 
 impl Value {
     /// The labels as `i64`. The evaluation fails if any label is not below `len`.
@@ -85,7 +90,7 @@ impl Value {
         labels: &Self,
         bins: usize,
         to: Type,
-        settings: &Settings,
+        room: Room<'_>,
     ) -> Result<Self> {
         if self.shape().first() != Some(&labels.map.len()) {
             return Err(Error::shapes(
@@ -96,7 +101,8 @@ impl Value {
         }
         let dtype: Type = wide(self.dtype());
         let values: Self = self.moved(0, self.shape().len() - 1)?;
-        let labels: Self = labels.stretched(values.shape()).checked(bins)?;
+        let (row_labels, labels): (&Self, Self) =
+            (labels, labels.stretched(values.shape()).checked(bins)?);
         let (terms, lanes): (usize, usize) = (self.shape()[0], self.shape()[1..].iter().product());
         let has_doubles: bool = self.dtype() == Type::F64;
         let float_bins: usize = bins.saturating_mul(if has_doubles { 2 } else { 1 });
@@ -108,10 +114,24 @@ impl Value {
         let exact_bins: usize =
             bins.saturating_mul(bins_for_group(comparable(self.dtype()), terms));
         if reads > MOST_READS && exact_bins < terms.saturating_mul(reads) && terms <= MOST_TERMS {
+            let is_whole = |value: &Self| !(value.is_pending() || value.node.lacks_rows);
+            let sort_pays: bool = exact_bins.saturating_mul(lanes)
+                >= terms.saturating_mul(BINS_FOR_SORTED_ROW).max(BINS_FOR_SORT);
+            if sort_pays
+                && is_whole(self)
+                && is_whole(row_labels)
+                && can_add_sorted(self, bins, room)
+            {
+                return sums_of_sorted(row_labels, self, bins, to, room);
+            }
             let terms: Self =
                 terms_by_label(&labels, &values.cast(comparable(self.dtype()))?, bins)?;
-            return Lanes::new(&terms, &Along { axes: Some(vec![0]), keeps: false }, settings)?
-                .sum(Nan::Spreads, to);
+            return Lanes::new(
+                &terms,
+                &Along { axes: Some(vec![0]), keeps: false },
+                room.settings,
+            )?
+            .sum(Nan::Spreads, to);
         }
         if has_doubles {
             return sums_of_doubles(&labels, &values, bins)?.cast(to);

@@ -1,15 +1,20 @@
 //! Products of vectors and matrices, of any type.
 
 use super::reduce::{Along, Lanes, Nan};
+use super::tiny_axes::{LEAST_ELEMENTS, at_step};
 use crate::chunking::Settings;
 use crate::expr::DynExpr;
 use crate::graph::{IndexMap, NodeKind, PerAxis, Value, apply_formula, check_shape, common_shape};
 use crate::ops::{MOST_STACK_AXES, matrix_product};
+use crate::runtime::memory::layout::row_major_strides;
 use crate::{Error, Result};
 use ndstream_kernels::builtin::pieces::{Type, table};
 
 /// In a stack, results of up to this many elements are sums of products. They would fill little of a tile.
 const TINY_RESULT: usize = 256;
+
+/// With an inner length up to this, as the coordinates of points have, a product is elementwise work, which fuses with all else.
+const TINY_INNER: usize = 4;
 
 /// What a function must know of the engine to cut its work into parts.
 #[derive(Clone, Copy)]
@@ -71,16 +76,21 @@ impl Value {
         // With a vector, each element of the matrix is used once. The memory then sets the speed, and a sum
         // of products is as fast as any kernel.
         let count: usize = stack.iter().product();
-        if count == 0
+        let has_tiny_sums: bool = (2..=TINY_INNER).contains(&inner)
+            && rows.min(columns) > 1
+            && domain.iter().product::<usize>() >= LEAST_ELEMENTS
+            && !(self.is_pending() || other.is_pending());
+        if has_tiny_sums
+            || count == 0
             || rows.min(inner).min(columns) <= 1
             || (count > 1 && rows * columns <= TINY_RESULT)
         {
             let left: Self = self.with_axis(rank + 1)?.stretched(&domain);
-            return sum_of_products(
-                &left,
-                &other.moved(rank, rank + 1)?.with_axis(rank)?.stretched(&domain),
-                room,
-            );
+            let right: Self = other.moved(rank, rank + 1)?.with_axis(rank)?.stretched(&domain);
+            return match has_tiny_sums {
+                true => products_in_steps(&left, &right),
+                false => sum_of_products(&left, &right, room),
+            };
         }
         let product: Self = if is_complex(dtype) {
             complex_product([self, other], room)?
@@ -96,12 +106,30 @@ impl Value {
 
 /// The sums along the last axis of the products of two values of one shape.
 fn sum_of_products(left: &Value, right: &Value, room: Room<'_>) -> Result<Value> {
+    let products: Value = products(left, right)?;
+    let along: Along = Along { axes: Some(vec![products.shape().len() - 1]), keeps: false };
+    Lanes::new(&products, &along, room.settings)?.sum(Nan::Spreads, left.dtype())
+}
+
+/// [`sum_of_products`] as one addition after another, in the type in which a product's kernel adds.
+fn products_in_steps(left: &Value, right: &Value) -> Result<Value> {
+    let (&len, shape): (&usize, &[usize]) = left.shape().split_last().expect("a sum has an axis");
+    let mut sum: Option<Value> = None;
+    for index in 0..len {
+        let term: Value = products(&at_step(left, index), &at_step(right, index))?;
+        // A sum starts from 0, so that it is never -0.
+        let earlier: Value = sum.unwrap_or_else(|| Value::zeros(shape, term.dtype()));
+        sum = Some(Value::apply(table::add(), term.dtype(), &[&earlier, &term]));
+    }
+    let row_major = row_major_strides(shape, 1).into_iter().map(isize::unsigned_abs);
+    sum.expect("the sum has terms").with_strides(row_major.collect()).cast(left.dtype())
+}
+
+/// The products of two values' elements, in the type in which those are multiplied.
+fn products(left: &Value, right: &Value) -> Result<Value> {
     let dtype: Type = left.dtype();
     let wide: Type = if is_complex(dtype) { dtype } else { computed_in(dtype) };
-    let products: Value =
-        Value::apply(table::mul(), wide, &[&left.cast(wide)?, &right.cast(wide)?]);
-    let along: Along = Along { axes: Some(vec![products.shape().len() - 1]), keeps: false };
-    Lanes::new(&products, &along, room.settings)?.sum(Nan::Spreads, dtype)
+    Ok(Value::apply(table::mul(), wide, &[&left.cast(wide)?, &right.cast(wide)?]))
 }
 
 /// The product, with the stack's axes of length 1 left out, or with all of them as one if they are too many.

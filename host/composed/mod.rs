@@ -13,6 +13,7 @@ mod reduce;
 mod select;
 mod shortlist;
 mod sort;
+mod sorted_sums;
 mod tall_qr;
 mod tiny_axes;
 mod unroll;

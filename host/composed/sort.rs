@@ -7,9 +7,10 @@ use super::dot::Room;
 use super::reduce::comparable;
 use crate::Result;
 use crate::files::{cache_share, most_merged_runs};
-use crate::graph::Value;
+use crate::graph::{NodeKind, Value};
+use crate::job::{Id, piece_for};
 use crate::ops::{Direction, SortInput, regroup_runs, sort_rows};
-use ndstream_kernels::builtin::pieces::Type;
+use ndstream_kernels::builtin::pieces::{Type, table};
 
 /// The host must search for each share, so a merge takes few enough runs for shares to have about this many
 /// elements. The other two numbers bound the count of its runs.
@@ -24,8 +25,9 @@ pub(crate) fn sorted(input: &SortInput, direction: Direction, room: Room<'_>) ->
     if len <= 1 || shape.contains(&0) {
         return Ok(input.clone());
     }
+    let keys: Value = before_widening(&input.keys).unwrap_or_else(|| input.keys.clone());
     let widened: SortInput =
-        SortInput { keys: input.keys.cast(comparable(dtype))?, ..input.clone() };
+        SortInput { keys: keys.cast(comparable(keys.dtype()))?, ..input.clone() };
     let rows: SortInput =
         widened.map(|array: &Value| array.reshaped(&[array.map.len() / len, len]))?;
     let longest: usize = rows.longest_row(room.bytes);
@@ -36,6 +38,17 @@ pub(crate) fn sorted(input: &SortInput, direction: Direction, room: Room<'_>) ->
     };
     let lanes: SortInput = rows.map(|array: &Value| array.reshaped(shape))?;
     Ok(SortInput { keys: lanes.keys.cast(dtype)?, ..lanes })
+}
+
+/// The narrower integers that these `i64` were converted from, as the indices of a sort are. Those have the same order, and
+/// take half of the passes.
+fn before_widening(keys: &Value) -> Option<Value> {
+    let (NodeKind::Apply(piece), [narrow]) = (&keys.node.kind, &keys.node.operands[..]) else {
+        return None;
+    };
+    let is_widening: bool = matches!(comparable(narrow.dtype()), Type::I32 | Type::U32)
+        && piece_for(table::to_i64(), narrow.dtype()).map(Id) == Some(*piece);
+    is_widening.then(|| narrow.view(&keys.map))
 }
 
 /// Sorts the rows of a matrix in blocks, and merges those until each row is one run.

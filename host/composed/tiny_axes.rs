@@ -12,7 +12,7 @@ const LEAST_GROWTH: usize = 8;
 const MOST_FOLDS: usize = 4;
 const LEAST_SHARED_COST: u32 = 8;
 /// A fold with fewer elements than this takes less time than its launch, however it is done.
-const LEAST_ELEMENTS: usize = 1 << 16;
+pub(super) const LEAST_ELEMENTS: usize = 1 << 16;
 /// The search looks at no more than this many nodes.
 const MOST_NODES: usize = 128;
 

@@ -1,11 +1,13 @@
 //! A value in a closure whose type is known only at run time. A formula that is written with these
 //! serves every type, and is compiled once.
 
-use super::cast::{cast, operate};
+use super::cast::{cast, operate, zero};
+use super::lookup::look_up;
 use super::results::Unpack;
 use super::scalar::Scalar;
 use super::tape::{self, InputId, Origin, Value};
 use super::value::Expr;
+use super::while_loop::record_loop;
 use crate::job::Term;
 use ndstream_kernels::builtin::pieces::{Operation, Type, table};
 use std::ops;
@@ -54,6 +56,25 @@ impl DynExpr {
     /// The element of an input that holds `dtype`.
     pub fn element(input: InputId, dtype: Type) -> Self {
         Self(tape::record(dtype, |tape: &mut tape::Tape| Term::read(tape.number_of(input))))
+    }
+
+    /// The element at this `i64` index of an input that is a table of `dtype`, or 0 if the index is outside it.
+    pub fn looked_up_in(self, input: InputId, dtype: Type) -> Self {
+        Self(look_up(input, self.0, zero(dtype)))
+    }
+
+    /// The last state of a [`while_loop`](crate::while_loop), whose `body` gives the condition and the next state.
+    pub fn while_loop<const N: usize>(
+        start: [Self; N],
+        limit: u32,
+        body: impl FnOnce([Self; N]) -> (Self, [Self; N]),
+    ) -> [Self; N] {
+        let state_of = |values: &[Value]| std::array::from_fn(|k: usize| Self(values[k]));
+        let (last, _) = record_loop(&start.map(|x: Self| x.0), limit, |values: &[Value]| {
+            let (condition, next): (Self, [Self; N]) = body(state_of(values));
+            (condition.0, next.iter().map(|x: &Self| x.0).collect())
+        });
+        state_of(&last)
     }
 
     pub fn constant<T: Scalar>(number: T) -> Self {

@@ -71,10 +71,16 @@ pub(super) struct Fuser {
     pub dense_results: FxHashSet<ArrayId>,
     /// The source arrays by their addresses, so that an array that was made lazy twice is found again.
     sources: FxHashMap<Address, SmallVec<[ArrayId; 1]>>,
+    /// For each length that indices are checked against, the table for their faults. All such checks share it.
+    pub faults: FxHashMap<usize, ArrayId>,
     /// Each kernel comes before the kernels whose outputs it reads.
     pub drafts: Vec<KernelDraft>,
     /// The nodes that have yet to be visited, by their ids.
     waiting: BTreeMap<u64, Used>,
+    /// The ids of those of them that a `Stored` node wants as an array.
+    wanted_as_arrays: FxHashSet<u64>,
+    /// The `Flatten` nodes that wait for their operand's turn, by that operand's id. Only then are all equal ones known.
+    flattenings: FxHashMap<u64, Vec<Used>>,
     /// The outputs that are used of each call that has yet to be visited, by the call's id.
     pub outputs: FxHashMap<u64, Vec<(usize, Used)>>,
 }
@@ -98,7 +104,9 @@ pub(crate) fn fuse(goals: &[Goal], rules: FusionRules) -> Fused {
             fuser.start_copy(value, array, &IndexMap::identity(value.shape()));
         }
     }
-    while let Some((_, (node, uses))) = fuser.waiting.pop_last() {
+    while let Some(&id) = fuser.waiting.keys().next_back() {
+        fuser.store_flattenings_of(id);
+        let (node, uses): Used = fuser.waiting.remove(&id).expect("the node waits");
         fuser.visit(node, uses);
     }
     let drafts = fuser.drafts.into_iter().rev().filter(|draft: &KernelDraft| !draft.is_dropped);
@@ -142,7 +150,8 @@ impl Fuser {
             let draft: &mut KernelDraft = &mut self.drafts[usage.site.kernel];
             draft.reductions += usize::from(matches!(draft.kernel.kind, KernelKind::WholeLanes));
         }
-        let needs_array: bool = uses.iter().any(|usage| !matches!(usage.need, Need::Term(_)));
+        let needs_array: bool = self.wanted_as_arrays.remove(&node.id)
+            || uses.iter().any(|usage| !matches!(usage.need, Need::Term(_)));
         match &node.kind {
             NodeKind::Source(source) => {
                 let array: ArrayId = self.source_array(&node, source);
@@ -160,16 +169,22 @@ impl Fuser {
                 self.outputs.entry(call).or_default().push((number, (node, uses)));
             }
             NodeKind::Call(operation) => self.start_call(&node, operation),
+            // The operand itself is stored, so that one array serves all of its uses, and nothing is copied.
+            NodeKind::Stored if node.operands[0].is_whole() && node.operands[0].node.cost > 0 => {
+                let operand: &Arc<Node> = &node.operands[0].node;
+                self.wanted_as_arrays.insert(operand.id);
+                uses.into_iter().for_each(|usage: Usage| self.add_usage(operand, usage));
+            }
             NodeKind::Flatten if self.is_dense_result(&node, &uses) => {
                 let result: ArrayId = self.take_over_result(&node, &uses);
                 self.start_storing(&node, result);
             }
-            _ if needs_array || self.must_store(&node, &uses) => {
-                let array: ArrayId =
-                    self.add_array(PlannedArray::for_node(&node, Storage::Temporary));
-                self.read_from(array, uses);
-                self.start_storing(&node, array);
+            NodeKind::Flatten => {
+                let operand: u64 = node.operands[0].node.id;
+                self.uses_of(&node.operands[0].node);
+                self.flattenings.entry(operand).or_default().push((node, uses));
             }
+            _ if needs_array || self.must_store(&node, &uses) => self.store(&node, uses),
             _ => {
                 let was_counted_as_array: bool = self.rules.caution > 0 && node.cost > 0;
                 for Usage { site, need } in uses {
@@ -183,6 +198,26 @@ impl Fuser {
                 }
             }
         }
+    }
+
+    /// Starts the kernel that writes `node` to a temporary, from which its `uses` read it.
+    fn store(&mut self, node: &Arc<Node>, uses: Vec<Usage>) {
+        let array: ArrayId = self.add_array(PlannedArray::for_node(node, Storage::Temporary));
+        self.read_from(array, uses);
+        self.start_storing(node, array);
+    }
+
+    /// Stores each view that is flattened of the node with this `id`, once. Each gather from a computed array flattens that anew.
+    fn store_flattenings_of(&mut self, id: u64) {
+        let mut by_view: Vec<Used> = Vec::new();
+        let mut positions: FxHashMap<Arc<IndexMap>, usize> = FxHashMap::default();
+        for (node, uses) in self.flattenings.remove(&id).into_iter().flatten() {
+            match *positions.entry(Arc::clone(&node.operands[0].map)).or_insert(by_view.len()) {
+                known if known < by_view.len() => by_view[known].1.extend(uses),
+                _ => by_view.push((node, uses)),
+            }
+        }
+        by_view.into_iter().for_each(|(node, uses): Used| self.store(&node, uses));
     }
 
     /// Whether `node` cannot be computed inside the kernels that use it, or should not be.
@@ -205,7 +240,7 @@ impl Fuser {
                 )
         };
         match node.kind {
-            NodeKind::Flatten | NodeKind::Stored => true,
+            NodeKind::Stored => true,
             NodeKind::Fold { .. } => any_use(&|draft, site| !can_fuse(draft, site)),
             NodeKind::Reduced => {
                 let has_enough =

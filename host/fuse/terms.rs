@@ -111,8 +111,11 @@ impl Fuser {
                     storage: Storage::Nowhere,
                     ..PlannedArray::row_major(&[len], Type::U8)
                 };
-                let (array, role): (ArrayId, Role) =
-                    (self.add_array(table), Role::Table { len, stride: 0 });
+                let array: ArrayId = *self.faults.entry(len).or_insert_with(|| {
+                    self.arrays.push(table);
+                    self.arrays.len() - 1
+                });
+                let role: Role = Role::Table { len, stride: 0 };
                 let port: usize = self.drafts[kernel].add_input(array, table_site(len), role);
                 Term::Table { port, field: TableField::Fault }
             }

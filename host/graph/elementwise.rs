@@ -3,7 +3,7 @@
 use super::bounds::PerAxis;
 use super::index_map::IndexMap;
 use super::node::{Node, NodeKind, Value, check_shape};
-use crate::expr::{DynExpr, InputList, Recording, Unpack};
+use crate::expr::{DynExpr, InputId, InputList, Recording, Unpack};
 use crate::job::{Formula, Id, Operand, PieceId, Read, Role, Term, TermId, piece_for};
 use crate::sync::lock;
 use crate::{Error, Result};
@@ -94,13 +94,33 @@ pub(crate) fn apply_formula<R: Unpack>(
     apply_closure(record(inputs, formula)?, inputs, rule)
 }
 
+/// As [`apply_formula`], for a formula with one result that also reads `tables`, each of which has one axis. The formula gets
+/// the inputs' elements, and a function that reads the table with a number at an `i64` index.
+pub(crate) fn apply_with_tables(
+    inputs: &[Value],
+    tables: &[Value],
+    formula: impl FnOnce(&[DynExpr], &dyn Fn(usize, DynExpr) -> DynExpr) -> DynExpr,
+) -> Result<Value> {
+    let recording: Recording = Recording::new(|list: &mut InputList| {
+        let elements: Vec<DynExpr> = elements_of(inputs, list)?;
+        let ids = tables.iter().map(|table: &Value| list.stand_in(table.shape(), true));
+        let ids: Vec<InputId> = ids.collect::<Result<_>>()?;
+        Ok(formula(&elements, &|number: usize, index: DynExpr| {
+            index.looked_up_in(ids[number], tables[number].dtype())
+        }))
+    })?;
+    Ok(apply_closure(recording, &[inputs, tables].concat(), "")?.remove(0))
+}
+
 fn record<R: Unpack>(inputs: &[Value], formula: impl Fn(&[DynExpr]) -> R) -> Result<Recording> {
-    Recording::new(|list: &mut InputList| {
-        let element = |value: &Value| -> Result<DynExpr> {
-            Ok(DynExpr::element(list.stand_in(value.shape(), false)?, value.dtype()))
-        };
-        Ok(formula(&inputs.iter().map(element).collect::<Result<Vec<DynExpr>>>()?))
-    })
+    Recording::new(|list: &mut InputList| Ok(formula(&elements_of(inputs, list)?)))
+}
+
+/// Adds `inputs` to the formula that is being recorded, and gives the symbol for the element of each.
+fn elements_of(inputs: &[Value], list: &mut InputList) -> Result<Vec<DynExpr>> {
+    let element =
+        |value: &Value| Ok(DynExpr::element(list.stand_in(value.shape(), false)?, value.dtype()));
+    inputs.iter().map(element).collect()
 }
 
 /// A row of the table of operations, for `inputs` of the types that it takes. If their shapes do not broadcast, the error

@@ -40,6 +40,38 @@ fn floats_in_many_groups_are_added_without_rounding() {
 }
 
 #[test]
+fn rows_in_very_many_groups_are_sorted_and_added_whatever_the_sizes_of_the_groups() {
+    let (engine, groups, len) = (common::engine(), 400_000, 50_001);
+    // Most groups are empty or tiny, and a few span several blocks of the sorted order.
+    let labels =
+        random(1, len, |rng| rng.usize(..groups) >> [0, 0, 7, 13, 19][rng.usize(..5)]).to_vec();
+    let mut x = random(2, (len, 3), whole::<f32>);
+    (x[[5, 0]], x[[6, 1]]) = (f32::NAN, f32::INFINITY);
+    let mut expected = Array2::<f32>::zeros((groups, 3));
+    labels
+        .iter()
+        .zip(x.rows())
+        .for_each(|(&label, row)| expected.row_mut(label).scaled_add(1.0, &row));
+    let plain = |x: f32| if x.is_nan() { 0.5 } else { x };
+
+    let singles = engine.lazy(&x).scatter_add(&labels, groups);
+    assert!(singles.explain().unwrap().to_string().contains("sort"));
+    assert_eq!(poisoned(&singles, 0.25).mapv(plain), expected.mapv(plain));
+    let doubles = engine.lazy(x.column(2)).cast::<f64>().scatter_add(&labels, groups);
+    assert_eq!(poisoned(&doubles, 0.25), expected.column(2).mapv(f64::from));
+
+    // Each block's sum would overflow, and the group's does not.
+    let huge = Array1::from_shape_fn(4096, |k| 2_f64.powi(1023).copysign(2047.5 - k as f64));
+    let sums = engine.lazy(&huge).scatter_add(&[7; 4096], groups).eval().unwrap();
+    assert!(sums.iter().all(|&sum| sum == 0.0));
+
+    let mut wrong = labels.clone();
+    wrong[9] = groups;
+    let error = engine.lazy(&x).scatter_add(&wrong, groups).eval().unwrap_err();
+    assert!(matches!(error, ndstream::Error::BadIndex { .. }), "{error}");
+}
+
+#[test]
 fn the_most_terms_with_the_widest_digits_do_not_overflow_a_bin() {
     // This has all bits of its digit set, whether there are few terms or many.
     let (engine, widest) = (common::engine(), 2_f32.next_down());

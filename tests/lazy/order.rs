@@ -132,10 +132,47 @@ fn with_an_eighth_of_the_memory_a_sort_crosses_the_link_twice_each_way() {
 }
 
 #[test]
+fn a_search_counts_the_elements_before_each_value() {
+    let values = random(7, 3000, hard);
+    for len in [0, 1, 2, 3, 255, 256, 20_000] {
+        let mut sorted = random(8, len, hard).to_vec();
+        sorted.sort_by(compare);
+        let count = |is_counted: fn(Ordering) -> bool| {
+            values.mapv(|value| sorted.partition_point(|x| is_counted(compare(x, &value))) as i64)
+        };
+        for engine in engines(4 * (len + values.len())) {
+            let table = engine.lazy(ndarray::aview1(&sorted));
+            assert_eq!(poisoned(&table.searchsorted(&values), -1), count(Ordering::is_lt));
+            assert_eq!(poisoned(&table.searchsorted_right(&values), -1), count(Ordering::is_le));
+        }
+    }
+}
+
+#[test]
+fn widened_integers_sort_as_they_would_in_64_bits() {
+    let (engine, x) = (common::engine(), random(9, (3, 5000), |rng| rng.i32(..)));
+    for (lazy, wide) in [
+        (engine.lazy(&x).cast::<i64>(), x.mapv(i64::from)),
+        (engine.lazy(&x).cast::<u32>().cast(), x.mapv(|x| (x as u32).into())),
+        (engine.lazy(&x).cast::<i8>().cast(), x.mapv(|x| (x as i8).into())),
+    ] {
+        let (sorted, order) =
+            engine.eval((&lazy.t().sort(Axis(0)), &lazy.argsort(Axis(1)))).unwrap();
+        for (number, row) in wide.rows().into_iter().enumerate() {
+            let expected = argsort(&row, false);
+            assert_eq!(order.row(number).mapv(|k| k as usize).to_vec(), expected);
+            assert_eq!(sorted.column(number), row.select(Axis(0), &expected));
+        }
+    }
+}
+
+#[test]
 fn the_first_k_are_those_of_a_stable_sort() {
     let x = random(6, (3, 9001), hard);
     for engine in [common::engine(), staged().budget(200 << 10).build().unwrap()] {
-        for (k, is_descending) in [(0, true), (1, false), (10, true), (10, false), (500, true)] {
+        for (k, is_descending) in
+            [(0, true), (1, false), (10, true), (10, false), (100, false), (500, true), (700, true)]
+        {
             let lazy = engine.lazy(x.t());
             let (values, indices) = engine
                 .eval(if is_descending {

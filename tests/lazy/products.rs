@@ -94,9 +94,14 @@ fn plain_matmul<T: LinalgScalar>(a: &ArrayRef3<T>, b: &ArrayRef3<T>) -> Array3<T
 
 #[test]
 fn stacks_of_every_type() {
-    for (count, rows, inner, columns) in
-        [(9, 64, 64, 64), (3, 130, 20, 70), (200, 3, 4, 5), (2, 20, 3000, 20)]
-    {
+    for (count, rows, inner, columns) in [
+        (9, 64, 64, 64),
+        (3, 130, 20, 70),
+        (200, 3, 4, 5),
+        (2, 20, 3000, 20),
+        (3000, 3, 3, 3),
+        (1, 250, 2, 140),
+    ] {
         let (a, b) = (
             random(1, (count, rows, inner), whole::<i32>),
             random(2, (count, inner, columns), whole::<i32>),

@@ -10,7 +10,7 @@ use ndstream::Edge;
 fn rolling_reductions_of_any_window() {
     let x = random(1, (3001, 3), whole::<f64>);
     for engine in engines(x.len() * 8) {
-        for len in [1, 4, 300, 3001] {
+        for len in [1, 4, 21, 32, 33, 300, 3001] {
             let lazy = engine.lazy(&x);
             let each = |reduce: fn(ndarray::ArrayView1<f64>) -> f64| {
                 Array2::from_shape_fn((3002 - len, 3), |(k, lane)| {
@@ -37,6 +37,11 @@ fn a_huge_element_or_a_nan_touches_only_its_own_windows() {
     let means =
         x.rolling_mean(Axis(0), 2).eval().unwrap().mapv(|x| if x.is_nan() { -1.0 } else { x });
     assert_eq!(means, array![5e299, 5e299, 1.5, 2.5, -1.0, -1.0, 4.5]);
+    let spike = Array1::from_shape_fn(200, |k| if k == 70 { f64::NAN } else { 1.0 });
+    let sums = common::engine().lazy(&spike).rolling_sum(Axis(0), 50).eval().unwrap();
+    assert!(sums.indexed_iter().all(|(k, sum)| sum.is_nan() == (21..=70).contains(&k)));
+    let flags = common::engine().lazy_owned(array![true, true, false, true]);
+    assert_eq!(flags.rolling_sum(Axis(0), 3).eval().unwrap(), array![2, 2]);
     let long = common::engine().lazy_owned(array![i64::MAX, i64::MAX - 2, i64::MAX - 2]);
     assert_eq!(long.rolling_var(Axis(0), 2, 0.0).eval().unwrap(), array![1.0, 0.0]);
 }

@@ -49,9 +49,9 @@ impl<'a> DynLazy<'a> {
                     DynExpr::from_parts(parts[0], parts[1])
                 }));
             }
-            let (labels, settings) =
-                (labels.as_index_list("scatter_add")?, self.engine().executor.settings());
-            Ok(self.then(|rows: &Value| rows.sums_by(labels, bins, dtype.in_kernels(), settings)))
+            let labels: &Value = labels.as_index_list("scatter_add")?;
+            Ok(self
+                .then(|rows: &Value| rows.sums_by(labels, bins, dtype.in_kernels(), self.room())))
         })
     }
 

@@ -184,6 +184,10 @@ impl ThreadLayout {
             FoldPattern::Merge => {
                 layout.variant.unroll = 2;
                 layout.widen_lanes(at_once, 1, 1);
+                // A lone lane takes a whole block however few its parts are, so that one kernel serves chunks of all sizes.
+                if lanes == 1 && len > 1 {
+                    layout.variant.threads_per_lane = BLOCK;
+                }
             }
             FoldPattern::Fold => layout.widen_lanes(at_once, coalesced, lanes_per_group),
             // Within a warp, the steps of a scan need no barrier.

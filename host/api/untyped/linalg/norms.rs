@@ -94,10 +94,13 @@ impl<'a> DynLazy<'a> {
                     "bools have no cross product; convert them with `astype`",
                 ));
             }
-            let [mine, others] = [(self, shape), (other, other_shape)].map(|(array, shape)| {
-                [-1, 1].map(|shift: isize| array.roll(Axis(shape.len() - 1), shift))
-            });
-            Ok(&mine[0] * &others[1] - &mine[1] * &others[0])
+            let [a, b]: [[Self; 3]; 2] =
+                [(self, shape), (other, other_shape)].map(|(array, shape)| {
+                    [0, 1, 2].map(|k: usize| array.part(Axis(shape.len() - 1), k..k + 1))
+                });
+            let component = |(j, k): (usize, usize)| &a[j] * &b[k] - &a[k] * &b[j];
+            let last: Axis = Axis(shape.len().max(other_shape.len()) - 1);
+            Ok(Self::joined(last, [(1, 2), (2, 0), (0, 1)].map(component)))
         })
     }
 }

@@ -1,9 +1,13 @@
 //! Binary search, and the functions of sets that build on it.
 
 use crate::api::untyped::array::DynLazy;
-use crate::graph::Value;
+use crate::composed::comparable;
+use crate::expr::DynExpr;
+use crate::graph::{Value, apply_with_tables};
 use crate::{Dtype, Error, Result};
 use ndarray::{Axis, Slice};
+use ndstream_kernels::builtin::pieces::Type;
+use std::slice;
 
 /// `unique_axis` sorts once for each element of a slice, and takes slices of up to this many.
 const MOST_SORTS: usize = 1024;
@@ -26,60 +30,76 @@ pub struct Unique<V, I, J = I> {
 impl DynLazy<'_> {
     /// For each of `values`, how many elements of this array are less. This array must have one axis, and be sorted.
     pub fn searchsorted(&self, values: &Self) -> Self {
-        self.count_while(values, |element: &Self, value: &Self| element.sorts_before(value))
+        self.count_before(values, false)
     }
 
     /// [`searchsorted`](Self::searchsorted), but the elements that are equal count too.
     pub fn searchsorted_right(&self, values: &Self) -> Self {
-        self.count_while(values, |element: &Self, value: &Self| !value.sorts_before(element))
+        self.count_before(values, true)
     }
 
     fn sorts_before(&self, other: &Self) -> Self {
         self.less(other) | (other.isnan() & !self.isnan())
     }
 
-    /// For each of `values`, the number of this array's elements that pass `test` with it. Those must all
-    /// come before the others.
-    fn count_while(&self, values: &Self, test: fn(&Self, &Self) -> Self) -> Self {
-        values.compose(|_, shape: &[usize]| {
-            let &[len] = self.known_shape("searchsorted")? else {
+    /// For each of `values`, the number of this array's elements that sort before it, or with `counts_equal` not after it.
+    fn count_before(&self, values: &Self, counts_equal: bool) -> Self {
+        values.compose(|dtype: Dtype, shape: &[usize]| {
+            if self.known_shape("searchsorted")?.len() != 1 {
                 return Err(Error::operand(
                     "`searchsorted` searches an array with one axis; `flatten` and `sort` it",
                 ));
-            };
+            }
             self.check_real("searchsorted").and(values.check_real("searchsorted"))?;
-            let (table, mut count): (Self, Self) =
-                (self.stored(), Self::scalar(self.engine(), 0, Dtype::I64).broadcast(shape));
-            // The first steps come only to evenly spaced elements. If the array is large, they read a copy of those instead.
-            let fitting: usize = (self.part_bytes() / self.dtype()?.size()).max(1);
+            let (table, common): (Self, Dtype) =
+                (self.stored(), Dtype::promote(&[self.dtype()?, dtype]));
             // `values.len()` would refuse batches that have yet to be counted. Their shape has a large length in its place.
             let searches: usize = shape.iter().product();
-            let spacing: usize = match len > fitting {
-                true => len.div_ceil(fitting.min(searches).max(1)).next_power_of_two(),
-                false => 1,
-            };
-            let spaced: Option<Self> = (2..=len).contains(&spacing).then(|| {
-                let step: isize = spacing as isize;
-                table
-                    .slice_axis(Axis(0), Slice::new(step - 1, None, step))
-                    .then(|spaced: &Value| Ok(spaced.stored_row_major(spaced.shape())))
-            });
-            // Each step settles one bit of the count, from the highest down.
-            for bit in (0..usize::BITS - len.leading_zeros()).rev() {
-                let more: Self = &count + (1_usize << bit);
-                let (from, last): (&Self, Self) = match &spaced {
-                    Some(spaced) if 1 << bit >= spacing => {
-                        (spaced, more.minimum(len) >> spacing.ilog2() as usize)
-                    }
-                    _ => (&table, more.minimum(len)),
-                };
-                let index: Value = (last - 1).into_value()?;
-                let element: Self =
-                    from.then(|from: &Value| from.gather(&[index], shape, self.part_bytes()));
-                count = (more.less_equal(len) & test(&element, values)).if_else(more, count);
+            // A `uint64` and a signed integer promote to a float, which would round them.
+            let is_exact: bool = common.kind() == self.dtype()?.kind().max(dtype.kind());
+            if !(is_exact && table.value()?.suits_as_table(searches, self.part_bytes())) {
+                return table.count_in_gathers(values, counts_equal);
             }
-            Ok(count)
+            let values: Self = values.astype(common);
+            Ok(values.then(|values: &Value| count_in_loop(table.value()?, values, counts_equal)))
         })
+    }
+
+    /// [`count_before`](Self::count_before) with a gather for each step, so that the array may be of any size, and anywhere.
+    fn count_in_gathers(&self, values: &Self, counts_equal: bool) -> Result<Self> {
+        let (len, shape): (usize, &[usize]) = (self.len()?, values.value()?.shape());
+        let mut count: Self = Self::scalar(self.engine(), 0, Dtype::I64).broadcast(shape);
+        // The first steps come only to evenly spaced elements. If the array is large, they read a copy of those instead.
+        let fitting: usize = (self.part_bytes() / self.dtype()?.size()).max(1);
+        let searches: usize = shape.iter().product();
+        let spacing: usize = match len > fitting {
+            true => len.div_ceil(fitting.min(searches).max(1)).next_power_of_two(),
+            false => 1,
+        };
+        let spaced: Option<Self> = (2..=len).contains(&spacing).then(|| {
+            let step: isize = spacing as isize;
+            self.slice_axis(Axis(0), Slice::new(step - 1, None, step))
+                .then(|spaced: &Value| Ok(spaced.stored_row_major(spaced.shape())))
+        });
+        // Each step settles one bit of the count, from the highest down.
+        for bit in (0..usize::BITS - len.leading_zeros()).rev() {
+            let more: Self = &count + (1_usize << bit);
+            let (from, last): (&Self, Self) = match &spaced {
+                Some(spaced) if 1 << bit >= spacing => {
+                    (spaced, more.minimum(len) >> spacing.ilog2() as usize)
+                }
+                _ => (self, more.minimum(len)),
+            };
+            let index: Value = (last - 1).into_value()?;
+            let element: Self =
+                from.then(|from: &Value| from.gather(&[index], shape, self.part_bytes()));
+            let is_counted: Self = match counts_equal {
+                true => !values.sorts_before(&element),
+                false => element.sorts_before(values),
+            };
+            count = (more.less_equal(len) & is_counted).if_else(more, count);
+        }
+        Ok(count)
     }
 
     /// Whether each element equals one of `candidates`. As with `==`, NaN equals nothing.
@@ -195,4 +215,28 @@ impl DynLazy<'_> {
         let end: Self = Self::scalar(self.engine(), end, Dtype::I64).broadcast(1);
         Self::joined(Axis(0), [self.clone(), end]).diff(1, Axis(0))
     }
+}
+
+/// [`DynLazy::count_before`] as one loop for each of `values`, whose type must hold the elements of the `table`.
+fn count_in_loop(table: &Value, values: &Value, counts_equal: bool) -> Result<Value> {
+    let (len, dtype): (usize, Type) = (table.map.len(), comparable(values.dtype()));
+    let sorts_before = |a: DynExpr, b: DynExpr| a.lt(b) | (b.ne(b) & a.eq(a));
+    let search = |inputs: &[DynExpr], read: &dyn Fn(usize, DynExpr) -> DynExpr| {
+        let (value, [zero, all, highest_bit]): (DynExpr, [DynExpr; 3]) =
+            (inputs[0].cast(dtype), [0, len as i64, 1 << len.ilog2()].map(DynExpr::constant));
+        // Each step settles one bit of the count, from the highest down.
+        let [count, _] =
+            DynExpr::while_loop([zero, highest_bit], len.ilog2() + 1, |[count, bit]| {
+                let more: DynExpr = count + bit;
+                let element: DynExpr = read(0, more - 1.0).cast(dtype);
+                let is_counted: DynExpr = if counts_equal {
+                    !sorts_before(value, element)
+                } else {
+                    sorts_before(element, value)
+                };
+                (bit.ne(zero), [(more.le(all) & is_counted).if_else(more, count), bit >> 1.0])
+            });
+        count
+    };
+    apply_with_tables(slice::from_ref(values), slice::from_ref(table), search)
 }

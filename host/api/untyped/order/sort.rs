@@ -9,10 +9,12 @@ use crate::ops::SortInput;
 use crate::{Dtype, DtypeKind, Error, Result};
 use ndarray::Axis;
 
-/// The search for the first `k` elements cuts each lane into segments of this length.
-const SEGMENT: usize = 64;
-/// That search pays only if the lane is this many times as long as `k` segments.
-const LEAST_SAVING: usize = 4;
+/// The search for the first `k` elements cuts each lane into segments of up to this length.
+const LONGEST_SEGMENT: usize = 64;
+/// With shorter segments than this, that search saves too little over a sort of the whole lane.
+const SHORTEST_SEGMENT: usize = 4;
+/// A lane of up to this length is sorted about as quickly as it is searched.
+const SHORT_LANE: usize = 255;
 
 impl DynLazy<'_> {
     /// Each lane along `axis` in ascending order.
@@ -107,8 +109,10 @@ impl DynLazy<'_> {
                 "a lane of {len} elements has no first {k}; ask for at most {len}"
             )));
         }
+        // The search ranks `len / segment` segments and then `k * segment` elements, so it does the least if those are as many.
+        let segment: usize = (1 << ((len / k.max(1)).max(1).ilog2() / 2)).min(LONGEST_SEGMENT);
         let is_worth_searching: bool =
-            k > 0 && len / SEGMENT / LEAST_SAVING >= k && !self.value()?.is_pending();
+            k > 0 && segment >= SHORTEST_SEGMENT && len > SHORT_LANE && !self.value()?.is_pending();
         let last: Axis = Axis(self.ndim()? - 1);
         if let Some(first) = self.move_axis(axis, last).value()?.shortlisted(k, direction)? {
             return Ok(first.map(|array: Value| self.then(|_| array.moved(last.0, axis.0))));
@@ -117,7 +121,7 @@ impl DynLazy<'_> {
             false => self.sort_numbered(axis, direction)?,
             true => {
                 let lanes: Self = self.move_axis(axis, last).stored();
-                let candidates: Self = lanes.candidates(k, direction)?;
+                let candidates: Self = lanes.candidates(k, segment, direction)?;
                 let sorted = lanes.take_along_axis(last, &candidates).sort_with(
                     last,
                     direction,
@@ -134,22 +138,22 @@ impl DynLazy<'_> {
     ///
     /// Those elements lie in the `k` segments whose own first elements come first, or in what is left after
     /// the last whole segment. So one quick pass over the lane rules out nearly all of it.
-    fn candidates(&self, k: usize, direction: Direction) -> Result<Self> {
+    fn candidates(&self, k: usize, segment: usize, direction: Direction) -> Result<Self> {
         let (&len, lanes): (&usize, &[usize]) =
             self.shape()?.split_last().expect("the array has an axis");
         let (last, within): (Axis, Axis) = (Axis(lanes.len()), Axis(lanes.len() + 1));
-        let covered: usize = len / SEGMENT * SEGMENT;
+        let covered: usize = len / segment * segment;
         let segments: Self =
-            self.part(last, 0..covered).reshape([lanes, &[len / SEGMENT, SEGMENT]].concat());
+            self.part(last, 0..covered).reshape([lanes, &[len / segment, segment]].concat());
         let firsts: Self = if direction == Ascending {
             segments.nanmin_axis(within)
         } else {
             segments.max_axis(within)
         };
         let [_, best]: [Self; 2] = firsts.first(last, k, direction)?;
-        let starts: Self = (best.sort(last) * SEGMENT).insert_axis(within);
-        let in_best: Self = (starts + Self::counting(self.engine(), SEGMENT))
-            .reshape([lanes, &[k * SEGMENT]].concat());
+        let starts: Self = (best.sort(last) * segment).insert_axis(within);
+        let in_best: Self = (starts + Self::counting(self.engine(), segment))
+            .reshape([lanes, &[k * segment]].concat());
         let left: Self = (Self::counting(self.engine(), len - covered) + covered)
             .broadcast([lanes, &[len - covered]].concat());
         Ok(Self::joined(last, [in_best, left]))

@@ -1,52 +1,80 @@
-//! Windows that slide along an axis, and reductions of each whose cost does not grow with the window.
+//! Windows that slide along an axis, and reductions of each.
 //!
-//! The reductions follow van Herk, Gil and Werman. The axis is cut into blocks as long as a window, so
-//! each window is the end of one block and the start of the next. A scan of each block from either side
-//! then gives both parts of every window. Nothing is ever subtracted, so a huge element or a NaN affects
-//! only the windows that hold it.
+//! A short window is a stencil. For a long one the reductions follow van Herk, Gil and Werman, whose cost does not grow with
+//! the window. The axis is cut into blocks as long as a window, so each window is the end of one block and the start of the
+//! next. A scan of each block from either side then gives both parts of every window. Nothing is ever subtracted, so a huge
+//! element or a NaN affects only the windows that hold it.
 
 use crate::api::untyped::array::DynLazy;
-use crate::graph::{IndexMap, Value, check_shape};
+use crate::graph::{IndexMap, NodeKind, Value, check_shape};
 use crate::{Dtype, DtypeKind, Edge, Error, Result};
 use ndarray::Axis;
+use ndstream_kernels::__private::EdgeRule;
 
-/// The blocks of an array, which lie along its last axis but one.
-struct Blocks<'a> {
-    /// The blocks in which windows start.
-    starting: DynLazy<'a>,
-    /// For each of those, its last element and then all but the last of the next block.
-    following: DynLazy<'a>,
-    /// The axis along which each block lies.
-    within: Axis,
+/// A window of up to this many elements is a stencil, which stores nothing in between.
+const MOST_IN_STENCIL: usize = 32;
+
+/// A function that scans along an axis, and the function of two arrays that it repeats.
+type Reduction<'a> =
+    (fn(&DynLazy<'a>, Axis) -> DynLazy<'a>, fn(&DynLazy<'a>, &DynLazy<'a>) -> DynLazy<'a>);
+
+/// The elements of all windows.
+enum Windows<'a> {
+    /// For each place in a window, the element that each window has there.
+    Neighbours(Vec<DynLazy<'a>>),
+    Blocks {
+        /// The blocks in which windows start.
+        starting: DynLazy<'a>,
+        /// For each of those, its last element and then all but the last of the next block.
+        following: DynLazy<'a>,
+        /// The axis along which each block lies, which is the last.
+        within: Axis,
+    },
 }
 
-impl<'a> Blocks<'a> {
+impl<'a> Windows<'a> {
     /// Makes the same change to each element.
     fn map(&self, change: impl Fn(&DynLazy<'a>) -> DynLazy<'a>) -> Self {
-        Self {
-            starting: change(&self.starting),
-            following: change(&self.following),
-            within: self.within,
+        match self {
+            Self::Neighbours(all) => Self::Neighbours(all.iter().map(change).collect()),
+            &Self::Blocks { ref starting, ref following, within } => {
+                Self::Blocks { starting: change(starting), following: change(following), within }
+            }
         }
     }
 
-    /// For each window, `scan`'s result for its part in the first block, and for its part from that
-    /// block's last element on.
-    fn scanned(&self, scan: fn(&DynLazy<'a>, Axis) -> DynLazy<'a>) -> [DynLazy<'a>; 2] {
-        [
-            scan(&self.starting.flip(self.within), self.within).flip(self.within),
-            scan(&self.following, self.within),
-        ]
+    /// One element of each window.
+    fn any_element(&self) -> DynLazy<'a> {
+        match self {
+            Self::Neighbours(all) => all[0].clone(),
+            // All windows that start in a block hold its last element.
+            Self::Blocks { following, within, .. } => following.part(*within, 0..1),
+        }
     }
 
-    /// The sum of each window.
+    /// The reduction of each window. With blocks, it takes the element that both of them have twice.
+    fn reduced(&self, (scan, combine): Reduction<'a>) -> DynLazy<'a> {
+        match self {
+            Self::Neighbours(all) => {
+                all[1..].iter().fold(all[0].clone(), |earlier, next| combine(&earlier, next))
+            }
+            &Self::Blocks { ref starting, ref following, within } => combine(
+                &scan(&starting.flip(within), within).flip(within),
+                &scan(following, within),
+            ),
+        }
+    }
+
+    /// The sum of each window, whose elements must have the dtype of a sum.
     fn sums(&self) -> Result<DynLazy<'a>> {
+        let sum: Reduction<'a> = (DynLazy::cumsum, |a, b| a + b);
+        let &Self::Blocks { ref starting, ref following, within } = self else {
+            return Ok(self.reduced(sum));
+        };
         let is_shared: DynLazy<'a> =
-            self.following.index_along(self.following.value()?.shape(), self.within).equal(0);
-        let following: DynLazy<'a> = is_shared.if_else(false, &self.following);
-        let [first, second] =
-            Self { following, ..self.map(DynLazy::clone) }.scanned(DynLazy::cumsum);
-        Ok(first + second)
+            following.index_along(following.value()?.shape(), within).equal(0);
+        let following: DynLazy<'a> = is_shared.if_else(false, following);
+        Ok(Self::Blocks { starting: starting.clone(), following, within }.reduced(sum))
     }
 }
 
@@ -72,15 +100,18 @@ impl<'a> DynLazy<'a> {
     /// The sum of each window of `len` elements along `axis`, in the dtype of [`sum`](Self::sum). The axis
     /// gets shorter by `len - 1`.
     pub fn rolling_sum(&self, axis: Axis, len: usize) -> Self {
-        self.rolling(axis, len, |blocks: Blocks<'a>, dtype: Dtype| {
-            Ok(blocks.map(Self::widened).sums()?.astype(dtype.total()))
+        self.rolling(axis, len, |windows: Windows<'a>, dtype: Dtype| {
+            Ok(windows
+                .map(|x: &Self| x.astype(dtype.total()).widened())
+                .sums()?
+                .astype(dtype.total()))
         })
     }
 
     /// The mean of each window of `len` elements along `axis`.
     pub fn rolling_mean(&self, axis: Axis, len: usize) -> Self {
-        self.rolling(axis, len, |blocks: Blocks<'a>, dtype: Dtype| {
-            Ok((blocks.map(|x: &Self| x.astype(dtype.mean()).widened()).sums()? / len)
+        self.rolling(axis, len, |windows: Windows<'a>, dtype: Dtype| {
+            Ok((windows.map(|x: &Self| x.astype(dtype.mean()).widened()).sums()? / len)
                 .astype(dtype.mean()))
         })
     }
@@ -88,11 +119,11 @@ impl<'a> DynLazy<'a> {
     /// The variance of each window of `len` elements along `axis`, whose divisor is `ddof` less than `len`.
     /// It is NaN unless that is positive.
     pub fn rolling_var(&self, axis: Axis, len: usize, ddof: f64) -> Self {
-        self.rolling(axis, len, |blocks: Blocks<'a>, dtype: Dtype| {
+        self.rolling(axis, len, |windows: Windows<'a>, dtype: Dtype| {
             self.check_real("rolling_var")?;
-            // All windows that start in a block hold its last element, so distances from that keep their digits.
-            let origin: Self = blocks.following.part(blocks.within, 0..1);
-            let distances: Blocks<'a> = blocks.map(|x: &Self| x.distance_from(&origin, dtype));
+            // Distances from an element of the same window keep their digits.
+            let origin: Self = windows.any_element();
+            let distances: Windows<'a> = windows.map(|x: &Self| x.distance_from(&origin, dtype));
             let (sum, squares): (Self, Self) =
                 (distances.sums()?, distances.map(Self::square).sums()?);
             let divisor: f64 = if len as f64 > ddof { len as f64 - ddof } else { f64::NAN };
@@ -104,30 +135,40 @@ impl<'a> DynLazy<'a> {
 
     /// The smallest element of each window of `len` elements along `axis`, or NaN if it has one.
     pub fn rolling_min(&self, axis: Axis, len: usize) -> Self {
-        self.rolling(axis, len, |blocks: Blocks<'a>, _| {
-            let [first, second]: [Self; 2] = blocks.scanned(Self::cummin);
-            Ok(first.minimum(second))
+        self.rolling(axis, len, |windows: Windows<'a>, _| {
+            Ok(windows.reduced((Self::cummin, |a, b| a.minimum(b))))
         })
     }
 
     /// The largest element of each window of `len` elements along `axis`, or NaN if it has one.
     pub fn rolling_max(&self, axis: Axis, len: usize) -> Self {
-        self.rolling(axis, len, |blocks: Blocks<'a>, _| {
-            let [first, second]: [Self; 2] = blocks.scanned(Self::cummax);
-            Ok(first.maximum(second))
+        self.rolling(axis, len, |windows: Windows<'a>, _| {
+            Ok(windows.reduced((Self::cummax, |a, b| a.maximum(b))))
         })
     }
 
-    /// Cuts `axis` into blocks of `len`, from which `reduce` makes a result for each window.
+    /// What `reduce` makes of each window of `len` elements along `axis`.
     fn rolling(
         &self,
         axis: Axis,
         len: usize,
-        reduce: impl FnOnce(Blocks<'a>, Dtype) -> Result<Self>,
+        reduce: impl FnOnce(Windows<'a>, Dtype) -> Result<Self>,
     ) -> Self {
         self.compose(|dtype: Dtype, shape: &[usize]| {
             let (count, last): (usize, Axis) =
                 (self.count_windows(axis, len, "a rolling reduction")?, Axis(shape.len() - 1));
+            if len <= MOST_IN_STENCIL {
+                // Each result lies at its window's middle, so that the stencil reaches the least far.
+                let (x, middle): (Value, usize) = (self.stored().into_value()?, len / 2);
+                let neighbour = |place: usize| {
+                    let step: isize = place as isize - middle as isize;
+                    self.then(|_| Ok(x.neighbour_along(axis.0, step, EdgeRule::Nearest, None)))
+                };
+                let results: Self =
+                    reduce(Windows::Neighbours((0..len).map(neighbour).collect()), dtype)?
+                        .then(|results: &Value| Ok(results.clone().wrapped(NodeKind::Stencil)));
+                return Ok(results.part(axis, middle..middle + count));
+            }
             let covered: usize = count.next_multiple_of(len);
             let mut widths: Vec<[usize; 2]> = vec![[0, 0]; shape.len()];
             widths[last.0][1] = covered - count;
@@ -138,7 +179,7 @@ impl<'a> DynLazy<'a> {
                     .part(last, start..start + covered)
                     .reshape([others, &[covered / len, len]].concat())
             };
-            let blocks: Blocks<'a> = Blocks {
+            let blocks: Windows<'a> = Windows::Blocks {
                 starting: blocks_from(0),
                 following: blocks_from(len - 1),
                 within: Axis(shape.len()),
