@@ -4,217 +4,206 @@ import math
 from typing import Any
 
 
-def _arange(xp: Any, like: Any, count: int) -> Any:
-    if xp.__name__ == "torch":
-        return xp.arange(count, dtype=xp.float32, device=like.device)
-    return xp.arange(count, dtype=xp.float32)
+def _beside(xp: Any, like: Any) -> dict[str, Any]:
+    """Gives the keywords that make a new array f32, and put it on the device of `like`."""
+    return {"dtype": xp.float32, "device": like.device} if xp.__name__ == "torch" else {"dtype": xp.float32}
+
+
+def _floats(xp: Any, a: Any) -> Any:
+    return a.float() if xp.__name__ == "torch" else a.astype(xp.float32)
 
 
 def _at_least(xp: Any, a: Any, low: float) -> Any:
     return a.clamp(min=low) if xp.__name__ == "torch" else xp.maximum(a, low)
 
 
-def _largest_of_rows(xp: Any, a: Any, k: int) -> Any:
-    """Gives the k largest elements of each row, in any order."""
+def _from_rows(xp: Any, a: Any, indices: Any) -> Any:
+    return a.gather(1, indices) if xp.__name__ == "torch" else xp.take_along_axis(a, indices, 1)
+
+
+def _zero_padded(xp: Any, a: Any, rows: tuple[int, int], columns: tuple[int, int]) -> Any:
+    return xp.nn.functional.pad(a, columns + rows) if xp.__name__ == "torch" else xp.pad(a, (rows, columns))
+
+
+def _window_spectra(xp: Any, image: Any) -> Any:
+    """Transforms the centred windows of 32 by 32 pixels, which overlap by half."""
+    rows, columns = image.shape[0] // 16 - 1, image.shape[1] // 16 - 1
     if xp.__name__ == "torch":
-        return xp.topk(a, k, dim=1, sorted=False).values
+        windows = image.unfold(0, 32, 16).unfold(1, 32, 16)
+    elif xp.__name__ == "jax.numpy":  # JAX has no strided views.
+        tiles = image.reshape(rows + 1, 16, columns + 1, 16).transpose(0, 2, 1, 3)
+        tall = xp.concatenate([tiles[:-1], tiles[1:]], 2)
+        windows = xp.concatenate([tall[:, :-1], tall[:, 1:]], 3)
+    else:
+        down, right = image.strides
+        windows = xp.lib.stride_tricks.as_strided(image, (rows, columns, 32, 32), (16 * down, 16 * right, down, right))
+    return xp.fft.rfft2(windows - windows.mean((2, 3))[:, :, None, None])
+
+
+def _refined_peak(xp: Any, at: Any, before: Any, top: Any, after: Any) -> Any:
+    fraction = 0.5 * (before - after) / (before + after - 2 * top)
+    return (_floats(xp, (at + 16) % 32 - 16) + fraction)[:, 0]
+
+
+def _ridge_fit(xp: Any, confidence: Any, targets: Any, fixed: Any) -> Any:
+    count, rank = fixed.shape
+    pairs = (fixed[:, :, None] * fixed[:, None]).reshape(count, rank * rank)
+    systems = (confidence @ pairs).reshape(-1, rank, rank) + 10 * xp.eye(rank, **_beside(xp, fixed))
+    sides = (targets @ fixed)[:, :, None]
+    if xp.__name__ == "torch":  # PyTorch's solve waits for the GPU, which no graph can do.
+        lower = xp.linalg.cholesky_ex(systems)[0]
+        halfway = xp.linalg.solve_triangular(lower, sides, upper=False)
+        return xp.linalg.solve_triangular(lower.mT, halfway, upper=True)[:, :, 0]
+    return xp.linalg.solve(systems, sides)[:, :, 0]
+
+
+def _less_divergence(xp: Any, image: Any, px: Any, py: Any) -> Any:
+    px, py = _zero_padded(xp, px, (0, 0), (1, 0)), _zero_padded(xp, py, (1, 0), (0, 0))
+    return image - (px[:, 1:] - px[:, :-1]) - (py[1:] - py[:-1])
+
+
+def _log_softmax(xp: Any, a: Any, axis: int) -> Any:
+    if xp.__name__ == "torch":
+        return xp.log_softmax(a, axis)
     if xp.__name__ == "jax.numpy":
-        from jax import lax
+        from jax import nn
 
-        return lax.top_k(a, k)[0]
-    if xp.__name__ == "cupy":  # CuPy's partition is made for few long rows.
-        return xp.sort(a, axis=1)[:, -k:]
-    return xp.partition(a, -k, axis=1)[:, -k:]
-
-
-def _running_max(xp: Any, a: Any) -> Any:
-    """Gives the running maximum down each column."""
-    if xp.__name__ == "torch":
-        return xp.cummax(a, 0).values
-    if xp.__name__ == "jax.numpy":
-        from jax import lax
-
-        return lax.cummax(a, 0)
-    if xp.__name__ == "cupy":  # CuPy has no maximum.accumulate.
-        peaks = xp.empty(a.shape, a.dtype)
-        xp.ElementwiseKernel(
-            "raw T a, int32 rows, int32 columns",
-            "raw T peaks",
-            "T m = a[i]; for (int r = 0; r < rows; r++) peaks[r * columns + i] = m = max(m, a[r * columns + i]);",
-            "running_max",
-        )(a, a.shape[0], a.shape[1], peaks, size=a.shape[1])
-        return peaks
-    return xp.maximum.accumulate(a, 0)
+        return nn.log_softmax(a, axis)
+    shifted = a - a.max(axis, keepdims=True)
+    return shifted - xp.log(xp.exp(shifted).sum(axis, keepdims=True))
 
 
-def _trailing_mean(xp: Any, a: Any, length: int) -> Any:
-    """Gives the means of the whole windows down each column."""
-    sums = xp.cumsum(a, 0)
-    return xp.concatenate([sums[length - 1 : length], sums[length:] - sums[:-length]]) / length
+def _tangent(gradient: Any, unit: Any) -> Any:
+    return gradient - unit * (gradient * unit).sum(1)[:, None]
 
 
-def _overlapping_frames(xp: Any, a: Any, length: int, hop: int) -> Any:
-    if xp.__name__ == "torch":
-        return a.unfold(1, length, hop)
-    count = (a.shape[1] - length) // hop + 1
-    if xp.__name__ == "jax.numpy":
-        return a[:, hop * xp.arange(count)[:, None] + xp.arange(length)]
-    strides = (a.strides[0], hop * a.strides[1], a.strides[1])
-    return xp.lib.stride_tricks.as_strided(a, (a.shape[0], count, length), strides)
+def particle_velocimetry(xp: Any, frame: Any, noise: Any) -> tuple[Any, ...]:
+    later = 0.8 * xp.roll(frame, (3, -2), (0, 1)) + 0.2 * noise
+    planes = xp.fft.irfft2(_window_spectra(xp, frame).conj() * _window_spectra(xp, later)).reshape(-1, 1024)
+    peak = planes.argmax(1)[:, None]
+    row, column = peak // 32, peak % 32
+    top = _from_rows(xp, planes, peak)
+    left, right, above, below = [
+        _from_rows(xp, planes, (row + i) % 32 * 32 + (column + j) % 32) for i, j in [(0, -1), (0, 1), (-1, 0), (1, 0)]
+    ]
+    return _refined_peak(xp, column, left, top, right), _refined_peak(xp, row, above, top, below)
 
 
-def _blur_inside(xp: Any, a: Any, window: Any) -> Any:
-    """Filters a stack of images along both axes, and keeps the pixels that have a whole window."""
-    taps = window.shape[0]
-    if xp.__name__ == "torch":
-        count, conv2d = a.shape[0], xp.nn.functional.conv2d
-        weights = window.repeat(count, 1, 1, 1)
-        return conv2d(conv2d(a[None], weights.transpose(2, 3), groups=count), weights, groups=count)[0]
-    if xp.__name__ == "cupy":
-        from cupyx.scipy.ndimage import correlate1d
-
-        half = taps // 2
-        return correlate1d(correlate1d(a, window, 1), window, 2)[:, half:-half, half:-half]
-    rows, columns = a.shape[1] - taps + 1, a.shape[2] - taps + 1
-    a = sum(window[i] * a[:, i : i + rows] for i in range(taps))
-    return sum(window[i] * a[:, :, i : i + columns] for i in range(taps))
+def phase_locking(xp: Any, trials: Any) -> tuple[Any, ...]:
+    samples = trials.shape[2]
+    hertz = ((xp.arange(samples, **_beside(xp, trials)) + samples // 2) % samples - samples // 2) * (256 / samples)
+    band = 2 * xp.exp(-0.5 * ((hertz - 20) / 4) ** 2)
+    analytic = xp.fft.ifft(xp.fft.fft(trials - 0.477) * band)
+    amplitude = xp.abs(analytic)
+    phasors = analytic / (amplitude + 1e-6)
+    locking = xp.abs(phasors @ phasors.conj().swapaxes(1, 2)) / samples
+    return locking.mean(0), amplitude.mean((0, 2))
 
 
-def _box_corners(boxes: Any) -> tuple[Any, ...]:
-    x, y, width, height = boxes[:, 0], boxes[:, 1], 0.02 + 0.2 * boxes[:, 2], 0.02 + 0.2 * boxes[:, 3]
-    return x - 0.5 * width, y - 0.5 * height, x + 0.5 * width, y + 0.5 * height
+def alternating_least_squares(xp: Any, usage: Any, items: Any) -> tuple[Any, ...]:
+    plays = _at_least(xp, usage - 0.85, 0.0)
+    confidence = 1 + 100 * plays
+    targets = confidence * (plays > 0)
+    users = _ridge_fit(xp, confidence, targets, items - 0.4)
+    return users, _ridge_fit(xp, confidence.T, targets.T, users)
 
 
-def _add_product(xp: Any, beta: float, c: Any, alpha: float, a: Any, b: Any) -> Any:
-    if xp.__name__ == "torch":
-        return xp.addmm(c, a, b, beta=beta, alpha=alpha)
-    return beta * c + (a @ b if alpha == 1 else alpha * (a @ b))
+def ensemble_scores(xp: Any, members: Any, observed: Any) -> tuple[Any, ...]:
+    m, latitudes, _ = members.shape
+    beside = _beside(xp, members)
+    weights = (2 * xp.arange(m, **beside) + (1 - m)) / (m * (m - 1))
+    ordered = members.sort(0).values if xp.__name__ == "torch" else xp.sort(members, 0)
+    crps = xp.abs(members - observed).mean(0) - (ordered * weights[:, None, None]).sum(0)
+
+    variance = members.var(0, correction=1) if xp.__name__ == "torch" else members.var(0, ddof=1)
+    error = ((members.mean(0) - observed) ** 2).mean(1)
+
+    area = xp.sin((xp.arange(latitudes, **beside) + 0.5) * (math.pi / latitudes))
+    area = xp.broadcast_to(area[:, None], observed.shape).reshape(-1)
+    ranks = (members < observed).sum(0).reshape(-1)
+    return crps, xp.sqrt(variance.mean(1) / error), _add_at(xp, xp.zeros(m + 1, **beside), ranks, area) / area.sum()
 
 
-def _lax_friedrichs(xp: Any, q: Any, f: Any, g: Any) -> Any:
-    around = xp.roll(q, 1, 1) + xp.roll(q, -1, 1) + xp.roll(q, 1, 0) + xp.roll(q, -1, 0)
-    outflow = xp.roll(f, -1, 1) - xp.roll(f, 1, 1) + xp.roll(g, -1, 0) - xp.roll(g, 1, 0)
-    return 0.25 * around - 0.05 * outflow
+def radial_distribution(xp: Any, positions: Any) -> tuple[Any, ...]:
+    atoms, side = positions.shape[0], 0.954
+    apart = positions[:, None] - positions
+    nearest = apart - side * xp.round(apart / side)
+    distances = xp.sqrt((nearest * nearest).sum(2))
+    edges = 0.02 + 0.005 * xp.arange(91, **_beside(xp, positions))
+    counts = xp.histc(distances, 90, 0.02, 0.47) if xp.__name__ == "torch" else xp.histogram(distances, 90, (0.02, 0.47))[0]
+    neighbours = _floats(xp, counts) / atoms
+    shells = 4 / 3 * math.pi * xp.diff(edges**3)
+    return neighbours / (shells * (atoms / side**3)), xp.cumsum(neighbours, 0)
 
 
-def expected_shortfall(xp: Any, scenarios: Any, holdings: Any) -> tuple[Any, ...]:
-    returns = 0.1 * (scenarios - 0.477)
-    weights = holdings / holdings.sum(1)[:, None]
-    losses = -weights @ returns.T
-    worst = _largest_of_rows(xp, losses, scenarios.shape[0] // 40)
-    return xp.amin(worst, 1), worst.mean(1)
+def back_projection(xp: Any, sinogram: Any) -> tuple[Any, ...]:
+    views, detectors = sinogram.shape
+    beside = _beside(xp, sinogram)
+    ramp = xp.arange(detectors + 1, **beside) / detectors
+    filtered = xp.fft.irfft(xp.fft.rfft(sinogram, 2 * detectors) * ramp)[:, :detectors]
+
+    side = detectors * 2 // 3
+    x = xp.arange(side, **beside) - side // 2
+    angles = xp.arange(views, **beside)[:, None, None] * (math.pi / views)
+    hits = (xp.cos(angles) * x + xp.sin(angles) * x[:, None] + detectors // 2).reshape(views, -1)
+    whole = xp.floor(hits)
+    left = _indices(xp, whole)
+    low, high = _from_rows(xp, filtered, left), _from_rows(xp, filtered, left + 1)
+    values = low + (hits - whole) * (high - low)
+    return (values.sum(0).reshape(side, side) * (math.pi / (2 * views)),)
 
 
-def momentum_backtest(xp: Any, moves: Any) -> tuple[Any, ...]:
-    returns = 0.04 * (moves - 0.477)
-    trend = _trailing_mean(xp, returns, 20)
-    volatility = xp.sqrt(_trailing_mean(xp, returns * returns, 20) - trend * trend)
-    position = xp.tanh(4 * trend / volatility) * 0.01 / volatility
-    profit = position[:-1] * returns[20:]
-    spread = profit.std(0, correction=0) if xp.__name__ == "torch" else profit.std(0)
-    sharpe = profit.mean(0) / spread * math.sqrt(252)
-    equity = xp.cumprod(1 + profit, 0)
-    drawdown = 1 - equity / _running_max(xp, equity)
-    return sharpe, xp.amax(drawdown, 0)
+def total_variation(xp: Any, image: Any) -> tuple[Any, ...]:
+    px = py = xp.zeros_like(image)
+    for _ in range(10):
+        u = _less_divergence(xp, image, px, py)
+        gx = _zero_padded(xp, u[:, 1:] - u[:, :-1], (0, 0), (0, 1))
+        gy = _zero_padded(xp, u[1:] - u[:-1], (0, 1), (0, 0))
+        scale = 1 + 2.5 * xp.sqrt(gx * gx + gy * gy)
+        px, py = (px - 0.25 * gx) / scale, (py - 0.25 * gy) / scale
+    return (_less_divergence(xp, image, px, py),)
 
 
-def cox_score(xp: Any, covariates: Any, times: Any, status: Any, beta: Any) -> tuple[Any, ...]:
-    order = xp.argsort(times)
-    times = times[order]
-    x = covariates[order] - 0.477
-    died = status[order] < 0.7
-    died = died.float() if xp.__name__ == "torch" else died.astype(xp.float32)
-    risk = xp.exp(x @ (beta - 0.477))
-    later = xp.flip(xp.cumsum(xp.flip(risk, (0,)), 0), (0,))
-    at_risk = later[xp.searchsorted(times, times)]
-    hazard = xp.cumsum(died / at_risk, 0)[xp.searchsorted(times, times, side="right") - 1]
-    residuals = died - risk * hazard
-    return residuals @ x / times.shape[0], hazard
+def contrastive_loss(xp: Any, images: Any, texts: Any) -> tuple[Any, ...]:
+    pairs, temperature = images.shape[0], 0.07
+    a, b = images - 0.477, texts - 0.477
+    a_lengths, b_lengths = xp.linalg.norm(a, axis=1)[:, None], xp.linalg.norm(b, axis=1)[:, None]
+    a, b = a / a_lengths, b / b_lengths
+    logits = a @ b.T / temperature
+    by_image, by_text = _log_softmax(xp, logits, 1), _log_softmax(xp, logits, 0)
+    loss = -0.5 * (by_image.diagonal() + by_text.diagonal()).mean()
+    errors = (0.5 * (xp.exp(by_image) + xp.exp(by_text)) - xp.eye(pairs, **_beside(xp, a))) / (pairs * temperature)
+    return loss, _tangent(errors @ b, a) / a_lengths, _tangent(errors.T @ a, b) / b_lengths
 
 
-def bootstrap_correlation(xp: Any, x: Any, noise: Any, draws: Any) -> tuple[Any, ...]:
-    y = x + 2 * noise
-    picks = _indices(xp, draws * (x.shape[0] * 1.048))
-    dx, dy = x[picks], y[picks]
-    dx = dx - dx.mean(1)[:, None]
-    dy = dy - dy.mean(1)[:, None]
-    return ((dx * dy).sum(1) / xp.sqrt((dx * dx).sum(1) * (dy * dy).sum(1)),)
+def association_scan(xp: Any, draws: Any, phenotype: Any) -> tuple[Any, ...]:
+    copies = _floats(xp, draws > 0.45) + (draws > 0.85)
+    genotypes = xp.where(draws < 0.02, xp.full((), math.nan, **_beside(xp, draws)), copies)
+    known = ~xp.isnan(genotypes)
+    called = _floats(xp, known.sum(0))
+    frequency = xp.nansum(genotypes, 0) / (2 * called)
+    mixed = _floats(xp, (genotypes == 1).sum(0))
+    inbreeding = 1 - mixed / (2 * frequency * (1 - frequency) * called)
+
+    x = xp.where(known, genotypes - 2 * frequency, xp.zeros((), **_beside(xp, draws)))
+    y = phenotype - phenotype.mean()
+    r = y @ x / xp.sqrt((x * x).sum(0) * (y * y).sum())
+    return frequency, called * inbreeding**2, r * xp.sqrt((y.shape[0] - 2) / (1 - r * r))
 
 
-def mfcc(xp: Any, clips: Any) -> tuple[Any, ...]:
-    sound = clips - 0.477
-    emphasised = sound[:, 1:] - 0.97 * sound[:, :-1]
-    hamming = 0.54 - 0.46 * xp.cos(_arange(xp, clips, 400) * (math.tau / 399))
-    power = xp.abs(xp.fft.rfft(_overlapping_frames(xp, emphasised, 400, 160) * hamming, 512)) ** 2 / 512
+def bond_yields(xp: Any, coupons: Any, maturities: Any, spreads: Any) -> tuple[Any, ...]:
+    earlier = 0.5 * xp.arange(64, **_beside(xp, coupons))
+    times = (1 + 32 * maturities)[:, None] - earlier
+    flows = (4 * coupons[:, None] + 100 * _floats(xp, earlier == 0)) * (times > 0)
+    times = _at_least(xp, times, 1e-3)
 
-    corners = 700 * (xp.exp(_arange(xp, clips, 42) * (2840 / 41 / 1127)) - 1)
-    low, peak, high = corners[:-2], corners[1:-1], corners[2:]
-    hertz = _arange(xp, clips, 257)[:, None] * (8000 / 256)
-    filters = _at_least(xp, xp.minimum((hertz - low) / (peak - low), (high - hertz) / (high - peak)), 0.0)
+    decay = xp.exp(-0.5 * times)
+    slope = (1 - decay) / (0.5 * times)
+    rates = 0.045 - 0.02 * slope + 0.01 * (slope - decay) + 0.02 * spreads[:, None]
+    prices = (flows * xp.exp(-rates * times)).sum(1)
 
-    bands = _arange(xp, clips, 40)[:, None] + 0.5
-    cosines = xp.cos(bands * _arange(xp, clips, 13) * (math.pi / 40)) * math.sqrt(0.05)
-    return ((xp.log(power.reshape(-1, 257) @ filters + 1e-6) @ cosines).reshape(clips.shape[0], -1, 13),)
-
-
-def ssim(xp: Any, images: Any, noise: Any) -> tuple[Any, ...]:
-    bell = xp.exp(-((_arange(xp, images, 11) - 5) ** 2) / 4.5)
-    window = bell / bell.sum()
-    x, y = images, 0.6 * images + 0.4 * noise
-    mean_x, mean_y = _blur_inside(xp, x, window), _blur_inside(xp, y, window)
-    xx, yy, xy = mean_x * mean_x, mean_y * mean_y, mean_x * mean_y
-    var_x = _blur_inside(xp, x * x, window) - xx
-    var_y = _blur_inside(xp, y * y, window) - yy
-    covariance = _blur_inside(xp, x * y, window) - xy
-    luminance = (2 * xy + 1e-4) / (xx + yy + 1e-4)
-    structure = (2 * covariance + 9e-4) / (var_x + var_y + 9e-4)
-    return ((luminance * structure).mean((1, 2)),)
-
-
-def box_overlaps(xp: Any, predicted: Any, truth: Any) -> tuple[Any, ...]:
-    ax0, ay0, ax1, ay1 = [side[:, None] for side in _box_corners(predicted)]
-    bx0, by0, bx1, by1 = _box_corners(truth)
-    shared = _at_least(xp, xp.minimum(ax1, bx1) - xp.maximum(ax0, bx0), 0.0)
-    shared = shared * _at_least(xp, xp.minimum(ay1, by1) - xp.maximum(ay0, by0), 0.0)
-    union = (ax1 - ax0) * (ay1 - ay0) + (bx1 - bx0) * (by1 - by0) - shared
-    hull = (xp.maximum(ax1, bx1) - xp.minimum(ax0, bx0)) * (xp.maximum(ay1, by1) - xp.minimum(ay0, by0))
-    overlap = shared / union - (hull - union) / hull
-    return xp.amax(overlap, 1), xp.amax(overlap, 0)
-
-
-def muon(xp: Any, gradient: Any, momentum: Any) -> tuple[Any, ...]:
-    gradient = 0.1 * (gradient - 0.477)
-    momentum = 0.95 * (0.1 * (momentum - 0.477)) + gradient
-    nesterov = gradient + 0.95 * momentum
-    x = nesterov / (xp.linalg.norm(nesterov) + 1e-7)
-    for _ in range(5):
-        gram = x @ x.T
-        polynomial = _add_product(xp, -4.775, gram, 2.0315, gram, gram)
-        x = _add_product(xp, 3.4445, x, 1, polynomial, x)
-    return x, momentum
-
-
-def shallow_water(xp: Any, surface: Any, east: Any, north: Any) -> tuple[Any, ...]:
-    h = 1 + 0.2 * surface
-    hu, hv = h * (east - 0.477), h * (north - 0.477)
+    yields = 0.04 + 0.02 * spreads
     for _ in range(4):
-        pressure = 0.5 * 9.81 * (h * h)
-        shear = hu * hv / h
-        h, hu, hv = (
-            _lax_friedrichs(xp, h, hu, hv),
-            _lax_friedrichs(xp, hu, hu * hu / h + pressure, shear),
-            _lax_friedrichs(xp, hv, shear, hv * hv / h + pressure),
-        )
-    return h, hu, hv
-
-
-def vertex_normals(xp: Any, vertices: Any, faces: Any) -> tuple[Any, ...]:
-    faces = _indices(xp, faces * vertices.shape[0])
-    a, b, c = vertices[faces[:, 0]], vertices[faces[:, 1]], vertices[faces[:, 2]]
-    normals = xp.linalg.cross(b - a, c - a) if xp.__name__ == "torch" else xp.cross(b - a, c - a)
-    areas = 0.5 * xp.linalg.norm(normals, axis=1)
-    sums = xp.zeros_like(vertices)
-    for corner in range(3):
-        sums = _add_at(xp, sums, faces[:, corner], normals)
-    lengths = _at_least(xp, xp.linalg.norm(sums, axis=1), 1e-3)
-    return sums / lengths[:, None], areas
+        values = flows * xp.exp(-yields[:, None] * times)
+        yields = yields + (values.sum(1) - prices) / (values * times).sum(1)
+    return prices, yields, (flows * xp.exp(-yields[:, None] * times) * times).sum(1) / prices

@@ -53,8 +53,32 @@ fn leading_strides(job: &Job<'_>) -> SmallVec<[isize; 4]> {
         }
     } else if let Some(axis) = leader.and_then(|leader: &Port| innermost_for_pairs(job, leader)) {
         strides[axis] = 1;
+    } else if let Some((inner, axis)) = crossed_axes(job, &strides) {
+        strides[axis] = strides[inner].abs() + 1;
     }
     strides
+}
+
+/// For an elementwise job on the device, the innermost axis of the `leading` strides, and another along which an input has no
+/// gaps. With that as the second axis, a kernel's square tiles use all of the lines that they fetch of the input.
+fn crossed_axes(job: &Job<'_>, leading: &[isize]) -> Option<(usize, usize)> {
+    let is_plain = |port: &Port| !port.is_on_host() && port.role == Role::Elements;
+    let is_permutation: bool = job.domain.len() > 2
+        && job.folded.is_empty()
+        && matches!(job.program, Program::Formula(_))
+        && job.ports.iter().all(is_plain);
+    let axes = || (0..job.domain.len()).filter(|&axis| is_permutation && job.domain[axis] > 1);
+    let inner: usize = axes().min_by_key(|&axis| leading[axis].unsigned_abs().wrapping_sub(1))?;
+    let is_contiguous_in_crossed_input = |&axis: &usize| {
+        job.ports.iter().any(|port: &Port| {
+            port.strides[axis] == port.size as isize
+                && port.strides[inner].unsigned_abs() >= LEAST_INNERMOST * port.size
+        })
+    };
+    // Along a short axis, a warp uses all of the lines that it fetches anyway.
+    let is_long = |&axis: &usize| job.domain[axis] >= LEAST_INNERMOST;
+    let axis: usize = axes().filter(is_long).find(is_contiguous_in_crossed_input)?;
+    is_long(&inner).then_some((inner, axis))
 }
 
 /// The best innermost axis for a fold over all pairs, in which even the `leader` is broadcast, so that no array sets the order.

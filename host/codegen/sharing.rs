@@ -3,7 +3,7 @@
 //! | The arrays are | The tile |
 //! |---|---|
 //! | slices of one lazy array, or inputs of one closure, a few elements apart, as in `a[2:] + a[:-2]` | loads each element once for all of them |
-//! | aligned differently | makes wide accesses to those that are aligned as the result is |
+//! | aligned differently | makes wide accesses to those that are aligned as the result is, or as a stencil's input |
 //! | transposed | is square, and makes wide accesses down their columns |
 //! | strided, as the columns of a table of points are | is narrow, so that a warp's access touches few lines of the cache |
 //! | made of rows of a few elements | is a column, so that no second kernel must take the rows' ends |
@@ -43,13 +43,13 @@ impl KernelVariant {
         tiling: &Tiling,
         device_plan: &DevicePlan,
     ) -> Self {
-        // A stencil's tile shares its loads already.
-        if tiling.axes.is_empty() || self.ports.iter().any(|port: &PortVariant| port.is_window()) {
+        if tiling.axes.is_empty() {
             return self;
         }
+        let is_in_memory = |role: &Role| *role == Role::Elements || role.is_window();
         let known = job.ports.iter().zip(&device_plan.paths).enumerate();
         let known: SmallVec<[KnownPort<'_>; 4]> = known
-            .filter(|(_, (port, _))| port.role == Role::Elements && port.on_device().is_some())
+            .filter(|(_, (port, _))| is_in_memory(&port.role) && port.on_device().is_some())
             .map(|(number, (port, path)): (usize, (&Port, &Path))| KnownPort {
                 number,
                 port,
@@ -57,6 +57,12 @@ impl KernelVariant {
                 strides: path.strides_in(tiling),
             })
             .collect();
+        // A stencil's tile shares its loads already, and its many loads need the wide accesses more than its one store does.
+        if self.ports.iter().any(|port: &PortVariant| port.is_window()) {
+            let window = known.iter().find(|known: &&KnownPort<'_>| known.port.role.is_window());
+            window.into_iter().for_each(|window: &KnownPort<'_>| self.align_with(window, &known));
+            return self;
+        }
         let lengths: Lengths = tiling.largest().lengths;
         self.transpose(&known, &lengths);
         self.align(&known, &lengths);
@@ -66,7 +72,7 @@ impl KernelVariant {
     }
 
     fn set_spacing(&mut self, known: &KnownPort<'_>, spacing: Spacing) {
-        self.ports[known.number] = PortVariant::Elements(spacing);
+        self.ports[known.number] = PortVariant::new(&known.port.role, || spacing);
     }
 
     fn spacing_of(&self, known: &KnownPort<'_>) -> Option<Spacing> {
@@ -93,33 +99,34 @@ impl KernelVariant {
         }
     }
 
-    /// Gives up the wide accesses to the ports that are aligned in other columns than the result is.
+    /// Gives up the wide accesses to the ports that are aligned in other columns than the `leader` is, if that has any.
+    fn align_with(&mut self, leader: &KnownPort<'_>, known: &[KnownPort<'_>]) {
+        let columns: usize = self.tile[0];
+        let column = |known: &KnownPort<'_>| known.first / known.port.size % columns;
+        for other in known.iter().filter(|other: &&KnownPort<'_>| column(other) != column(leader)) {
+            if let [Some(Spacing::Vectors(_)), Some(Spacing::Vectors(size))] =
+                [leader, other].map(|port: &KnownPort<'_>| self.spacing_of(port))
+            {
+                self.set_spacing(other, Spacing::Ragged(size));
+            }
+        }
+    }
+
+    /// Fits the tile to the result's alignment.
     fn align(&mut self, known: &[KnownPort<'_>], lengths: &Lengths) {
         let Some(result) = known.iter().find(|known: &&KnownPort<'_>| known.port.writes) else {
             return;
         };
-        let columns: usize = self.tile[0];
-        let column = |known: &KnownPort<'_>| known.first / known.port.size % columns;
-        match self.spacing_of(result) {
-            Some(Spacing::Vectors(_)) => {
-                for other in
-                    known.iter().filter(|other: &&KnownPort<'_>| column(other) != column(result))
-                {
-                    if let Some(Spacing::Vectors(size)) = self.spacing_of(other) {
-                        self.set_spacing(other, Spacing::Ragged(size));
-                    }
-                }
-            }
-            // Narrow stores coalesce only if neighbouring threads have neighbouring elements. So the tile is a column.
-            Some(Spacing::Ragged(_))
-                if self.tile[1] == 1
-                    && columns * result.port.size == VECTOR_BYTES
-                    && columns <= STENCIL_ROWS
-                    && lengths[1] >= columns =>
-            {
-                self.tile = [1, columns];
-            }
-            _ => {}
+        self.align_with(result, known);
+        // Narrow stores coalesce only if neighbouring threads have neighbouring elements. So the tile is a column.
+        let [columns, rows]: [usize; 2] = self.tile;
+        if matches!(self.spacing_of(result), Some(Spacing::Ragged(_)))
+            && rows == 1
+            && columns * result.port.size == VECTOR_BYTES
+            && columns <= STENCIL_ROWS
+            && lengths[1] >= columns
+        {
+            self.tile = [1, columns];
         }
     }
 

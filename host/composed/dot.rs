@@ -10,7 +10,7 @@ use crate::runtime::memory::layout::row_major_strides;
 use crate::{Error, Result};
 use ndstream_kernels::builtin::pieces::{Type, table};
 
-/// In a stack, results of up to this many elements are sums of products. They would fill little of a tile.
+/// Results of up to this many elements are sums of products. They would fill little of a tile.
 const TINY_RESULT: usize = 256;
 
 /// With an inner length up to this, as the coordinates of points have, a product is elementwise work, which fuses with all else.
@@ -73,18 +73,18 @@ impl Value {
         let domain: Vec<usize> = [&stack[..], &[rows, columns, inner]].concat();
         check_shape(&domain)?;
 
+        let count: usize = stack.iter().product();
+        let is_here = |factor: &Self| !(factor.is_pending() || factor.node.lacks_rows);
+        let is_large: bool =
+            domain.iter().product::<usize>() >= LEAST_ELEMENTS && is_here(self) && is_here(other);
         // With a vector, each element of the matrix is used once. The memory then sets the speed, and a sum
         // of products is as fast as any kernel.
-        let count: usize = stack.iter().product();
-        let has_tiny_sums: bool = (2..=TINY_INNER).contains(&inner)
-            && rows.min(columns) > 1
-            && domain.iter().product::<usize>() >= LEAST_ELEMENTS
-            && !(self.is_pending() || other.is_pending());
-        if has_tiny_sums
-            || count == 0
-            || rows.min(inner).min(columns) <= 1
-            || (count > 1 && rows * columns <= TINY_RESULT)
-        {
+        let has_vector: bool = rows.min(inner).min(columns) <= 1;
+        let has_tiny_sums: bool = is_large && !has_vector && inner <= TINY_INNER;
+        // The CPU device's own kernel has small tiles, which suit a single tiny result.
+        let has_tiny_results: bool =
+            rows * columns <= TINY_RESULT && (count > 1 || (is_large && room.capability.is_some()));
+        if count == 0 || has_vector || has_tiny_sums || has_tiny_results {
             let left: Self = self.with_axis(rank + 1)?.stretched(&domain);
             let right: Self = other.moved(rank, rank + 1)?.with_axis(rank)?.stretched(&domain);
             return match has_tiny_sums {

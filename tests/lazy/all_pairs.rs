@@ -51,3 +51,21 @@ fn every_fold_over_the_coordinates_agrees_with_ndarray() {
         .map_axis(Axis(1), |lane| first_best(&lane.to_vec(), |a, b| a < b));
     assert_eq!(poisoned(&lazy.abs().sum_axis(last).argmin_axis(Axis(1)), -1), nearest);
 }
+
+/// No array has all axes of these folds, so the order of the axes is free.
+#[test]
+fn folds_over_pairs_of_arrays_on_the_device() {
+    let engine = common::engine();
+    for (rows, inner, columns) in [(50, 64, 96), (33, 1500, 37), (2000, 35, 2)] {
+        let (a, b) =
+            (random(1, (rows, inner), whole::<f32>), random(2, (inner, columns), whole::<f32>));
+        let (x, y) = engine.persist((&engine.lazy(&a), &engine.lazy(&b))).unwrap();
+        let (all, lazy) = (&a.view().insert_axis(Axis(2)) * &b, x.insert_axis(Axis(2)) * y);
+        for axis in [0, 1, 2].map(Axis) {
+            let (sums, greatest) =
+                engine.persist((&lazy.sum_axis(axis), &lazy.max_axis(axis))).unwrap();
+            assert_eq!(sums.eval().unwrap(), all.sum_axis(axis));
+            assert_eq!(greatest.eval().unwrap(), all.fold_axis(axis, f32::MIN, |&a, &b| a.max(b)));
+        }
+    }
+}

@@ -136,6 +136,17 @@ fn stacks_of_every_type() {
 }
 
 #[test]
+fn gram_matrices_of_few_columns() {
+    let x = random(5, (20_001, 40), whole::<f32>);
+    for (rows, columns) in [(2, 2), (3, 5), (16, 16), (17, 40)] {
+        let (a, b) = (x.slice(s![.., ..rows]), x.slice(s![.., 40 - columns..]));
+        for engine in engines(4 * x.len()) {
+            assert_eq!(poisoned(&engine.lazy(a).t().dot(b), f32::NAN), a.t().dot(&b));
+        }
+    }
+}
+
+#[test]
 fn stacks_broadcast() {
     let (a, b) = (random(1, (3, 1, 20, 9), whole::<f64>), random(2, (4, 9, 30), whole::<f64>));
     for engine in engines(8 * a.len()) {

@@ -310,3 +310,18 @@ fn a_running_sum_may_index_a_table_up_to_its_last_element() {
         assert_eq!(poisoned(&in_loop, -1), expected);
     }
 }
+
+/// So many short lanes lie side by side that a GPU gives each of them one thread.
+#[test]
+fn scans_down_very_many_short_columns() {
+    for shape in [(40, 3, 1024), (37, 21, 1001), (70, 130, 512)] {
+        let x = random(11, shape, whole::<f32>);
+        let lazy = common::engine().lazy(&x).persist().unwrap();
+        let (mut sums, mut greatest) = (x.clone(), x.clone());
+        sums.accumulate_axis_inplace(Axis(1), |before, x| *x += before);
+        greatest.accumulate_axis_inplace(Axis(1), |before, x| *x = x.max(*before));
+        let on_device = |lazy: ndstream::Lazy<'_, f32, _>| lazy.persist().unwrap().eval().unwrap();
+        assert_eq!(on_device(lazy.cumsum(Axis(1))), sums);
+        assert_eq!(on_device(lazy.cummax(Axis(1))), greatest);
+    }
+}

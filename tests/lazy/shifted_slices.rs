@@ -87,3 +87,15 @@ fn transposed_sources_and_targets() {
     check::<f32>();
     check::<f64>();
 }
+
+#[test]
+fn every_order_of_three_axes_on_the_device() {
+    for shape in [(32, 36, 64), (33, 70, 41)] {
+        let x = random(5, shape, |rng| rng.i32(..));
+        let lazy = common::engine().lazy(&x).persist().unwrap();
+        for axes in [[0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
+            let line = lazy.permuted_axes(axes).flatten().persist().unwrap();
+            assert!(line.eval().unwrap().iter().eq(x.view().permuted_axes(axes)), "{axes:?}");
+        }
+    }
+}

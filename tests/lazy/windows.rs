@@ -100,6 +100,19 @@ fn convolutions_with_every_edge() {
     }
 }
 
+#[test]
+fn a_long_filter_of_a_large_array() {
+    let (x, weights) = (random(5, (2, 1 << 19), whole::<f32>), random(6, 131, whole::<f32>));
+    let found =
+        poisoned(&common::engine().lazy(&x).correlate(Axis(1), &weights, Edge::Wrap), f32::NAN);
+    let len = x.ncols();
+    for column in (0..200).chain((200..len).step_by(997)).chain(len - 200..len) {
+        let term = |(k, weight): (usize, &f32)| weight * x[[1, (column + len + k - 65) % len]];
+        assert_eq!(found[[1, column]], weights.iter().enumerate().map(term).sum::<f32>());
+    }
+    assert!(found.iter().all(|sum| sum.is_finite()));
+}
+
 /// These rows are long enough that a GPU leaves their ends to launches of their own.
 #[test]
 fn wide_filters_along_long_rows() {

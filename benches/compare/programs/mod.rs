@@ -1,10 +1,11 @@
 //! Whole programs, written from their mathematics as a user would write them. Most are kernels of NPBench.
 //!
-//! In `peers`, the files `programs.py`, `methods.py`, `models.py` and `cold.py` have the same in Python, whose results are checked against ours.
+//! In `peers`, the files `programs.py`, `methods.py`, `models.py`, `analyses.py` and `cold.py` have the same in Python, whose results are checked against ours.
 //! Where there is no GPU, the arrays are small and NumPy is the only peer, so that is a check and no race.
 
 #![allow(clippy::reversed_empty_ranges, reason = "in `s!`, a negative end counts from the back")]
 
+mod analyses;
 mod applications;
 mod cold;
 mod linear;
@@ -108,11 +109,22 @@ pub fn tuned(bench: &mut Bench) -> Outcome {
     measure!(trial, models::gray_scott(u: (2 * n, 2 * n), v: (2 * n, 2 * n))?);
     measure!(trial, models::neo_hookean(gradients: (wide * n / 8, 3, 3)));
     measure!(trial, models::evapotranspiration(warmth: year, humidity: year, wind: year, sunshine: year, elevation: (n / 8, n / 4))?);
+    measure!(trial, analyses::expected_shortfall(scenarios: (wide, n / 4), holdings: (n, n / 4))?);
+    measure!(trial, analyses::momentum_backtest(moves: (n, wide)));
+    measure!(trial, analyses::cox_score(covariates: (wide * n / 16, 32), times: wide * n / 16, status: wide * n / 16, beta: 32)?);
+    measure!(trial, analyses::bootstrap_correlation(x: wide, noise: wide, draws: (2 * n, wide))?);
+    measure!(trial, analyses::mfcc(clips: (n / 16, 10 * wide)));
+    measure!(trial, analyses::ssim(images: (16, n / 2, n / 2), noise: (16, n / 2, n / 2)));
+    measure!(trial, analyses::box_overlaps(predicted: (2 * wide, 4), truth: (n, 4)));
+    measure!(trial, analyses::muon(gradient: (n / 2, 2 * n), momentum: (n / 2, 2 * n))?);
+    measure!(trial, analyses::shallow_water(surface: (n, wide), east: (n, wide), north: (n, wide))?);
+    measure!(trial, analyses::vertex_normals(vertices: (wide * n / 8, 3), faces: (wide * n / 4, 3))?);
     trial.compare(
         concat!(
             include_str!("../../peers/programs.py"),
             include_str!("../../peers/methods.py"),
-            include_str!("../../peers/models.py")
+            include_str!("../../peers/models.py"),
+            include_str!("../../peers/analyses.py")
         ),
         ratios::TUNED,
     )?;
@@ -129,15 +141,15 @@ pub fn cold(bench: &mut Bench) -> Outcome {
     let engine: Engine = Engine::new(&bench.device)?;
     let mut trial: Trial<'_> = Trial::new(bench, engine);
     let (n, wide): (usize, usize) = (trial.wide() / 4, trial.wide());
-    measure!(trial, cold::expected_shortfall(scenarios: (wide, n / 4), holdings: (n, n / 4))?);
-    measure!(trial, cold::momentum_backtest(moves: (n, wide)));
-    measure!(trial, cold::cox_score(covariates: (wide * n / 16, 32), times: wide * n / 16, status: wide * n / 16, beta: 32)?);
-    measure!(trial, cold::bootstrap_correlation(x: wide, noise: wide, draws: (2 * n, wide))?);
-    measure!(trial, cold::mfcc(clips: (n / 16, 10 * wide)));
-    measure!(trial, cold::ssim(images: (16, n / 2, n / 2), noise: (16, n / 2, n / 2)));
-    measure!(trial, cold::box_overlaps(predicted: (2 * wide, 4), truth: (n, 4)));
-    measure!(trial, cold::muon(gradient: (n / 2, 2 * n), momentum: (n / 2, 2 * n))?);
-    measure!(trial, cold::shallow_water(surface: (n, wide), east: (n, wide), north: (n, wide))?);
-    measure!(trial, cold::vertex_normals(vertices: (wide * n / 8, 3), faces: (wide * n / 4, 3))?);
+    measure!(trial, cold::particle_velocimetry(frame: (n, 2 * n), noise: (n, 2 * n))?);
+    measure!(trial, cold::phase_locking(trials: (16, n / 16, wide))?);
+    measure!(trial, cold::alternating_least_squares(usage: (wide, n), items: (n, 16))?);
+    measure!(trial, cold::ensemble_scores(members: (50, n / 4, n / 2), observed: (n / 4, n / 2))?);
+    measure!(trial, cold::radial_distribution(positions: (2 * n, 3))?);
+    measure!(trial, cold::back_projection(sinogram: (n / 8, 3 * n / 8))?);
+    measure!(trial, cold::total_variation(image: (n, 2 * n))?);
+    measure!(trial, cold::contrastive_loss(images: (2 * n, 256), texts: (2 * n, 256))?);
+    measure!(trial, cold::association_scan(draws: (wide, wide), phenotype: wide)?);
+    measure!(trial, cold::bond_yields(coupons: 64 * wide, maturities: 64 * wide, spreads: 64 * wide));
     trial.compare(include_str!("../../peers/cold.py"), ratios::COLD)
 }

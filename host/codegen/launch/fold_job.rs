@@ -165,6 +165,7 @@ impl<'a> FoldJob<'a> {
                     FoldPattern::Whole {
                         stages: (0..stages.count()).filter(has_pass).count(),
                         held_bytes: stages.held_bytes(dataflow),
+                        scans: job.scans(),
                     }
                 }
             };

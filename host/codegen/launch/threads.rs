@@ -87,8 +87,8 @@ pub(crate) struct Workload {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum FoldPattern {
     /// The threads of one block take each lane whole, and go over it this many times. Each element
-    /// has so many bytes from one time to the next.
-    Whole { stages: usize, held_bytes: usize },
+    /// has so many bytes from one time to the next. One of those times may be a scan.
+    Whole { stages: usize, held_bytes: usize, scans: bool },
     /// Each part of a lane is folded into a state.
     Fold,
     /// Each part of a lane is folded, and later scanned by the same threads.
@@ -172,7 +172,13 @@ impl ThreadLayout {
             * BLOCK
             * if is_heavy { HEAVY_THREAD_FACTOR } else { 1 };
         match pattern {
-            FoldPattern::Whole { stages, held_bytes } => {
+            // Threads that shared a scan's lane would lie in different warps, and wait for each other at every step.
+            FoldPattern::Whole { scans: true, .. }
+                if lanes_per_group == WARP_LANES && lanes >= processors * BLOCK / 4 =>
+            {
+                layout.fit_in_registers(unroll, false);
+            }
+            FoldPattern::Whole { stages, held_bytes, .. } => {
                 layout.widen_lanes(processors * THREADS_IN_PROCESSOR, coalesced, 4);
                 let held: usize = (MOST_HELD_BYTES / (held_bytes * columns).max(1))
                     .clamp(1, MOST_TILES_IN_REGISTERS);

@@ -91,6 +91,10 @@ impl<'a> Tiles<'a> {
             (Cores::Tensor(_), _) => (SQUARE_TILE, false),
             _ if dtype != Type::F32 || is_small(stack, [rows, columns]) => (SMALL_TILE, false),
             _ if rows.min(columns) > THIN_SIDE => (SQUARE_TILE, false),
+            // One small tile holds what would take several thin ones.
+            _ if rows.max(columns) <= SMALL_TILE[0] && rows.min(columns) > THIN_TILE[1] => {
+                (SMALL_TILE, false)
+            }
             _ => (THIN_TILE, rows < columns),
         };
         // Rows can be lanes only if all sums of a tile fit in shared memory at once.

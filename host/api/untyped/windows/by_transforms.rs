@@ -8,7 +8,7 @@ use crate::{Dtype, DtypeKind, Edge, FftAxes, Result};
 use ndarray::Axis;
 
 /// With up to this many weights, the direct sum is quicker than the look at the data and the transforms.
-const MOST_DIRECT_WEIGHTS: usize = 512;
+pub(super) const MOST_DIRECT_WEIGHTS: usize = 512;
 /// A frame is at least this many times as long as the weights, so that most of its results count.
 const FRAME_OVER_WEIGHTS: usize = 4;
 /// The loudest stretch of the data may be this many times as loud as the quietest that is not silent.

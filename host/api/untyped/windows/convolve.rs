@@ -1,5 +1,6 @@
 //! Weighted sums of each element's neighbours along one axis.
 
+use super::by_transforms::MOST_DIRECT_WEIGHTS;
 use crate::api::untyped::array::DynLazy;
 use crate::graph::{NodeKind, Value};
 use crate::{Dtype, Edge, Error, PlainNumber, Result};
@@ -9,6 +10,8 @@ use ndstream_kernels::builtin::pieces::{Operation, table};
 
 /// Up to this many weights make a stencil, whose threads share their neighbours in registers.
 const MOST_IN_STENCIL: usize = 64;
+/// More weights make several stencils for an array of this many elements. For a smaller one, those would not repay their compiling.
+const LEAST_ELEMENTS: usize = 1 << 20;
 
 impl DynLazy<'_> {
     /// For each element, the sum of its neighbours along `axis` times `weights`, whose middle one meets
@@ -51,6 +54,12 @@ impl DynLazy<'_> {
             if padded.suits_transforms(axis, &weights)? {
                 return Ok(padded.correlate_by_transforms(axis, &weights)?.astype(dtype));
             }
+            if count <= MOST_DIRECT_WEIGHTS
+                && len >= count
+                && x.value()?.map.len() >= LEAST_ELEMENTS
+            {
+                return Ok(padded.stored().correlate_in_groups(axis, &weights)?.astype(dtype));
+            }
             let terms: Self = padded.stored().axis_windows(axis, count, 1) * weights;
             return Ok(terms.sum_axis(Axis(widths.len())).astype(dtype));
         }
@@ -81,6 +90,20 @@ impl DynLazy<'_> {
         Ok(Self::new(self.engine(), Ok(sums))
             .astype(dtype)
             .then(|sums: &Value| Ok(sums.clone().wrapped(NodeKind::Stencil))))
+    }
+
+    /// The sum of each whole window along `axis` times `weights`, from one stencil for each group of those.
+    fn correlate_in_groups(&self, axis: Axis, weights: &Self) -> Result<Self> {
+        let count: usize = weights.len()?;
+        let (windows, group): (usize, usize) =
+            (self.len_of(axis)? - count + 1, count.div_ceil(count.div_ceil(MOST_IN_STENCIL)));
+        let share = |first: usize| -> Result<Self> {
+            let own: Self = weights.part(Axis(0), first..count.min(first + group));
+            let middle: usize = own.len()? / 2;
+            let sums: Self = self.weighted_sums(axis, &own, Edge::Nearest, middle)?;
+            Ok(sums.part(axis, first + middle..first + middle + windows))
+        };
+        (group..count).step_by(group).try_fold(share(0)?, |sum, first| Ok(sum + share(first)?))
     }
 }
 
