@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// The most bytes in one message. MPI counts in 32 bits, so longer data go in several messages.
 const MOST_IN_MESSAGE: usize = 1 << 30;
@@ -88,9 +88,17 @@ impl Cuts {
     }
 }
 
+/// Whether this process has ever been one of several ranks.
+static IS_IN_CLUSTER: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn is_in_cluster() -> bool {
+    IS_IN_CLUSTER.load(Relaxed)
+}
+
 impl Ranks {
     pub fn new(communicator: &impl Communicator) -> Rc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        IS_IN_CLUSTER.fetch_or(communicator.size() > 1, Relaxed);
         let local = communicator.split_shared(communicator.rank()).rank() as usize;
         let ranks: Rc<Self> = Rc::new(Self {
             id: RanksId(NEXT_ID.fetch_add(1, Relaxed)),

@@ -73,12 +73,13 @@ attempt() {
   grep -v '^$' "$stage/output" | tail -n "$lines" || true
 }
 
-# Runs a suite's tests in a process for each core, since most of their time is the driver's compiling.
+# spread SUITE [FILTER...]: runs the tests in a process for each core, since most of their time is the driver's compiling.
+# If $WRAPPER is set, that command runs each process.
 # A shell stands between, because xargs would start no further test once a signal had killed one.
 spread() {
-  "$1" --list --include-ignored | sed -n 's/: test$//p' | shuf --random-source="$1" |
+  "$@" --list --include-ignored | sed -n 's/: test$//p' | shuf --random-source="$1" |
     xargs -P "$(nproc)" -n 3 sh -c \
-      '"$0" --include-ignored --test-threads=1 --exact "$@" || { echo "FAILED with status $?: $*"; exit 1; }' "$1"
+      '$WRAPPER "$0" --include-ignored --test-threads=1 --exact "$@" || { echo "FAILED with status $?: $*"; exit 1; }' "$1"
 }
 
 run() {
@@ -114,9 +115,10 @@ run() {
           --skip long_loop --skip operations:: --skip least_used --skip past_2_to --skip larger_than_any_memory
           --skip only_the_latest_waker --skip do_not_wait_for_each_other)
         local sanitizer=(compute-sanitizer --error-exitcode 1 --target-processes all)
-        for suite in pipeline lazy runtime; do
-          PROPTEST_CASES=25 attempt 400 2 "${sanitizer[@]}" "$stage/test-$suite" "${options[@]}" "${skip[@]}"
+        for suite in pipeline lazy; do
+          PROPTEST_CASES=25 WRAPPER=${sanitizer[*]} attempt 900 0 "$0" spread "$stage/test-$suite" "${skip[@]}"
         done
+        attempt 400 2 "${sanitizer[@]}" "$stage/test-runtime" "${options[@]}" "${skip[@]}"
         attempt 60 2 "${sanitizer[@]}" --tool racecheck "$stage/test-pipeline" "${options[@]}" barriers stated_limits
         for tool in racecheck synccheck; do
           attempt 100 2 "${sanitizer[@]}" --tool "$tool" "$stage/test-runtime" "${options[@]}" cooperative:: kernels::cuda_std
@@ -144,6 +146,6 @@ run() {
 case ${1:-} in
   bundle) shift && if (($#)); then bundle "$@"; else bundle tests compositions conformance examples bench; fi ;;
   run) shift && if (($#)); then run "$@"; else run tests compositions conformance sanitize examples bench; fi ;;
-  spread) spread "$2" ;;
+  spread) spread "${@:2}" ;;
   *) sed -n '2,9s/^# \?//p' "$0" >&2 && exit 2 ;;
 esac

@@ -159,7 +159,12 @@ fn folds(value: &Value, labels: &Value, layout: LaneLayout) -> Result<Vec<NamedF
                 labels,
                 BINS,
                 total,
-                Room { settings: &Settings::default(), bytes: 0, capability: None },
+                Room {
+                    settings: &Settings::default(),
+                    bytes: 0,
+                    capability: None,
+                    is_in_cluster: false,
+                },
             )?,
             Some(1),
         )),

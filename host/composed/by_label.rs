@@ -114,12 +114,11 @@ impl Value {
         let exact_bins: usize =
             bins.saturating_mul(bins_for_group(comparable(self.dtype()), terms));
         if reads > MOST_READS && exact_bins < terms.saturating_mul(reads) && terms <= MOST_TERMS {
-            let is_whole = |value: &Self| !(value.is_pending() || value.node.lacks_rows);
             let sort_pays: bool = exact_bins.saturating_mul(lanes)
                 >= terms.saturating_mul(BINS_FOR_SORTED_ROW).max(BINS_FOR_SORT);
             if sort_pays
-                && is_whole(self)
-                && is_whole(row_labels)
+                && self.is_all_here()
+                && row_labels.is_all_here()
                 && can_add_sorted(self, bins, room)
             {
                 return sums_of_sorted(row_labels, self, bins, to, room);

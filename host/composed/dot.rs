@@ -24,6 +24,15 @@ pub(crate) struct Room<'a> {
     pub bytes: usize,
     /// The compute capability for which kernels are chosen on the engine's first device, if that is a GPU.
     pub capability: Option<(u32, u32)>,
+    /// Whether the process is a rank of a cluster. The ranks must build the same graph, though their devices may differ.
+    pub is_in_cluster: bool,
+}
+
+impl Room<'_> {
+    /// Whether a function may take a way that suits only a GPU.
+    pub fn suits_gpu(self) -> bool {
+        self.capability.is_some() && !self.is_in_cluster
+    }
 }
 
 /// The real type in which elements of `dtype` are multiplied and added.
@@ -74,16 +83,17 @@ impl Value {
         check_shape(&domain)?;
 
         let count: usize = stack.iter().product();
-        let is_here = |factor: &Self| !(factor.is_pending() || factor.node.lacks_rows);
-        let is_large: bool =
-            domain.iter().product::<usize>() >= LEAST_ELEMENTS && is_here(self) && is_here(other);
+        let is_large: bool = domain.iter().product::<usize>() >= LEAST_ELEMENTS
+            && self.is_all_here()
+            && other.is_all_here();
         // With a vector, each element of the matrix is used once. The memory then sets the speed, and a sum
         // of products is as fast as any kernel.
         let has_vector: bool = rows.min(inner).min(columns) <= 1;
-        let has_tiny_sums: bool = is_large && !has_vector && inner <= TINY_INNER;
         // The CPU device's own kernel has small tiles, which suit a single tiny result.
         let has_tiny_results: bool =
-            rows * columns <= TINY_RESULT && (count > 1 || (is_large && room.capability.is_some()));
+            rows * columns <= TINY_RESULT && (count > 1 || (is_large && room.suits_gpu()));
+        let has_tiny_sums: bool =
+            is_large && inner <= TINY_INNER && !(has_vector || has_tiny_results);
         if count == 0 || has_vector || has_tiny_sums || has_tiny_results {
             let left: Self = self.with_axis(rank + 1)?.stretched(&domain);
             let right: Self = other.moved(rank, rank + 1)?.with_axis(rank)?.stretched(&domain);

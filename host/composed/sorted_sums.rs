@@ -20,13 +20,14 @@ const ROWS: usize = 1;
 const SORTED_LABELS: usize = 2;
 const SUMS_OF_BLOCKS: usize = 2;
 
-/// Whether the device has room for all `rows` as a table, and for their sort.
+/// Whether the device has room for all `rows` as a table, and for their sort. The ranks of a cluster could not share that.
 pub(super) fn can_add_sorted(rows: &Value, groups: usize, room: Room<'_>) -> bool {
     // A term of 64 bits is stored as two numbers, and a sort holds a label and a number for each row three times.
     let for_terms: usize = rows.map.len().saturating_mul(2 * rows.dtype().size());
     let bytes: usize =
         for_terms.saturating_add(rows.shape()[0].saturating_mul(6 * size_of::<u32>()));
     room.settings.budget.is_none()
+        && !room.is_in_cluster
         && bytes <= room.bytes
         && u32::try_from(groups.max(rows.shape()[0])).is_ok()
 }

@@ -201,6 +201,11 @@ impl Value {
         self.node.pending_rows.is_some()
     }
 
+    /// Whether this process can read all that the value is made from, which it cannot with batches or with other ranks' slabs.
+    pub(crate) fn is_all_here(&self) -> bool {
+        !(self.is_pending() || self.node.lacks_rows)
+    }
+
     /// The axis that has the rows of batches that have yet to come.
     pub(crate) fn pending_axis(&self) -> Option<usize> {
         let rows: usize = self.node.pending_rows?;

@@ -294,3 +294,25 @@ fn slabs_may_differ_in_their_layout_for_a_variance_and_a_gather() {
         }
     });
 }
+
+#[test]
+fn ranks_may_differ_in_their_devices_and_budgets() {
+    on_ranks(|cluster, _, _| {
+        let engine = match cluster.rank() {
+            0 => common::engine(),
+            _ => Engine::builder(&ndstream::Device::cpu()).budget(1 << 30).build().unwrap(),
+        };
+        let (x, groups) = (random(1, 40_000, crate::support::whole::<f64>), 100_000);
+        let labels = random(2, x.len(), |rng| rng.usize(..groups)).to_vec();
+        let (lazy, table) = (engine.lazy(&x), x.to_shape((10_000, 4)).unwrap());
+        let gram = lazy.reshape((10_000, 4)).t().dot(&table);
+        let (sums, rolling, gram) = cluster
+            .eval((&lazy.scatter_add(&labels, groups), &lazy.rolling_sum(Axis(0), 20), &gram))
+            .unwrap();
+        let mut expected = Array1::<f64>::zeros(groups);
+        labels.iter().zip(&x).for_each(|(&label, x)| expected[label] += x);
+        assert_eq!(sums, expected);
+        assert!(rolling.iter().copied().eq(x.windows(20).into_iter().map(|window| window.sum())));
+        assert_eq!(gram, table.t().dot(&table));
+    });
+}

@@ -10,7 +10,7 @@ use ndstream::Edge;
 fn rolling_reductions_of_any_window() {
     let x = random(1, (3001, 3), whole::<f64>);
     for engine in engines(x.len() * 8) {
-        for len in [1, 4, 21, 32, 33, 300, 3001] {
+        for len in [1, 4, 12, 21, 32, 33, 300, 3001] {
             let lazy = engine.lazy(&x);
             let each = |reduce: fn(ndarray::ArrayView1<f64>) -> f64| {
                 Array2::from_shape_fn((3002 - len, 3), |(k, lane)| {

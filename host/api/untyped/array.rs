@@ -104,6 +104,10 @@ impl<'a> DynLazy<'a> {
             settings: executor.settings(),
             bytes: self.part_bytes(),
             capability: executor.capability(0),
+            #[cfg(feature = "mpi")]
+            is_in_cluster: crate::ranks::is_in_cluster(),
+            #[cfg(not(feature = "mpi"))]
+            is_in_cluster: false,
         }
     }
 

@@ -13,6 +13,8 @@ use ndarray::Axis;
 const LONGEST_SEGMENT: usize = 64;
 /// With shorter segments than this, that search saves too little over a sort of the whole lane.
 const SHORTEST_SEGMENT: usize = 4;
+/// If the lane does not fit on the device, each of the search's sorts takes passes of its own, and must save more.
+const SHORTEST_SEGMENT_BEYOND_DEVICE: usize = 16;
 /// A lane of up to this length is sorted about as quickly as it is searched.
 const SHORT_LANE: usize = 255;
 
@@ -111,8 +113,10 @@ impl DynLazy<'_> {
         }
         // The search ranks `len / segment` segments and then `k * segment` elements, so it does the least if those are as many.
         let segment: usize = (1 << ((len / k.max(1)).max(1).ilog2() / 2)).min(LONGEST_SEGMENT);
+        let fits: bool = len.saturating_mul(self.dtype()?.size()) <= self.part_bytes();
+        let shortest: usize = if fits { SHORTEST_SEGMENT } else { SHORTEST_SEGMENT_BEYOND_DEVICE };
         let is_worth_searching: bool =
-            k > 0 && segment >= SHORTEST_SEGMENT && len > SHORT_LANE && !self.value()?.is_pending();
+            k > 0 && segment >= shortest && len > SHORT_LANE && !self.value()?.is_pending();
         let last: Axis = Axis(self.ndim()? - 1);
         if let Some(first) = self.move_axis(axis, last).value()?.shortlisted(k, direction)? {
             return Ok(first.map(|array: Value| self.then(|_| array.moved(last.0, axis.0))));

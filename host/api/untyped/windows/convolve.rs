@@ -10,7 +10,7 @@ use ndstream_kernels::builtin::pieces::{Operation, table};
 
 /// Up to this many weights make a stencil, whose threads share their neighbours in registers.
 const MOST_IN_STENCIL: usize = 64;
-/// More weights make several stencils for an array of this many elements. For a smaller one, those would not repay their compiling.
+/// On a GPU, more weights make several stencils for an array of this many elements. A smaller one would not repay their compiling.
 const LEAST_ELEMENTS: usize = 1 << 20;
 
 impl DynLazy<'_> {
@@ -56,6 +56,7 @@ impl DynLazy<'_> {
             }
             if count <= MOST_DIRECT_WEIGHTS
                 && len >= count
+                && self.room().suits_gpu()
                 && x.value()?.map.len() >= LEAST_ELEMENTS
             {
                 return Ok(padded.stored().correlate_in_groups(axis, &weights)?.astype(dtype));
@@ -97,13 +98,17 @@ impl DynLazy<'_> {
         let count: usize = weights.len()?;
         let (windows, group): (usize, usize) =
             (self.len_of(axis)? - count + 1, count.div_ceil(count.div_ceil(MOST_IN_STENCIL)));
+        let middle: usize = group / 2;
+        // All stencils have one shape, so each kernel adds its share to the sums so far, and few arrays are held at once.
         let share = |first: usize| -> Result<Self> {
-            let own: Self = weights.part(Axis(0), first..count.min(first + group));
-            let middle: usize = own.len()? / 2;
-            let sums: Self = self.weighted_sums(axis, &own, Edge::Nearest, middle)?;
-            Ok(sums.part(axis, first + middle..first + middle + windows))
+            let (own, start): (Self, usize) =
+                (weights.part(Axis(0), first..count.min(first + group)), first.min(count - group));
+            let reached: Self = self.part(axis, start..start + windows + group - 1);
+            reached.weighted_sums(axis, &own, Edge::Nearest, middle - (first - start))
         };
-        (group..count).step_by(group).try_fold(share(0)?, |sum, first| Ok(sum + share(first)?))
+        let add_share = |sums: Self, first: usize| share(first).map(|share| sums.stored() + share);
+        let sums: Self = (group..count).step_by(group).try_fold(share(0)?, add_share)?;
+        Ok(sums.stored().part(axis, middle..middle + windows))
     }
 }
 

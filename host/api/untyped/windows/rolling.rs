@@ -11,8 +11,10 @@ use crate::{Dtype, DtypeKind, Edge, Error, Result};
 use ndarray::Axis;
 use ndstream_kernels::__private::EdgeRule;
 
-/// A window of up to this many elements is a stencil, which stores nothing in between.
+/// A window of up to this many elements is a stencil, which takes one kernel in place of several scans. The CPU device goes over a block
+/// once for each neighbour, and so has a lower limit.
 const MOST_IN_STENCIL: usize = 32;
+const MOST_IN_STENCIL_ON_CPU: usize = 12;
 
 /// A function that scans along an axis, and the function of two arrays that it repeats.
 type Reduction<'a> =
@@ -136,6 +138,7 @@ impl<'a> DynLazy<'a> {
     /// The smallest element of each window of `len` elements along `axis`, or NaN if it has one.
     pub fn rolling_min(&self, axis: Axis, len: usize) -> Self {
         self.rolling(axis, len, |windows: Windows<'a>, _| {
+            self.check_real("rolling_min")?;
             Ok(windows.reduced((Self::cummin, |a, b| a.minimum(b))))
         })
     }
@@ -143,6 +146,7 @@ impl<'a> DynLazy<'a> {
     /// The largest element of each window of `len` elements along `axis`, or NaN if it has one.
     pub fn rolling_max(&self, axis: Axis, len: usize) -> Self {
         self.rolling(axis, len, |windows: Windows<'a>, _| {
+            self.check_real("rolling_max")?;
             Ok(windows.reduced((Self::cummax, |a, b| a.maximum(b))))
         })
     }
@@ -157,7 +161,8 @@ impl<'a> DynLazy<'a> {
         self.compose(|dtype: Dtype, shape: &[usize]| {
             let (count, last): (usize, Axis) =
                 (self.count_windows(axis, len, "a rolling reduction")?, Axis(shape.len() - 1));
-            if len <= MOST_IN_STENCIL {
+            let suits_gpu: bool = self.room().suits_gpu();
+            if len <= if suits_gpu { MOST_IN_STENCIL } else { MOST_IN_STENCIL_ON_CPU } {
                 // Each result lies at its window's middle, so that the stencil reaches the least far.
                 let (x, middle): (Value, usize) = (self.stored().into_value()?, len / 2);
                 let neighbour = |place: usize| {
