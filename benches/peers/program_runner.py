@@ -78,6 +78,15 @@ def runs(program: dict[str, Any], is_gpu: bool) -> dict[str, Callable[[], Arrays
     }
 
 
+def free_cached_memory() -> None:
+    """Returns what CuPy and PyTorch keep for reuse. The caches of all processes together would fill the GPU."""
+    import cupy
+    import torch
+
+    cupy.get_default_memory_pool().free_all_blocks()
+    torch.cuda.empty_cache()
+
+
 def check(label: str, results: Arrays, samples: list[dict[str, Any]]) -> None:
     """A peer must agree with ndstream, as far as sums in f32 allow."""
     for result, sample in zip(results, samples, strict=True):
@@ -119,12 +128,16 @@ def measure(programs: list[dict[str, Any]], is_gpu: bool, all_compiled: Any, tur
                     # The other peers' times are worth having all the same.
                     print(f"{label} failed: {error!r}", file=sys.stderr)
                     has_failed = True
+            if is_gpu:
+                free_cached_memory()
     finally:
         # The other processes must not wait for ever for one that has failed.
         all_compiled.wait()
     with turn:
         for label, run in checked.items():
             print(f"{label}\t{LEN}\t{milliseconds(run):.5f}", flush=True)
+            if is_gpu:
+                free_cached_memory()
     # An ordinary exit would wait for a thread that is still compiling.
     os._exit(has_failed)
 

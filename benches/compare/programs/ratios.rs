@@ -10,11 +10,17 @@ pub const COLD: &str = "programs that were written cold";
 
 /// No program's ratio should be above this.
 const MOST: f64 = 1.5;
+/// A program has a ratio only if this many of the four peers were timed. Beside fewer, ndstream would look too good.
+const LEAST_PEERS: usize = 3;
 /// The chart's axis is logarithmic, and has these marks.
 const MARKS: [f64; 7] = [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0];
 
 /// A program's time, and its ratios to the best peer without and with PyTorch's replay of it as one graph.
 fn measured(bench: &Bench, name: &str) -> Option<(f64, [f64; 2])> {
+    let prefix: String = format!("{name} program best peer:");
+    if bench.figures().filter(|(name, ..)| name.starts_with(&prefix)).count() < LEAST_PEERS {
+        return None;
+    }
     let time = |side: &str| bench.best(&format!("{name} program{side}"), LEN);
     let (ours, theirs): (f64, f64) = (time("")?, time(" best peer")?);
     Some((ours, [ours / theirs, ours / theirs.min(time(" as one graph").unwrap_or(theirs))]))
