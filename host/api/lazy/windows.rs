@@ -24,7 +24,7 @@ impl<'a, T: Scalar> Lazy<'a, T, Ix1> {
 impl<'a, T: Summable, D: Dimension> Lazy<'a, T, D> {
     /// The sum of each window of `len` elements along `axis`, which gets shorter by `len - 1`.
     ///
-    /// As for the other rolling reductions, the cost does not grow with `len`, and a NaN or a huge element
+    /// As for the other rolling reductions, a longer window soon costs no more, and a NaN or a huge element
     /// affects only the windows that hold it.
     ///
     /// ```
