@@ -101,7 +101,9 @@ impl Location {
         let path: PathBuf = self.path.join(key);
         match path.metadata() {
             Ok(found) if found.is_file() => {
-                Ok(Some(FilePart { file: Arc::new(File::open(path)?), start: 0, len: found.len() }))
+                // Another save may have replaced the file since, so the length must be that of the open one.
+                let file: File = File::open(path)?;
+                Ok(Some(FilePart { len: file.metadata()?.len(), file: Arc::new(file), start: 0 }))
             }
             Ok(_) => Err(io::Error::other("it is not a file")),
             Err(error)
@@ -158,5 +160,29 @@ impl ZippedStore {
         let copy: Arc<File> = Arc::clone(copy.get().expect("it has been made"));
         file.copy_checked(&mut At(&*copy, start))?;
         Ok(FilePart { file: copy, start, len: file.len })
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    /// Each save into a group replaces the group's metadata, which other saves read meanwhile.
+    #[test]
+    fn a_file_that_is_being_replaced_is_read_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let (location, versions) = (Location::in_folder(folder.path()).unwrap(), ["a", "longer"]);
+        let replace = |round: usize| {
+            std::fs::write(folder.path().join("next"), versions[round % 2]).unwrap();
+            std::fs::rename(folder.path().join("next"), folder.path().join("key")).unwrap();
+        };
+        replace(0);
+        std::thread::scope(|scope| {
+            let writer = scope.spawn(|| (1..2000).for_each(replace));
+            while !writer.is_finished() {
+                let text = location.read("key", 100).unwrap().unwrap();
+                assert!(versions.map(str::as_bytes).contains(&&text[..]), "{text:?}");
+            }
+        });
     }
 }
