@@ -67,7 +67,10 @@ fn crossed_axes(job: &Job<'_>, leading: &[isize]) -> Option<(usize, usize)> {
         && job.folded.is_empty()
         && matches!(job.program, Program::Formula(_))
         && job.ports.iter().all(is_plain);
-    let axes = || (0..job.domain.len()).filter(|&axis| is_permutation && job.domain[axis] > 1);
+    if !is_permutation {
+        return None;
+    }
+    let axes = || (0..job.domain.len()).filter(|&axis| job.domain[axis] > 1);
     let inner: usize = axes().min_by_key(|&axis| leading[axis].unsigned_abs().wrapping_sub(1))?;
     let is_contiguous_in_crossed_input = |&axis: &usize| {
         job.ports.iter().any(|port: &Port| {
@@ -92,6 +95,9 @@ fn innermost_for_pairs(job: &Job<'_>, leader: &Port) -> Option<usize> {
         && job.state_row().is_none()
         && axes().any(|axis: usize| leader.strides[axis] == 0)
         && !job.ports.iter().any(Port::is_on_host);
+    if !is_over_pairs {
+        return None;
+    }
     let has_no_gaps = |&axis: &usize| {
         let mut inputs =
             job.ports.iter().filter(|port| port.role == Role::Elements && !port.writes);
@@ -100,7 +106,7 @@ fn innermost_for_pairs(job: &Job<'_>, leader: &Port) -> Option<usize> {
     let preference = |&axis: &usize| {
         (job.folded.contains(&axis) && job.domain[axis] >= LONG_LANE, leader.strides[axis] != 0)
     };
-    axes().filter(|_| is_over_pairs).filter(has_no_gaps).max_by_key(preference)
+    axes().filter(has_no_gaps).max_by_key(preference)
 }
 
 pub(super) struct Problem<'a> {

@@ -116,11 +116,7 @@ impl Value {
         if reads > MOST_READS && exact_bins < terms.saturating_mul(reads) && terms <= MOST_TERMS {
             let sort_pays: bool = exact_bins.saturating_mul(lanes)
                 >= terms.saturating_mul(BINS_FOR_SORTED_ROW).max(BINS_FOR_SORT);
-            if sort_pays
-                && self.is_all_here()
-                && row_labels.is_all_here()
-                && can_add_sorted(self, bins, room)
-            {
+            if sort_pays && can_add_sorted(row_labels, self, bins, room) {
                 return sums_of_sorted(row_labels, self, bins, to, room);
             }
             let terms: Self =

@@ -16,11 +16,7 @@ const MOST_NODES: usize = 64;
 /// array on the host or in a file.
 pub(super) fn has_crossed_arrays(value: &Value) -> bool {
     let len: usize = value.map.len();
-    if len < LEAST_ELEMENTS
-        || value.shape().len() < 2
-        || value.node.lacks_rows
-        || value.is_pending()
-    {
+    if len < LEAST_ELEMENTS || value.shape().len() < 2 || !value.is_all_here() {
         return false;
     }
     let (mut unvisited, mut is_crossed): (Vec<&Value>, bool) = (vec![value], false);

@@ -124,15 +124,16 @@ fn sum_of_products(left: &Value, right: &Value, room: Room<'_>) -> Result<Value>
 /// [`sum_of_products`] as one addition after another, in the type in which a product's kernel adds.
 fn products_in_steps(left: &Value, right: &Value) -> Result<Value> {
     let (&len, shape): (&usize, &[usize]) = left.shape().split_last().expect("a sum has an axis");
-    let mut sum: Option<Value> = None;
-    for index in 0..len {
-        let term: Value = products(&at_step(left, index), &at_step(right, index))?;
-        // A sum starts from 0, so that it is never -0.
-        let earlier: Value = sum.unwrap_or_else(|| Value::zeros(shape, term.dtype()));
-        sum = Some(Value::apply(table::add(), term.dtype(), &[&earlier, &term]));
+    let term = |index: usize| products(&at_step(left, index), &at_step(right, index));
+    let add = |sum: Value, term: Value| Value::apply(table::add(), term.dtype(), &[&sum, &term]);
+    let first: Value = term(0)?;
+    // A sum starts from 0, so that it is never -0.
+    let mut sum: Value = add(Value::zeros(shape, first.dtype()), first);
+    for index in 1..len {
+        sum = add(sum, term(index)?);
     }
     let row_major = row_major_strides(shape, 1).into_iter().map(isize::unsigned_abs);
-    sum.expect("the sum has terms").with_strides(row_major.collect()).cast(left.dtype())
+    sum.with_strides(row_major.collect()).cast(left.dtype())
 }
 
 /// The products of two values' elements, in the type in which those are multiplied.

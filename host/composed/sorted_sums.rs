@@ -10,7 +10,7 @@ use super::reduce::{Along, Lanes};
 use super::sort::sorted;
 use crate::Result;
 use crate::expr::DynExpr;
-use crate::graph::{IndexMap, Value, apply_with_tables};
+use crate::graph::{IndexMap, TableReader, Value, apply_with_tables};
 use crate::ops::{Direction, SortInput};
 use ndstream_kernels::builtin::pieces::Type;
 
@@ -20,13 +20,15 @@ const ROWS: usize = 1;
 const SORTED_LABELS: usize = 2;
 const SUMS_OF_BLOCKS: usize = 2;
 
-/// Whether the device has room for all `rows` as a table, and for their sort. The ranks of a cluster could not share that.
-pub(super) fn can_add_sorted(rows: &Value, groups: usize, room: Room<'_>) -> bool {
+/// Whether the device can hold all `rows` as a table, and sort their `labels`. The ranks of a cluster could not share that.
+pub(super) fn can_add_sorted(labels: &Value, rows: &Value, groups: usize, room: Room<'_>) -> bool {
     // A term of 64 bits is stored as two numbers, and a sort holds a label and a number for each row three times.
     let for_terms: usize = rows.map.len().saturating_mul(2 * rows.dtype().size());
     let bytes: usize =
         for_terms.saturating_add(rows.shape()[0].saturating_mul(6 * size_of::<u32>()));
-    room.settings.budget.is_none()
+    labels.is_all_here()
+        && rows.is_all_here()
+        && room.settings.budget.is_none()
         && !room.is_in_cluster
         && bytes <= room.bytes
         && u32::try_from(groups.max(rows.shape()[0])).is_ok()
@@ -57,7 +59,7 @@ pub(super) fn sums_of_sorted(
     let block_len: usize = 1 << (len.ilog2() / 2);
     let (blocks, shift): (usize, f64) = (len / block_len, block_len.ilog2().into());
     let at = |row: DynExpr, lane: DynExpr| row * DynExpr::constant(lanes as i64) + lane;
-    let add_rows = |sum: DynExpr, range: [DynExpr; 2], lane: DynExpr, read: Reader<'_>| {
+    let add_rows = |sum: DynExpr, range: [DynExpr; 2], lane: DynExpr, read: TableReader<'_>| {
         add_range(sum, range, block_len, |place: DynExpr| {
             read(ROWS, at(read(ORDER, place).cast(Type::I64), lane)).cast(dtype)
         })
@@ -93,9 +95,6 @@ pub(super) fn sums_of_sorted(
     // Inside the kernel of a later fold, the loops would leave it too few threads.
     Ok(sums.cast(to)?.stored_row_major(&[&[groups], &rows.shape()[1..]].concat()))
 }
-
-/// A formula's function that reads the table with a number at an index.
-type Reader<'a> = &'a dyn Fn(usize, DynExpr) -> DynExpr;
 
 /// Adds to `sum` the `term` for each number from `start` up to `end`, of which there are at most `limit`.
 fn add_range(

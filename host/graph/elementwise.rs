@@ -94,12 +94,14 @@ pub(crate) fn apply_formula<R: Unpack>(
     apply_closure(record(inputs, formula)?, inputs, rule)
 }
 
-/// As [`apply_formula`], for a formula with one result that also reads `tables`, each of which has one axis. The formula gets
-/// the inputs' elements, and a function that reads the table with a number at an `i64` index.
+/// A formula's function that reads the table with a number at an `i64` index.
+pub(crate) type TableReader<'a> = &'a dyn Fn(usize, DynExpr) -> DynExpr;
+
+/// As [`apply_formula`], for a formula with one result that also reads `tables`, each of which has one axis.
 pub(crate) fn apply_with_tables(
     inputs: &[Value],
     tables: &[Value],
-    formula: impl FnOnce(&[DynExpr], &dyn Fn(usize, DynExpr) -> DynExpr) -> DynExpr,
+    formula: impl FnOnce(&[DynExpr], TableReader<'_>) -> DynExpr,
 ) -> Result<Value> {
     let recording: Recording = Recording::new(|list: &mut InputList| {
         let elements: Vec<DynExpr> = elements_of(inputs, list)?;

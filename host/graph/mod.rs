@@ -20,8 +20,8 @@ mod views;
 
 pub(crate) use bounds::{Bounds, PerAxis, elements, unite, whole};
 pub(crate) use elementwise::{
-    FormulaName, apply_closure, apply_formula, apply_named, apply_operation, apply_with_tables,
-    common_shape, values_for,
+    FormulaName, TableReader, apply_closure, apply_formula, apply_named, apply_operation,
+    apply_with_tables, common_shape, values_for,
 };
 pub(crate) use index_map::{IndexMap, check_axis};
 pub use node::Value;

@@ -3,7 +3,7 @@
 use crate::api::untyped::array::DynLazy;
 use crate::composed::comparable;
 use crate::expr::DynExpr;
-use crate::graph::{Value, apply_with_tables};
+use crate::graph::{TableReader, Value, apply_with_tables};
 use crate::{Dtype, Error, Result};
 use ndarray::{Axis, Slice};
 use ndstream_kernels::builtin::pieces::Type;
@@ -221,7 +221,7 @@ impl DynLazy<'_> {
 fn count_in_loop(table: &Value, values: &Value, counts_equal: bool) -> Result<Value> {
     let (len, dtype): (usize, Type) = (table.map.len(), comparable(values.dtype()));
     let sorts_before = |a: DynExpr, b: DynExpr| a.lt(b) | (b.ne(b) & a.eq(a));
-    let search = |inputs: &[DynExpr], read: &dyn Fn(usize, DynExpr) -> DynExpr| {
+    let search = |inputs: &[DynExpr], read: TableReader<'_>| {
         let (value, [zero, all, highest_bit]): (DynExpr, [DynExpr; 3]) =
             (inputs[0].cast(dtype), [0, len as i64, 1 << len.ilog2()].map(DynExpr::constant));
         // Each step settles one bit of the count, from the highest down.
