@@ -100,9 +100,11 @@ impl Recording {
     }
 
     /// The dataflow of what the results need. Its ports are still the numbers of inputs and indices.
-    pub fn into_dataflow(self) -> Result<(Formula, Vec<Operand>, Vec<tape::IndexRequest>)> {
+    pub fn into_dataflow(mut self) -> Result<(Formula, Vec<Operand>, Vec<tape::IndexRequest>)> {
         let (terms, results, constants) =
-            prune(self.tape.terms, &self.results, &self.tape.constants);
+            prune(&mut self.tape.terms, &self.results, &self.tape.constants);
+        let indices: Vec<tape::IndexRequest> = std::mem::take(&mut self.tape.indices);
+        self.tape.recycle();
         let dataflow: Dataflow =
             Dataflow { terms, results: results.into_iter().zip(0..).collect() };
         let operations: usize = dataflow.sum_over_terms(|term: &Term| match term {
@@ -112,7 +114,7 @@ impl Recording {
         if operations > MAX_OPERATIONS {
             return Err(Error::BadFormula { problem: tape::too_long(&operations.to_string()) });
         }
-        Ok((Formula { dataflow, constants }, self.inputs, self.tape.indices))
+        Ok((Formula { dataflow, constants }, self.inputs, indices))
     }
 
     fn into_job(self, targets: &[usize]) -> Result<Job<'static>> {
@@ -130,13 +132,13 @@ impl Recording {
     }
 }
 
-/// Keeps the terms that `results` need. Returns those terms, the new numbers of the results, and
-/// the words of the constants.
+/// Empties `terms`. Returns those that `results` need, the new numbers of the results, and the
+/// words of the constants.
 ///
 /// Each use of a constant gets a word of its own. Otherwise the dataflow would change whenever two
 /// captured numbers happened to be equal.
 fn prune(
-    terms: Vec<(Term, Type)>,
+    terms: &mut Vec<(Term, Type)>,
     results: &[TermId],
     constants: &[tape::Bits],
 ) -> (Vec<(Term, Type)>, Vec<TermId>, Vec<u64>) {
@@ -166,7 +168,7 @@ fn prune(
         Fate::Dropped => unreachable!("what a needed term uses is needed"),
     };
     let mut fates: Vec<Fate> = Vec::with_capacity(terms.len());
-    for ((mut term, dtype), is_needed) in terms.into_iter().zip(is_needed) {
+    for ((mut term, dtype), is_needed) in terms.drain(..).zip(is_needed) {
         let fate = match term {
             Term::Constant(number) => Fate::Constant(number, dtype),
             _ if !is_needed => Fate::Dropped,

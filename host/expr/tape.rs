@@ -5,7 +5,7 @@ use crate::job::{Id, Term, TermId, is_index_check};
 use crate::{Error, Result};
 use ndstream_kernels::builtin::pieces::{MAX_OPERANDS, Piece, Type};
 use rustc_hash::FxHashMap;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The most operations in a closure. The driver would take many seconds to compile more.
@@ -14,6 +14,9 @@ pub(super) const MAX_OPERATIONS: usize = 4096;
 /// The most operations that are kept before the unused ones are dropped. It stops a runaway loop
 /// from filling the memory.
 const MAX_RECORDED: usize = 1 << 20;
+
+/// The memory of a tape with more terms than this is freed, and not kept for the next closure.
+const MOST_IN_SPARE: usize = 256;
 
 /// A number as it lies in memory, padded with zeroes.
 pub(super) type Bits = [u64; 2];
@@ -72,12 +75,32 @@ pub(super) struct Tape {
 
 thread_local! {
     static TAPE: RefCell<Option<Tape>> = const { RefCell::new(None) };
+    /// An empty tape that has the memory of an earlier one.
+    static SPARE: Cell<Option<Tape>> = const { Cell::new(None) };
 }
 
 /// No two tapes of the process have the same serial number, and none has 0.
 static SERIALS: AtomicU64 = AtomicU64::new(1);
 
 impl Tape {
+    /// Keeps the tape's memory for this thread's next closure, since allocating it takes much of a tiny job's time.
+    pub fn recycle(self) {
+        let Self { mut terms, mut constants, mut scopes, mut known, mut known_constants, .. } =
+            self;
+        if scopes.len() > MOST_IN_SPARE {
+            return;
+        }
+        terms.clear();
+        constants.clear();
+        scopes.clear();
+        known.clear();
+        known_constants.clear();
+        let spare: Self =
+            Self { terms, constants, scopes, known, known_constants, ..Self::default() };
+        // A job may run in the destructor of another thread-local, when `SPARE` has gone.
+        let _ = SPARE.try_with(|cell: &Cell<Option<Self>>| cell.set(Some(spare)));
+    }
+
     /// Records `term`, unless it has been recorded before.
     pub fn push(&mut self, term: Term, dtype: Type) -> TermId {
         if self.terms.len() >= MAX_RECORDED {
@@ -233,20 +256,8 @@ pub(super) fn with_new_tape(
     }
 
     let serial = SERIALS.fetch_add(1, Relaxed);
-    // Growing these collections step by step would take longer than all the rest of a short
-    // recording.
-    let known = FxHashMap::with_capacity_and_hasher(100, Default::default());
-    let known_constants = FxHashMap::with_capacity_and_hasher(28, Default::default());
-    let (terms, constants) = (Vec::with_capacity(128), Vec::with_capacity(32));
-    let _outer = Restore(TAPE.replace(Some(Tape {
-        serial,
-        known,
-        known_constants,
-        terms,
-        scopes: Vec::with_capacity(128),
-        constants,
-        ..Tape::default()
-    })));
+    let spare: Option<Tape> = SPARE.try_with(Cell::take).ok().flatten();
+    let _outer = Restore(TAPE.replace(Some(Tape { serial, ..spare.unwrap_or_default() })));
     let results = closure()?;
     let mut tape = TAPE.take().unwrap_or_default();
     // A loop is still open if the closure has caught a panic in its body.

@@ -3,7 +3,7 @@
 use super::capture::{CapturedCommand, Captures, Frontier};
 use super::queue::{CommandQueue, Item, Position, Takeover, Timestamp};
 use crate::backend::{EventId, ExecId, GraphId, StreamId, StreamKind};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 pub(super) struct CpuStream {
@@ -38,13 +38,13 @@ pub(super) struct CpuEvent {
 #[derive(Default)]
 pub(super) struct Objects {
     handles: usize,
-    pub streams: HashMap<StreamId, CpuStream>,
+    pub streams: FxHashMap<StreamId, CpuStream>,
     /// The streams that have been destroyed with work left, which the device and the legacy stream
     /// must still wait for.
     retired: Vec<CpuStream>,
-    pub events: HashMap<EventId, CpuEvent>,
-    pub graphs: HashMap<GraphId, Arc<Vec<CapturedCommand>>>,
-    pub execs: HashMap<ExecId, Arc<Vec<CapturedCommand>>>,
+    pub events: FxHashMap<EventId, CpuEvent>,
+    pub graphs: FxHashMap<GraphId, Arc<Vec<CapturedCommand>>>,
+    pub execs: FxHashMap<ExecId, Arc<Vec<CapturedCommand>>>,
     pub captures: Captures,
 }
 

@@ -7,7 +7,7 @@ use crate::backend::{Command, StatusCallback};
 use crate::sync::{lock, wait_until};
 use crate::{Error, Result};
 use std::collections::VecDeque;
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Instant;
 
 /// One entry of a stream's queue.
@@ -37,7 +37,9 @@ impl Position {
     }
 
     pub fn wait(&self) {
-        drop(wait_until(&self.0.advanced, lock(&self.0.state), |state| state.finished >= self.1));
+        let mut state: MutexGuard<'_, QueueState> = lock(&self.0.state);
+        state.waiters += 1;
+        wait_until(&self.0.advanced, state, |state| state.finished >= self.1).waiters -= 1;
     }
 }
 
@@ -54,6 +56,8 @@ struct QueueState {
     items: VecDeque<Item>,
     pushed: u64,
     finished: u64,
+    /// The number of threads that wait for a `Position`.
+    waiters: usize,
     /// Whether a thread other than the stream's is running the current command. See `Takeover`.
     taken_over: bool,
     closed: bool,
@@ -66,12 +70,11 @@ pub(super) struct Takeover(Arc<CommandQueue>);
 impl Drop for Takeover {
     fn drop(&mut self) {
         let mut state = lock(&self.0.state);
-        (state.taken_over, state.finished) = (false, state.finished + 1);
+        state.taken_over = false;
         if state.has_next_step() {
             self.0.filled.notify_one();
         }
-        drop(state);
-        self.0.advanced.notify_all();
+        self.0.finish_item(state);
     }
 }
 
@@ -136,7 +139,15 @@ impl CommandQueue {
                 .pop_front();
             let Some(item) = next else { return };
             runner.run(item);
-            lock(&self.state).finished += 1;
+            self.finish_item(lock(&self.state));
+        }
+    }
+
+    fn finish_item(&self, mut state: MutexGuard<'_, QueueState>) {
+        state.finished += 1;
+        // A notification is a system call even if no thread waits, which would slow a tiny job.
+        if state.waiters > 0 {
+            drop(state);
             self.advanced.notify_all();
         }
     }
