@@ -128,7 +128,11 @@ unsafe fn transpose(from: *const u8, to: *mut u8, row: Axis, column: Axis, size:
             unsafe {
                 let from = from.offset(first as isize * row.from + step * column.from);
                 let to = to.offset(first as isize * row.to + step * column.to);
-                step_through(from, to, len, row.from, row.to, size);
+                // With a constant length, the compiler unrolls the loop.
+                match len {
+                    SQUARE => step_through(from, to, SQUARE, row.from, row.to, size),
+                    _ => step_through(from, to, len, row.from, row.to, size),
+                }
             }
         }
     }
