@@ -2,7 +2,7 @@
 
 use crate::backend::{CaptureMode, Command, StreamId};
 use crate::{Error, Result};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 use std::thread::{self, ThreadId};
 
 /// A node of a graph on the CPU device.
@@ -41,8 +41,8 @@ struct OpenCapture {
 /// All open captures of one device.
 #[derive(Default)]
 pub(super) struct Captures {
-    by_origin: HashMap<StreamId, OpenCapture>,
-    frontiers: HashMap<StreamId, Frontier>,
+    by_origin: FxHashMap<StreamId, OpenCapture>,
+    frontiers: FxHashMap<StreamId, Frontier>,
 }
 
 impl Captures {
