@@ -10,8 +10,6 @@ use crate::backend::{FunctionId, Gpu, ModuleId};
 use crate::job::Dataflow;
 use crate::sync::lock;
 use crate::{Device, Result};
-use rustc_hash::FxBuildHasher;
-use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -52,9 +50,9 @@ impl Module {
     ) -> Arc<Self> {
         let is_it = |module: &Self| {
             module.device == *device
-                && matches!(&module.source, Source::Dataflow { dataflow: own, asked, .. } if (own, asked) == (dataflow, variant))
+                && matches!(&module.source, Source::Dataflow { dataflow: own, asked, .. } if (asked, own) == (variant, dataflow))
         };
-        MODULES.entry(FxBuildHasher.hash_one((dataflow, variant)), is_it, || {
+        MODULES.entry(is_it, || {
             let (asked, compiled): (KernelVariant, KernelVariant) =
                 (variant.clone(), variant.trimmed(dataflow));
             Self::new(device, Source::Dataflow { dataflow: dataflow.clone(), asked, compiled })
@@ -67,9 +65,7 @@ impl Module {
             module.device == *device
                 && matches!(&module.source, Source::Tiled(own) if own == variant)
         };
-        MODULES.entry(FxBuildHasher.hash_one(variant), is_it, || {
-            Self::new(device, Source::Tiled(variant.clone()))
-        })
+        MODULES.entry(is_it, || Self::new(device, Source::Tiled(variant.clone())))
     }
 
     fn new(device: &Device, source: Source) -> Self {
@@ -157,18 +153,16 @@ pub(crate) fn while_compiling<'a, R>(
     (result, compiled.into_inner())
 }
 
-/// The most recently used entry comes last. A linear search takes little time beside a launch.
-struct LruCache<T>(Mutex<Vec<(u64, Arc<T>)>>);
+/// The most recently used entry comes last. A linear search from there takes less time than a hash of a long dataflow.
+struct LruCache<T>(Mutex<Vec<Arc<T>>>);
 
 impl<T> LruCache<T> {
-    /// The entry that has `hash` and passes `is_it`. If there is none, `make` makes it.
-    fn entry(&self, hash: u64, is_it: impl Fn(&T) -> bool, make: impl FnOnce() -> T) -> Arc<T> {
+    /// The entry that passes `is_it`. If there is none, `make` makes it.
+    fn entry(&self, is_it: impl Fn(&T) -> bool, make: impl FnOnce() -> T) -> Arc<T> {
         let mut entries = lock(&self.0);
-        let found: Option<usize> =
-            entries.iter().rposition(|entry| entry.0 == hash && is_it(&entry.1));
-        let entry: Arc<T> =
-            found.map_or_else(|| Arc::new(make()), |at: usize| entries.remove(at).1);
-        entries.push((hash, Arc::clone(&entry)));
+        let found: Option<usize> = entries.iter().rposition(|entry: &Arc<T>| is_it(entry));
+        let entry: Arc<T> = found.map_or_else(|| Arc::new(make()), |at: usize| entries.remove(at));
+        entries.push(Arc::clone(&entry));
         let evicted = (entries.len() > CAPACITY).then(|| entries.remove(0));
         // Unloading may wait for the device, so the lock goes first.
         drop(entries);
@@ -216,14 +210,13 @@ mod tests {
     #[test]
     fn it_is_bounded_and_keeps_what_is_in_use() {
         let cache: LruCache<usize> = LruCache(Mutex::default());
-        // Equal hashes must not be taken for equal keys.
         let is_new = |key: usize| {
             let mut was_made = false;
             let make = || {
                 was_made = true;
                 key
             };
-            assert_eq!(*cache.entry(0, |&known| known == key, make), key);
+            assert_eq!(*cache.entry(|&known| known == key, make), key);
             was_made
         };
         assert!(is_new(0));

@@ -36,7 +36,7 @@ pub(super) const MOST_IN_GRID: [usize; 3] = [1 << 23, 65_535, 65_535];
 
 /// All that tells apart the kernels of one dataflow. Lengths, addresses and strides are not part of
 /// a variant, since they come with each launch.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct KernelVariant {
     /// The number of a chunk's axes, which is at least 1. Axis 0 is the innermost.
     pub rank: usize,
@@ -59,7 +59,7 @@ pub(crate) struct KernelVariant {
 }
 
 /// A port that has the elements of another, its `base`, a few steps further on. Two slices of an array often do.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Shift {
     pub port: usize,
     pub base: usize,
@@ -71,7 +71,7 @@ pub(crate) struct Shift {
 }
 
 /// How the threads of a kernel that folds go through a chunk.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct FoldVariant {
     /// The axes that tell the lanes apart. Axes of length 1 are left out, here and in `folded`.
     pub kept: SmallVec<[usize; 4]>,
@@ -95,7 +95,7 @@ pub(crate) struct FoldVariant {
 }
 
 /// How a GPU's threads add to bins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Binning {
     /// Each warp has bins in shared memory. In the end it stores them, or `adds` them to the port's.
     InWarp { adds: bool },
@@ -103,7 +103,7 @@ pub(crate) enum Binning {
     Atomic,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum PortVariant {
     Elements(Spacing),
     Window(Spacing),
@@ -112,7 +112,7 @@ pub(crate) enum PortVariant {
 }
 
 /// How a port's elements lie along a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Spacing {
     /// Elements of this size are next to each other, and all rows are aligned alike. So a tile's row
     /// takes one wide access.
@@ -334,7 +334,13 @@ pub(crate) fn copies_that_fit(dataflow: &Dataflow) -> usize {
         shared += if is_shared { instructions_of(term) } else { 0 };
     }
     let for_each: usize = instructions(dataflow) - shared + dataflow.reads().count() / 4;
-    MOST_INSTRUCTIONS / for_each.max(1)
+    let is_stencil: bool = dataflow.reads().any(|(_, read)| !read.steps.is_empty());
+    match MOST_INSTRUCTIONS / for_each.max(1) {
+        // Tiles need a second kernel for the borders, so a tile of two triples the code, and gains little. A stencil gains
+        // more, since only its tiles are spared the tests for edges.
+        2 if !is_stencil => 1,
+        copies => copies,
+    }
 }
 
 /// Whether a core computes an element of the job about as fast as it copies one.

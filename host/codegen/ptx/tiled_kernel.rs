@@ -12,7 +12,7 @@ use crate::job::{Argument, Dataflow, FormulaSite, KERNEL_VALUE, Term, TermId, Ti
 pub(crate) const TILED_ENTRY: &str = "tiled";
 
 /// All that tells two such kernels apart.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq)]
 pub(crate) struct TiledVariant {
     pub kernel: TiledKernel,
     pub dataflows: Vec<Dataflow>,
