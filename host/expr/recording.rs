@@ -132,13 +132,13 @@ impl Recording {
     }
 }
 
-/// Empties `terms`. Returns those that `results` need, the new numbers of the results, and the
-/// words of the constants.
+/// Takes the terms that `results` need out of `terms`. Returns those, the new numbers of the results,
+/// and the words of the constants.
 ///
 /// Each use of a constant gets a word of its own. Otherwise the dataflow would change whenever two
 /// captured numbers happened to be equal.
 fn prune(
-    terms: &mut Vec<(Term, Type)>,
+    terms: &mut [(Term, Type)],
     results: &[TermId],
     constants: &[tape::Bits],
 ) -> (Vec<(Term, Type)>, Vec<TermId>, Vec<u64>) {
@@ -157,7 +157,8 @@ fn prune(
         }
     }
 
-    let (mut kept, mut words) = (Vec::with_capacity(terms.len()), Vec::new());
+    let (mut kept, mut words) =
+        (Vec::with_capacity(2 * terms.len()), Vec::with_capacity(terms.len()));
     let mut place = |fate: Fate, kept: &mut Vec<(Term, Type)>| match fate {
         Fate::Kept(id) => id,
         Fate::Constant(number, dtype) => {
@@ -168,13 +169,15 @@ fn prune(
         Fate::Dropped => unreachable!("what a needed term uses is needed"),
     };
     let mut fates: Vec<Fate> = Vec::with_capacity(terms.len());
-    for ((mut term, dtype), is_needed) in terms.drain(..).zip(is_needed) {
-        let fate = match term {
-            Term::Constant(number) => Fate::Constant(number, dtype),
+    for (entry, is_needed) in terms.iter_mut().zip(is_needed) {
+        let fate = match *entry {
+            (Term::Constant(number), dtype) => Fate::Constant(number, dtype),
             _ if !is_needed => Fate::Dropped,
             _ => {
-                term.operands_mut().iter_mut().for_each(|id| *id = place(fates[*id], &mut kept));
-                kept.push((term, dtype));
+                for id in entry.0.operands_mut() {
+                    *id = place(fates[*id], &mut kept);
+                }
+                kept.push(std::mem::replace(entry, (Term::Constant(0), Type::Bool)));
                 Fate::Kept(kept.len() - 1)
             }
         };

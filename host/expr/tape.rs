@@ -4,8 +4,9 @@
 use crate::job::{Id, Term, TermId, is_index_check};
 use crate::{Error, Result};
 use ndstream_kernels::builtin::pieces::{MAX_OPERANDS, Piece, Type};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cell::{Cell, RefCell};
+use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The most operations in a closure. The driver would take many seconds to compile more.
@@ -66,7 +67,8 @@ pub(super) struct Tape {
     /// The loops that are being recorded, from the outermost inwards.
     open_loops: Vec<ScopeId>,
     loops_begun: usize,
-    known: FxHashMap<(Term, ScopeId), TermId>,
+    /// For the hash of a term and its scope, the first term that had it. Copying each term as a key would slow a small job.
+    known: FxHashMap<u64, TermId>,
     known_constants: FxHashMap<(Bits, Type), TermId>,
     /// The closure's first mistake. It is kept until the end, because an operator cannot return an
     /// error.
@@ -102,16 +104,21 @@ impl Tape {
     }
 
     /// Records `term`, unless it has been recorded before.
+    #[inline]
     pub fn push(&mut self, term: Term, dtype: Type) -> TermId {
         if self.terms.len() >= MAX_RECORDED {
             return self.refuse(|| too_long(&format!("over {MAX_RECORDED}")));
         }
         let scope: ScopeId = self.scope_for(&term);
-        *self.known.entry((term, scope)).or_insert_with_key(|(term, _): &(Term, ScopeId)| {
-            self.terms.push((term.clone(), dtype));
-            self.scopes.push(scope);
-            self.terms.len() - 1
-        })
+        let next: TermId = self.terms.len();
+        let earlier: TermId =
+            *self.known.entry(FxBuildHasher.hash_one((&term, scope))).or_insert(next);
+        if earlier < next && (&self.terms[earlier].0, self.scopes[earlier]) == (&term, scope) {
+            return earlier;
+        }
+        self.terms.push((term, dtype));
+        self.scopes.push(scope);
+        next
     }
 
     fn scope_for(&self, term: &Term) -> ScopeId {
@@ -151,6 +158,7 @@ impl Tape {
 
     /// The term that holds `value`. A value of another closure, or of a loop that has ended, is
     /// refused.
+    #[inline]
     pub fn term_of(&mut self, value: Value) -> TermId {
         match value.origin {
             Origin::Term { tape, id } if tape == self.serial => match self.scopes.get(id) {

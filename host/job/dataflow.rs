@@ -23,7 +23,10 @@ pub(crate) struct Dataflow {
     pub results: Vec<(TermId, usize)>,
 }
 
+///
+/// A plain tag is quicker to test and to copy than one that the compiler hides in a field.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[repr(u8)]
 pub(crate) enum Term {
     /// The job's constant that starts at this word.
     Constant(usize),
