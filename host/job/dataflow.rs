@@ -23,8 +23,8 @@ pub(crate) struct Dataflow {
     pub results: Vec<(TermId, usize)>,
 }
 
-///
-/// A plain tag is quicker to test and to copy than one that the compiler hides in a field.
+/// One node of a dataflow. Its tag is a plain byte, which is quicker to test and to copy than one that the compiler hides
+/// in a field.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[repr(u8)]
 pub(crate) enum Term {

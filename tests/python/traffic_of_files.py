@@ -23,7 +23,9 @@ UNITS: dict[str, int] = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30,
 
 def traffic(folder: Path, *arguments: str) -> dict[str, int]:
     """Linux keeps a process's counts until its parent has collected it."""
-    with subprocess.Popen([COMMAND, *arguments], cwd=folder, stderr=subprocess.PIPE) as process:
+    # A GPU's driver would also read and write its cache of compiled kernels.
+    environment: dict[str, str] = {**os.environ, "CUDA_CACHE_DISABLE": "1"}
+    with subprocess.Popen([COMMAND, *arguments], cwd=folder, env=environment, stderr=subprocess.PIPE) as process:
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
         counts = re.findall(r"(\w+): (\d+)", Path(f"/proc/{process.pid}/io").read_text())
         assert process.wait() == 0, process.stderr.read()
