@@ -4,13 +4,13 @@ use super::archive::Archive;
 use super::changes::WatchedFile;
 use super::flat::FlatStore;
 use super::format::{is_classic_netcdf, is_hdf5, is_zarr, is_zip, zarr_root_in};
-use super::npy::{MAGIC, MAX_HEADER, ParsedHeader};
+use super::npy::{MAGIC, ParsedHeader, read_start};
 use super::npz::Npz;
 use super::opened::Opened;
 use super::position::At;
 use crate::{Error, Result};
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -52,8 +52,7 @@ impl Container {
 
         let watched: WatchedFile = WatchedFile::open(path)?;
         let (file, len): (Arc<File>, u64) = (Arc::clone(&watched.file), watched.len());
-        let mut start: Vec<u8> = Vec::new();
-        At(&*file, 0).take(MAX_HEADER).read_to_end(&mut start).map_err(failed)?;
+        let start: Vec<u8> = read_start(At(&*file, 0)).map_err(failed)?;
         if is_zip(&start) {
             let archive: Archive = Archive::open(path, watched)?;
             return match zarr_root_in(&archive) {

@@ -5,6 +5,8 @@ use super::dictionary::{self, damaged};
 use crate::files::dtype::Dtype;
 use crate::files::shape::format_shape;
 use crate::job::{Operand, Store};
+use std::io::{self, Read};
+use std::ops::Range;
 use std::sync::Arc;
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
@@ -13,9 +15,19 @@ const ALIGNMENT: usize = 64;
 /// The most axes that NumPy allows.
 const MAX_AXES: usize = 64;
 
-/// The number of bytes at a file's start to give to [`ParsedHeader::new`]. A plain array's header is far
-/// shorter.
-pub const MAX_HEADER: u64 = 1 << 20;
+/// The most bytes that are read of a file's start. A plain array's header is far shorter.
+const MAX_HEADER: u64 = 1 << 20;
+/// The magic string, the version and the dictionary's length take at most this many bytes.
+const MAX_PREAMBLE: u64 = 12;
+
+/// Reads enough of a file to tell its format, and to give to [`ParsedHeader::new`]. Of a `.npy` file that is only the header.
+pub fn read_start(mut file: impl Read) -> io::Result<Vec<u8>> {
+    let mut start: Vec<u8> = Vec::with_capacity(2 * ALIGNMENT);
+    file.by_ref().take(MAX_PREAMBLE).read_to_end(&mut start)?;
+    let end: u64 = dictionary_range(&start).map_or(MAX_HEADER, |range: Range<u64>| range.end);
+    file.take(end.min(MAX_HEADER).saturating_sub(MAX_PREAMBLE)).read_to_end(&mut start)?;
+    Ok(start)
+}
 
 /// An array's type and layout.
 #[derive(Clone)]
@@ -108,6 +120,16 @@ impl ParsedHeader {
 
 /// Returns the dictionary's text, and the offset of its end.
 fn find_dictionary(start: &[u8], file_len: u64) -> Result<(&[u8], u64), String> {
+    let Range { start: first, end }: Range<u64> = dictionary_range(start)?;
+    if end > file_len {
+        return Err(truncated(&format!("it claims a header of {end} bytes, and holds {file_len}")));
+    }
+    let too_long = || damaged(&format!("it claims to be {end} bytes long"));
+    Ok((start.get(first as usize..end as usize).ok_or_else(too_long)?, end))
+}
+
+/// Returns where the dictionary lies, according to the bytes before it.
+fn dictionary_range(start: &[u8]) -> Result<Range<u64>, String> {
     let cut_short = || truncated("it ends inside its header");
     let (len, rest) = match start.strip_prefix(MAGIC) {
         Some([1, 0, a, b, rest @ ..]) => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
@@ -122,12 +144,8 @@ fn find_dictionary(start: &[u8], file_len: u64) -> Result<(&[u8], u64), String> 
         None if MAGIC.starts_with(start) => return Err(cut_short()),
         None => return Err(other_format(start).into()),
     };
-    let end = (start.len() - rest.len()) as u64 + u64::from(len);
-    if end > file_len {
-        return Err(truncated(&format!("it claims a header of {end} bytes, and holds {file_len}")));
-    }
-    let too_long = || damaged(&format!("it claims to be {end} bytes long"));
-    Ok((rest.get(..len as usize).ok_or_else(too_long)?, end))
+    let first: u64 = (start.len() - rest.len()) as u64;
+    Ok(first..first + u64::from(len))
 }
 
 fn other_format(start: &[u8]) -> &'static str {
@@ -144,6 +162,14 @@ fn truncated(how: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_header_of_an_array_is_read() {
+        let header = Header { dtype: Dtype::F32, shape: vec![1000], fortran_order: false }.encode();
+        let file = [&header[..], &[7; 4000]].concat();
+        assert_eq!(read_start(&file[..]).unwrap(), header);
+        assert_eq!(read_start(&file[1..]).unwrap(), file[1..]);
+    }
 
     /// Parsing a mangled file must not panic, nor promise bytes that are not there.
     #[test]
@@ -164,7 +190,9 @@ mod tests {
                     _ => drop(file.splice(at..end, words[rng.usize(..words.len())].bytes())),
                 }
             }
-            if let Ok(parsed) = ParsedHeader::new(&file, file.len() as u64) {
+            if let Ok(parsed) =
+                ParsedHeader::new(&read_start(&file[..]).unwrap(), file.len() as u64)
+            {
                 assert!(parsed.offset as usize + parsed.header.bytes() <= file.len());
                 accepted += 1;
             }

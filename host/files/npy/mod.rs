@@ -7,4 +7,4 @@ pub(super) mod descr;
 mod dictionary;
 mod header;
 
-pub(super) use header::{Header, MAGIC, MAX_HEADER, ParsedHeader};
+pub(super) use header::{Header, MAGIC, ParsedHeader, read_start};

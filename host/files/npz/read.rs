@@ -4,7 +4,7 @@ use super::BLOCK;
 use super::checksum::Checksummed;
 use crate::files::archive::{Archive, ArchivedFile, damaged};
 use crate::files::flat::{FlatStore, span};
-use crate::files::npy::{MAX_HEADER, ParsedHeader};
+use crate::files::npy::{ParsedHeader, read_start};
 use crate::files::opened::Opened;
 use crate::files::position::At;
 use crate::job::{Request, Store};
@@ -41,8 +41,7 @@ impl Npz {
         let found: Option<ArchivedFile> = self.0.find(&format!("{member}.npy")).map_err(failed)?;
         let entry: ArchivedFile =
             found.ok_or_else(|| damaged(&name, "a name is not valid text"))?;
-        let mut bytes: Vec<u8> = Vec::new();
-        entry.contents().take(MAX_HEADER).read_to_end(&mut bytes).map_err(failed)?;
+        let bytes: Vec<u8> = read_start(entry.contents()).map_err(failed)?;
         let parsed: ParsedHeader =
             ParsedHeader::new(&bytes, entry.len).map_err(|problem| Error::file(&name, problem))?;
         let (dtype, is_swapped) = (parsed.header.dtype, parsed.is_swapped);

@@ -4,14 +4,14 @@ use crate::files::archive::Archive;
 use crate::files::changes::WatchedFile;
 use crate::files::format::{Format, extension_of, is_zarr, is_zip};
 use crate::files::names::split_member;
-use crate::files::npy::{MAGIC, MAX_HEADER, ParsedHeader};
+use crate::files::npy::{MAGIC, ParsedHeader, read_start};
 use crate::files::npz::Npz;
 use crate::files::opened::Opened;
 use crate::files::position::At;
 use crate::{Error, Result};
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 /// The name that NumPy gives the first array of an archive if the array has none.
@@ -129,8 +129,7 @@ pub(in crate::files) fn check_replaceable(
     };
     let failed = |error: io::Error| Error::reading(path, error);
     let file: File = File::open(target).map_err(failed)?;
-    let mut start: Vec<u8> = Vec::new();
-    At(&file, 0).take(MAX_HEADER).read_to_end(&mut start).map_err(failed)?;
+    let start: Vec<u8> = read_start(At(&file, 0)).map_err(failed)?;
     if start.is_empty() {
         return Ok(None);
     } else if contents == OutputKind::Npy {
