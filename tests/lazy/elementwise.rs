@@ -4,7 +4,9 @@ use crate::common;
 use crate::support::{column_major, engines, moderate, poisoned, random};
 use approx::assert_relative_eq;
 use ndarray::{Array1, Array2, Axis, Zip, array, s};
-use ndstream::{Complex, DeviceArray, Edge, Float, Indices, Lazy, Random, Stencil, Table, lit};
+use ndstream::{
+    Complex, DeviceArray, Edge, Expr, Float, Indices, Lazy, Random, Stencil, Table, lit,
+};
 
 #[test]
 fn sines_and_cosines_are_within_two_units_for_angles_of_any_size() {
@@ -27,6 +29,19 @@ fn sines_and_cosines_are_within_two_units_for_angles_of_any_size() {
             assert!(units <= 2 || (found.is_nan() && exact.is_nan()), "{x}: {found}, not {exact}");
         }
     }
+}
+
+/// So long a closure calls its sine, which makes a call of its own for a huge angle.
+#[test]
+fn a_closure_of_hundreds_of_sines_and_cosines_reduces_huge_angles() {
+    let x = random(4, 1001, |rng| rng.f32() - 0.5);
+    let scales = || (0..100).map(|power| 2_f32.powi(power));
+    let sums = common::engine().map(&x, |x| {
+        scales().map(|scale| (x * scale).sin() + (x * scale).cos()).sum::<Expr<f32>>()
+    });
+    let exact =
+        |x: f32| scales().map(|scale| f64::from(x * scale)).map(|x| x.sin() + x.cos()).sum();
+    assert_relative_eq!(sums.unwrap().mapv(f64::from), x.mapv(exact), epsilon = 1e-4);
 }
 
 #[test]
