@@ -8,6 +8,29 @@ use ndstream::half::{bf16, f16};
 use ndstream::{Complex, Engine};
 
 #[test]
+fn a_side_that_is_too_short_to_count_leaves_a_hypotenuse_as_it_is() {
+    macro_rules! check {
+        ($float:ident) => {
+            let engine = common::engine();
+            let mut long = random(1, 2000, |rng| {
+                (rng.f64() + 0.5) as $float * $float::powi(2.0, rng.i32(-60..60))
+            });
+            long.iter_mut().step_by(2).for_each(|x| *x = -$float::MAX);
+            let short =
+                &long * random(2, 2000, |rng| $float::EPSILON * $float::powi(0.7, rng.i32(0..200)));
+            let both = engine.map((&long, &short), |x, y| (x.hypot(y), y.hypot(x))).unwrap();
+            assert_eq!(both, (long.abs(), long.abs()));
+
+            let logarithm =
+                engine.map(&array![Complex::new($float::MAX, 0.1)], |z| z.ln()).unwrap();
+            assert_relative_eq!(logarithm[0].re, $float::MAX.ln(), max_relative = 1e-6);
+        };
+    }
+    check!(f32);
+    check!(f64);
+}
+
+#[test]
 fn a_product_that_meets_zero_stays_zero() {
     for engine in engines(800_000) {
         assert_eq!(engine.range(0.0, 400.0, 1.0).product().eval_scalar().unwrap(), 0.0);

@@ -1,5 +1,6 @@
 //! Functions of complex numbers. Those of `num-complex` would not use the GPU's mathematics.
 
+use super::branchless::select;
 use crate::builtin::real::Real;
 use num_complex::Complex;
 
@@ -68,9 +69,19 @@ pub fn exp<T: Real>(z: Complex<T>) -> Complex<T> {
     Complex::new(radius * z.im.cos(), if z.im == T::ZERO { z.im } else { radius * z.im.sin() })
 }
 
+/// The length of the vector `(x, y)`. If one side is too short to count, it is the other side exactly. NVIDIA's function
+/// may round that up, and so makes the largest float infinite.
+#[inline(always)]
+pub fn hypot<T: Real>(x: T, y: T) -> T {
+    let (x, y): (T, T) = (x.abs(), y.abs());
+    // Half the square of this ratio is less than half a unit in the last place.
+    let negligible: T = T::narrow(if core::mem::size_of::<T>() == 8 { 4e-9 } else { 1e-4 });
+    select(x <= y * negligible, y, select(y <= x * negligible, x, x.hypot(y)))
+}
+
 #[inline(always)]
 pub fn ln<T: Real>(z: Complex<T>) -> Complex<T> {
-    Complex::new(z.re.hypot(z.im).ln(), z.im.atan2(z.re))
+    Complex::new(hypot(z.re, z.im).ln(), z.im.atan2(z.re))
 }
 
 /// The square root. It finds the larger part first, and the other by a division, so that nothing

@@ -162,7 +162,7 @@ macro_rules! for_each_method {
                 /// The cube root.
                 cbrt(x: T) -> T { floats => x.cbrt(); }
                 /// The hypotenuse of a right triangle with the sides `self` and `other`.
-                hypot(x: T, other: T) -> T { floats => x.hypot(other); }
+                hypot(x: T, other: T) -> T { floats => complex::hypot(x, other); }
                 /// 2 to the power `self`.
                 exp2(x: T) -> T { floats => x.exp2(); }
                 /// `exp(self) - 1`, which keeps its digits near 0.
