@@ -130,8 +130,9 @@ pub(crate) fn while_compiling<'a, R>(
             new.push(module);
         }
     }
-    // A stream's callback may not use the device, and must not have other threads do so for it.
-    if new.first().is_none_or(|module: &&Arc<Module>| module.device.backend().is_err()) {
+    // A single module gains nothing from a thread, which can slow a large job by several milliseconds. A stream's
+    // callback may not use the device, and must not have other threads do so for it.
+    if new.len() < 2 || new[0].device.backend().is_err() {
         return (work(), 0);
     }
     let (next, compiled): (AtomicUsize, AtomicUsize) = Default::default();
