@@ -3,6 +3,7 @@
 use super::descr;
 use super::dictionary::{self, damaged};
 use crate::files::dtype::Dtype;
+use crate::files::format::is_zip;
 use crate::files::shape::format_shape;
 use crate::job::{Operand, Store};
 use std::io::{self, Read};
@@ -24,6 +25,10 @@ const MAX_PREAMBLE: u64 = 12;
 pub fn read_start(mut file: impl Read) -> io::Result<Vec<u8>> {
     let mut start: Vec<u8> = Vec::with_capacity(2 * ALIGNMENT);
     file.by_ref().take(MAX_PREAMBLE).read_to_end(&mut start)?;
+    if is_zip(&start) {
+        return Ok(start);
+    }
+    // The signature of an HDF5 file may lie far from its start.
     let end: u64 = dictionary_range(&start).map_or(MAX_HEADER, |range: Range<u64>| range.end);
     file.take(end.min(MAX_HEADER).saturating_sub(MAX_PREAMBLE)).read_to_end(&mut start)?;
     Ok(start)
@@ -169,6 +174,7 @@ mod tests {
         let file = [&header[..], &[7; 4000]].concat();
         assert_eq!(read_start(&file[..]).unwrap(), header);
         assert_eq!(read_start(&file[1..]).unwrap(), file[1..]);
+        assert_eq!(read_start(&[b"PK\x03\x04", &file[..]].concat()[..]).unwrap().len(), 12);
     }
 
     /// Parsing a mangled file must not panic, nor promise bytes that are not there.
