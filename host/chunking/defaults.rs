@@ -6,7 +6,9 @@
 
 use super::problem::Problem;
 use super::route::Transport::{self, ZeroCopy};
-use super::tuning::{KIB, MIB, STORED_CHUNK_SIZE, UNCACHED_BYTES};
+use super::tuning::{
+    KIB, LEAST_STORED_STREAMS, MIB, SMALL_STORED_CHUNK, STORED_CHUNK_SIZE, UNCACHED_BYTES,
+};
 
 /// The resource that limits a device's speed in a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,10 +118,11 @@ pub(super) fn defaults(
         // for the disk. A chunk is no smaller than the store's chunk, or threads would wait for one
         // decoder.
         Bottleneck::Stored { is_gpu } => {
-            let threads = cores.max(3);
+            let threads = cores.max(LEAST_STORED_STREAMS);
             let (threads, most) =
                 if is_gpu { (threads.min(16), STORED_CHUNK_SIZE) } else { (threads, MIB) };
-            let chunk_size = part(threads, 256 * KIB, most).max(problem.stored_chunk_bytes());
+            let chunk_size =
+                part(threads, SMALL_STORED_CHUNK, most).max(problem.stored_chunk_bytes());
             let chunk_size =
                 if is_gpu { chunk_size } else { chunk_size.max(problem.folding_chunk_bytes()) };
             without_helpers(chunk_size, chunk_size, threads, 1)

@@ -26,5 +26,6 @@ pub(crate) use settings::{Machine, Settings};
 pub(crate) use sizer::{ChunkSizer, JobProgress};
 pub(crate) use tiling::{Chunk, Lengths, Tiling};
 pub(crate) use tuning::{
-    LEAST_RUN_IN_FILE, LONGEST_ROW_IN_BLOCK, SIDE_OVER_REACH_IN_FILE, STORED_CHUNK_SIZE,
+    LEAST_RUN_IN_FILE, LEAST_STORED_STREAMS, LONGEST_ROW_IN_BLOCK, SIDE_OVER_REACH_IN_FILE,
+    SMALL_STORED_CHUNK, STORED_CHUNK_SIZE,
 };

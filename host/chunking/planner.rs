@@ -8,7 +8,7 @@ use super::route::{Path, Transport};
 use super::settings::{Machine, Settings};
 use super::stream_plan::StreamPlan;
 use super::tiling::Tiling;
-use super::tuning::{MOST_HALO, SMALL_CHUNK};
+use super::tuning::{LEAST_STORED_STREAMS, MOST_HALO, SMALL_CHUNK, SMALL_STORED_CHUNK};
 use crate::job::{Job, Port};
 use crate::{Error, Result};
 
@@ -115,6 +115,17 @@ impl Plan {
             let may_drop_streams =
                 settings.streams.is_none() && streams > settings.threads.unwrap_or(1);
             let size = chunk_size.min(plan.chunk_size());
+            // A file is read and written less often by a few large chunks than by many small ones.
+            // So the traffic under a tight budget does not grow with the number of cores.
+            let has_spare_streams: bool = settings.budget.is_some()
+                && problem.job.has_store()
+                && may_drop_streams
+                && streams > LEAST_STORED_STREAMS
+                && size <= SMALL_STORED_CHUNK.max(plan.halo_bytes(problem));
+            if has_spare_streams {
+                most_streams = (streams / 2).max(LEAST_STORED_STREAMS);
+                continue;
+            }
             // A chunk that is smaller than its halo saves little memory and multiplies the traffic.
             let most_halo =
                 size.saturating_mul(if settings.budget.is_some() { MOST_HALO } else { 1 });
@@ -197,9 +208,10 @@ mod tests {
     use crate::chunking::route::Route;
     use crate::chunking::tuning::DEVICE_BUDGET;
     use crate::job::Role;
-    use crate::job::{Formula, Location, Program};
+    use crate::job::{Formula, Location, Program, Request, Store};
     use crate::runtime::memory::layout::row_major_strides;
     use crate::{Device, DeviceArray, DeviceSlice};
+    use std::sync::Arc;
 
     /// Makes a job that copies `f32` from one location to another. No array stands behind its
     /// ports.
@@ -254,6 +266,30 @@ mod tests {
                 (threads, chunk_size)
             );
         }
+    }
+
+    #[test]
+    fn a_tight_budget_gives_a_file_large_chunks_however_many_cores_there_are() {
+        struct File;
+        impl Store for File {
+            fn read(&self, _: Request<'_>, _: &mut [u8]) -> Result<()> {
+                unreachable!("the job is only planned")
+            }
+        }
+        let job = job(&[1 << 28], [(); 2].map(|()| Location::Stored(Arc::new(File))));
+        let info = DeviceInfo::of_gpu((9, 0), (13, 0));
+        let plan = |cores: usize, budget: usize| {
+            let machine = Machine { cores, concurrency: 1, devices: &[&info] };
+            let settings = Settings { budget: Some(budget), ..Settings::default() };
+            let plan = Plan::new(&job, &settings, &machine, Transport::CopyEngines).unwrap();
+            assert!(plan.memory() <= budget);
+            (plan.chunk_size(), plan.devices[0].stream_plan.streams)
+        };
+        for budget in [512 << 10, 1 << 20, 2 << 20] {
+            let (on_two, on_sixteen) = (plan(2, budget), plan(16, budget));
+            assert!(on_sixteen.0 >= on_two.0.min(SMALL_STORED_CHUNK), "{on_two:?} {on_sixteen:?}");
+        }
+        assert_eq!(plan(16, 16 << 20).1, 16);
     }
 
     #[test]

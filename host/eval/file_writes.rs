@@ -5,6 +5,7 @@ use super::kernel_jobs::cells;
 use super::plan::EvalPlan;
 use crate::Result;
 use crate::backend::cpu::cores;
+use crate::chunking::{LEAST_STORED_STREAMS, SMALL_STORED_CHUNK};
 use crate::files::{
     MEMORY_FOR_PARTS, PickLayout, cache_share, is_short_write, logged_bytes, with_long_writes,
 };
@@ -16,11 +17,6 @@ use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
-
-/// A job that writes a file has chunks of at least these bytes, if its memory allows.
-const LEAST_REQUEST: usize = 256 << 10;
-/// Such a job has at least so many streams, each of which holds a chunk of every array.
-const LEAST_STREAMS: usize = 3;
 
 /// The chunks along an axis meet a job's requests in a pattern that repeats, so this many stand for all.
 const SAMPLED_CHUNKS: usize = 256;
@@ -232,7 +228,8 @@ impl Write<'_> {
             return false;
         }
         // A stream may hold an array twice, as it is staged and as it is computed.
-        let in_chunk: usize = memory / cores().max(LEAST_STREAMS) / (2 * kernel.ports().count());
+        let in_chunk: usize =
+            memory / cores().max(LEAST_STORED_STREAMS) / (2 * kernel.ports().count());
         let is_call: bool = matches!(kernel.kind, KernelKind::Call { .. });
         let takes_rows: bool =
             is_call && !kernel.inputs.is_empty() && kernel.reading(0).picking().is_some();
@@ -256,7 +253,7 @@ impl Write<'_> {
         {
             return order.iter().filter(|&&axis: &&usize| port.map.moves(axis)).count() > 1;
         }
-        let request: Vec<usize> = view.grown(least, in_chunk.min(LEAST_REQUEST));
+        let request: Vec<usize> = view.grown(least, in_chunk.min(SMALL_STORED_CHUNK));
         has_short_runs(&view, &request)
     }
 

@@ -268,8 +268,6 @@ def check_huge_arrays(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    # A job's threads share its budget. Many would each get so little of these tiny ones that halos were read more often.
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         np.save(scratch / "flat.npy", CUBE)
