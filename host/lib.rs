@@ -138,6 +138,9 @@ pub mod traits {
 }
 
 /// Compiles and runs the code in the manual.
+///
+/// An example that defines a kernel needs `PTX` at its crate's root, so it must be marked `standalone_crate`. Otherwise
+/// rustdoc cannot merge the examples into one program, and silently builds each by itself.
 #[cfg(doctest)]
 mod manual {
     macro_rules! pages {
