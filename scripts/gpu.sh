@@ -2,7 +2,7 @@
 # Runs the tests, lessons and benchmarks on a GPU host, which needs no Rust.
 #
 #   scripts/gpu.sh bundle [PART...]   where Rust is: builds bundle/PART.tar.xz, of
-#                                     tests compositions conformance examples bench
+#                                     tests compositions conformance docs examples bench
 #   scripts/gpu.sh run [STEP...]      where the GPU is, with scripts/ and bundle/ copied there:
 #                                     the same, sanitize, or bench=SECTION,SECTION
 #
@@ -42,6 +42,11 @@ bundle() {
             --architecture "$architecture" --out "$stage/conformance-$architecture.ptx"
         done
         build suite- test --no-run --release --test conformance
+        ;;
+      docs)
+        # rustdoc deletes its programs after running them, so this runner copies them and does not run them.
+        cargo test --quiet --doc --all-features \
+          --config "target.'cfg(all())'.runner = ['sh', '-c', 'strip -o $stage/docs-\$\$ \$0']" > /dev/null
         ;;
       examples)
         build "" build --release --examples
@@ -124,6 +129,10 @@ run() {
           attempt 100 2 "${sanitizer[@]}" --tool "$tool" "$stage/test-runtime" "${options[@]}" cooperative:: kernels::cuda_std
         done
         ;;
+      docs)
+        # With this variable, the program that holds most examples runs each in a process of its own.
+        for program in "$stage"/docs-*; do RUSTDOC_DOCTEST_BIN_PATH=$program attempt 300 1 "$program"; done
+        ;;
       examples)
         for example in "$stage"/[01]?_* "$stage"/{k_means,logistic_regression,image_filter,nearest_neighbours,robust_scaling,climatology,conjugate_gradients,pca,gaussian_mixture,spectrogram,mandelbrot,heat,black_scholes,block_sum,histogram,transpose,lazy_kernels}; do
           NDSTREAM_TIMELINES=$stage/timelines attempt 60 0 "$example"
@@ -144,8 +153,8 @@ run() {
 }
 
 case ${1:-} in
-  bundle) shift && if (($#)); then bundle "$@"; else bundle tests compositions conformance examples bench; fi ;;
-  run) shift && if (($#)); then run "$@"; else run tests compositions conformance sanitize examples bench; fi ;;
+  bundle) shift && if (($#)); then bundle "$@"; else bundle tests compositions conformance docs examples bench; fi ;;
+  run) shift && if (($#)); then run "$@"; else run tests compositions conformance docs sanitize examples bench; fi ;;
   spread) spread "${@:2}" ;;
   *) sed -n '2,9s/^# \?//p' "$0" >&2 && exit 2 ;;
 esac
