@@ -61,6 +61,8 @@ pub(crate) struct ChunkLimits {
     pub is_gpu: bool,
     /// Whether a display's watchdog would end a launch that takes about two seconds.
     pub has_watchdog: bool,
+    /// Whether the job writes to a store, such as a file.
+    pub writes_store: bool,
     /// The bytes of device memory that the job may use for its chunks.
     pub memory: usize,
     /// The most elements that a chunk should have of any array that is streamed.

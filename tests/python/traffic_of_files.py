@@ -119,6 +119,19 @@ def check_kinds_of_operation(folder: Path) -> None:
         assert_explained(folder, output, plan, counts, case)
 
 
+def check_bands_of_products(folder: Path) -> None:
+    """A band of 1,024 of these columns has long runs, and the rest of the columns would have short ones."""
+    x = RNG.integers(1, 9, (1600, 2000)).astype("f4")
+    np.save(folder / "x.npy", x)
+    for budget in ("1MiB", "2MiB", "4MiB"):
+        arguments = ("eval", "x[:, :8] @ x[:8]", "x=x.npy", "-o", "out.npy", "--budget", budget)
+        plan, counts = succeed(folder, *arguments, "--explain"), traffic(folder, *arguments)
+        case = (arguments, plan, counts)
+        np.testing.assert_array_equal(np.load(folder / "out.npy"), x[:, :8] @ x[:8], str(case))
+        assert counts["syscw"] <= counts["wchar"] / (16 << 10), case
+        assert_explained(folder, "out.npy", plan, counts, case)
+
+
 def check_broadcasts(folder: Path) -> None:
     """Each job has a plane that it cannot hold whole, and must read its arrays only once."""
     cube = CUBE.ravel()[: 36 * 400 * 512].reshape(36, 400, 512)
@@ -286,6 +299,7 @@ if __name__ == "__main__":
         check_huge_arrays(scratch)
         check_long_rows(scratch)
         check_kinds_of_operation(scratch)
+        check_bands_of_products(scratch)
         check_broadcasts(scratch)
         check_padding_and_transforms(scratch)
         check_borders(scratch)

@@ -14,6 +14,8 @@ const MOST_INNER_STEPS: usize = 1 << 31;
 const MOST_RESULTS: usize = 1 << 39;
 /// A slow GPU does this many multiplications in under a second, which a display's watchdog allows.
 const WATCHED_MULTIPLICATIONS: usize = 1 << 34;
+/// A band of a multiple of this many columns consists of whole vectors on either device.
+const ALIGNED_COLUMNS: usize = 16;
 
 pub(super) struct ProductKernel {
     pub cores: Cores,
@@ -96,6 +98,13 @@ impl StridedKernel for ProductKernel {
             halve_while(&mut lengths, LONGEST_SIDE, |lengths: &[usize]| {
                 results(lengths) * lengths[inner] > WATCHED_MULTIPLICATIONS
             });
+        }
+        // A file takes short runs through a log, and long ones at once. A narrow last band of columns would
+        // leave gaps in the log, each of which costs a system call. So all bands get about the same width.
+        if limits.writes_store && self.ending == Ending::Stored {
+            let (columns, widest): (usize, usize) = (domain[inner - 1], lengths[inner - 1]);
+            let even: usize = columns.div_ceil(columns.div_ceil(widest));
+            lengths[inner - 1] = even.next_multiple_of(ALIGNED_COLUMNS).min(widest);
         }
         // If a lane is shared among chunks, each of those needs memory for its own states.
         if let Ending::Folded(axis) = self.ending
