@@ -118,7 +118,7 @@ run() {
         # two that hold one stream up while they use another, which stalls under the sanitizer.
         local skip=(--skip failing --skip cluster:: --skip timing:: --skip stress
           --skip long_loop --skip operations:: --skip least_used --skip past_2_to --skip larger_than_any_memory
-          --skip only_the_latest_waker --skip do_not_wait_for_each_other)
+          --skip only_the_latest_waker --skip do_not_wait_for_each_other --skip while_another_library_captures)
         local sanitizer=(compute-sanitizer --error-exitcode 1 --target-processes all)
         for suite in pipeline lazy; do
           PROPTEST_CASES=25 WRAPPER=${sanitizer[*]} attempt 900 0 "$0" spread "$stage/test-$suite" "${skip[@]}"
