@@ -248,7 +248,7 @@ impl<'a> Problem<'a> {
     /// space.
     fn extents_chosen_by(&self, kernel: &dyn StridedKernel, elements: usize) -> Vec<usize> {
         let limits: ChunkLimits = ChunkLimits {
-            writes_store: self.job.ports.iter().any(|port| port.writes && port.store().is_some()),
+            writes_store: self.job.writes_store(),
             is_gpu: self.machine.devices[0].is_gpu(),
             has_watchdog: self.has_watchdog(),
             memory: self.settings.limits()[0],

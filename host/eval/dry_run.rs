@@ -13,7 +13,7 @@ use super::read_traffic::CountedFile;
 use crate::files::{PickTraffic, Traffic};
 use crate::fuse::{ArrayId, KernelKind, KernelPort, PlannedArray, PlannedKernel, Storage};
 use crate::graph::{Bounds, IndexMap, Runner, copy_job, placed, whole};
-use crate::job::{Job, Operand, Port, Request, Store};
+use crate::job::{Job, Operand, Request, Store};
 use crate::run::{EvalStep, Executor, JobOptions, for_each_request};
 use crate::runtime::memory::region::Region;
 use crate::schedule::{Schedule, Step, pick_traffic};
@@ -267,7 +267,7 @@ impl DryRun<'_> {
         let info = self.executor.device_states()[*device].device.info();
         let options: JobOptions = JobOptions { record: false, step: Some(step) };
         let (plan, _) = self.executor.plan(job, &[info], options)?;
-        if job.ports.iter().any(|port: &Port| port.writes && port.store().is_some()) {
+        if job.writes_store() {
             self.planned.push((job.domain.clone(), JobChunk(plan.tiling.sides_in_domain())));
         }
         for_each_request(job, &plan, |store: &dyn Store, request: Request<'_>| {

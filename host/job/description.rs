@@ -61,6 +61,10 @@ impl<'a> Job<'a> {
         self.ports.iter().any(|port| port.store().is_some())
     }
 
+    pub fn writes_store(&self) -> bool {
+        self.ports.iter().any(|port: &Port| port.writes && port.store().is_some())
+    }
+
     pub fn accumulates(&self) -> bool {
         !self.folded.is_empty() && self.accumulators().next().is_some()
     }
