@@ -41,9 +41,9 @@ pub(super) const LEAST_ROW: usize = 1024;
 
 /// The chunk size of a GPU's job on a store, unless the store's own chunks are larger.
 pub(crate) const STORED_CHUNK_SIZE: usize = 2 * MIB;
-/// A job on a store has at least this many streams, so that some threads compute while others wait for the disk.
+/// A job on a store starts with at least this many streams, so that some threads compute while others wait for the disk.
 pub(crate) const LEAST_STORED_STREAMS: usize = 3;
-/// To meet a user's budget, such a job gives up all other streams before its chunks shrink below this size.
+/// To meet a user's budget, such a job gives up all other streams once its chunks have at most this size.
 pub(crate) const SMALL_STORED_CHUNK: usize = 256 * KIB;
 /// On the CPU, a chunk of a store should have this many elements of a lane, if it then has at most these bytes.
 pub(super) const LANE_IN_STORED_CHUNK: usize = 16;
